@@ -25,9 +25,11 @@ SMALLEST_GROUP = 1000
 
 
 def ours(train, test, names):
-    categorical = [index for index, name in enumerate(names) if name not in NUMERIC]
-    model = ct.Multicalibration(categorical=categorical).fit(train["score"], train["truth"], train[names])
-    return model.predict_proba(test["score"], test[names])[:, 1]
+    def features(rows):
+        return rows[names].with_columns(pl.exclude(NUMERIC).cast(pl.String).cast(pl.Categorical))
+
+    model = ct.Multicalibration().fit(train["score"], train["truth"], features(train))
+    return model.predict_proba(test["score"], features(test))[:, 1]
 
 
 def mcgrad(train, test, names):

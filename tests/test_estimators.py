@@ -24,6 +24,13 @@ ESTIMATORS = [
     if inspect.isclass(value) and issubclass(value, BaseEstimator)
     if value.__module__ == module.__name__ and not name.startswith("_")
 ]
+LEARNED = {
+    "AutoCalibration": ["method_"],
+    "ClassifierCombiner": ["classifier_"],
+    "ConfusionCombiner": ["confusion_", "temperature_"],
+    "JointCombiner": ["skill_"],
+    "TemperatureScaling": ["temperature_"],
+}
 TWO_CLASSES_ONLY = (_recalibrators.PlattScaling, _recalibrators.BetaCalibration)
 
 
@@ -54,7 +61,7 @@ def answer(kind, data):
 
 
 def outputs(fitted, data):
-    methods = [getattr(fitted, name) for name in ("predict_proba", "predict_rho") if hasattr(fitted, name)]
+    methods = [getattr(fitted, name) for name in ("predict_proba", "predict_human_accuracy") if hasattr(fitted, name)]
     return np.column_stack([call(method, data) for method in methods])
 
 
@@ -96,6 +103,7 @@ def test_the_constructor_only_stores_its_settings(kind):
     assert vars(estimator) == estimator.get_params() == settings
     assert vars(kind().set_params(**settings)) == settings
     assert "random_state" not in settings
+    assert all(each.kind is each.KEYWORD_ONLY for each in inspect.signature(kind).parameters.values())
 
 
 def test_fit_returns_self_and_adds_only_learned_state(case):
@@ -103,7 +111,8 @@ def test_fit_returns_self_and_adds_only_learned_state(case):
     settings = estimator.get_params()
     assert call(estimator.fit, data) is estimator
     assert estimator.get_params() == settings
-    assert all(name.endswith("_") and not name.startswith("_") for name in vars(estimator).keys() - settings.keys())
+    public = {name for name in vars(estimator).keys() - settings.keys() if not name.startswith("_")}
+    assert public == {"classes_", *LEARNED.get(case.kind.__name__, ())}
     np.testing.assert_array_equal(estimator.classes_, np.arange(data["probs"].shape[1]))
     np.testing.assert_equal(data, case.data)
     # Nor does it keep a view of an input, or hand one back.

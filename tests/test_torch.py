@@ -15,11 +15,11 @@ every_loss = pytest.mark.parametrize("kind", [SoftmaxLoss, OneVsAllLoss, Asymmet
 def batch(n_rows=24, n_classes=3):
     random = np.random.default_rng(0)
     logits = random.normal(0, 2, (n_rows, n_classes + 1))
-    labels = random.integers(0, n_classes, n_rows), random.integers(-1, n_classes, n_rows)
+    labels = random.integers(-1, n_classes, n_rows), random.integers(0, n_classes, n_rows)
     return torch.tensor(logits), *map(torch.tensor, labels)
 
 
-def by_the_formula(kind, outputs, truth, human):
+def by_the_formula(kind, outputs, human, truth):
     voted, right = human >= 0, human == truth
     if kind is SoftmaxLoss:
         shares = softmax(outputs if voted else outputs[:-1])
@@ -45,16 +45,16 @@ def test_values_and_reductions_follow_the_formula(kind, n_classes):
 
 @every_loss
 def test_gradients_match_finite_differences(kind):
-    logits, truth, human = batch(12)
+    logits, human, truth = batch(12)
     loss = kind(reduction="none")
-    assert torch.autograd.gradcheck(lambda outputs: loss(outputs, truth, human), logits.requires_grad_())
+    assert torch.autograd.gradcheck(lambda outputs: loss(outputs, human, truth), logits.requires_grad_())
     assert torch.autograd.gradcheck(lambda outputs: loss.decode(outputs)[:2], logits)
 
 
 @every_loss
 def test_a_row_without_a_vote_trains_only_the_classes(kind):
-    logits, truth, _ = batch()
-    kind()(logits.requires_grad_(), truth, torch.full_like(truth, -1)).backward()
+    logits, _, truth = batch()
+    kind()(logits.requires_grad_(), torch.full_like(truth, -1), truth).backward()
     assert (logits.grad[:, -1] == 0).all()
     assert (logits.grad[:, :-1] != 0).all()
 
@@ -81,7 +81,7 @@ def train(kind, world, reviewed):
 
     def step():
         optimizer.zero_grad()
-        total = weights @ loss(table[rows], truth, human)
+        total = weights @ loss(table[rows], human, truth)
         total.backward()
         return total
 
@@ -114,7 +114,7 @@ def test_the_softmax_decisions_compare_rho_with_the_confidence_everywhere(kind):
 def test_extreme_outputs_stay_finite(kind, dtype, size):
     grid = torch.cartesian_prod(*[torch.tensor([-1.0, 0.0, 1.0])] * 4, torch.arange(3.0), torch.arange(-1.0, 3))
     logits = (size * grid[:, :4]).to(dtype).requires_grad_()
-    losses = kind(reduction="none")(logits, grid[:, 4].long(), grid[:, 5].long())
+    losses = kind(reduction="none")(logits, grid[:, 5].long(), grid[:, 4].long())
     losses.sum().backward()
     assert losses.isfinite().all()
     assert (losses >= 0).all()
@@ -127,16 +127,16 @@ def test_extreme_outputs_stay_finite(kind, dtype, size):
 @every_loss
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_half_precision_outputs_lose_no_further_digits(kind, dtype):
-    logits, truth, human = batch()
+    logits, human, truth = batch()
     rounded = logits.to(dtype)
     with torch.autocast("cpu", dtype=torch.bfloat16):
-        loss = kind()(rounded, truth, human)
-    assert loss.item() == pytest.approx(kind()(rounded.double(), truth, human).item(), rel=1e-5)
+        loss = kind()(rounded, human, truth)
+    assert loss.item() == pytest.approx(kind()(rounded.double(), human, truth).item(), rel=1e-5)
 
 
 def test_the_asymmetric_rho_survives_a_dominant_class_and_a_shared_offset():
     logits = torch.tensor([[200.0, 0, 0, 0], [1e8, 1e8, 1e8, 1e8]])
-    np.testing.assert_allclose(AsymmetricSoftmaxLoss().decode(logits).rho, 1 / 3, rtol=1e-6)
+    np.testing.assert_allclose(AsymmetricSoftmaxLoss().decode(logits).human_accuracy, 1 / 3, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -144,15 +144,15 @@ def test_the_asymmetric_rho_survives_a_dominant_class_and_a_shared_offset():
     [
         ({"logits": torch.zeros(2, 2)}, r"Give \(n, K \+ 1\)"),
         ({"logits": np.zeros((2, 3))}, "tensor of floats"),
-        ({"truth": torch.tensor([0, 2])}, r"truth\[1\] is 2.*one for deferring"),
-        ({"truth": torch.tensor([-1, 0])}, r"truth\[0\] is -1"),
+        ({"y": torch.tensor([0, 2])}, r"y\[1\] is 2.*one for deferring"),
+        ({"y": torch.tensor([-1, 0])}, r"y\[0\] is -1"),
         ({"human": torch.tensor([0, -100])}, "-1 for no vote"),
         ({"human": torch.tensor([0.0, 1.0])}, "tensor of integers"),
         ({"human": torch.tensor([[0], [1]])}, "each of the 2 rows"),
     ],
 )
 def test_bad_input_is_named(change, message):
-    good = {"logits": torch.zeros(2, 3), "truth": torch.tensor([0, 1]), "human": torch.tensor([0, -1])}
+    good = {"logits": torch.zeros(2, 3), "y": torch.tensor([0, 1]), "human": torch.tensor([0, -1])}
     with pytest.raises(InputError, match=message):
         SoftmaxLoss()(**good | change)
 

@@ -10,8 +10,8 @@ from .calibration._ranking import augrc, aurc, auroc, error_auroc, risk_coverage
 from .calibration._reliability import reliability
 from .calibration._scores import brier, log_loss, score_split
 from .calibration._significance import calibration_test
-from .calibration._slices import worst_slices
 from .calibration._smooth import smooth_ece
+from .calibration._worst_slices import worst_slices
 
 __all__ = [
     "augrc",

@@ -28,13 +28,13 @@ class Decoded(NamedTuple):
 
     Attributes:
         probs: (n, K) class probabilities; each row sums to 1.
-        rho: (n,) the chance that the human is right.
+        human_accuracy: (n,) rho, the chance that the human is right.
         defer: (n,) whether u_defer is above every class's output. It is read from the outputs, so it
             stays right where the probabilities round to 0 or 1.
     """
 
     probs: torch.Tensor
-    rho: torch.Tensor
+    human_accuracy: torch.Tensor
     defer: torch.Tensor
 
 
@@ -47,17 +47,17 @@ class _DeferralLoss(torch.nn.Module, ABC):
             raise InputError(f"reduction is {quote(reduction)}. Choose 'mean', 'sum' or 'none'.")
         self.reduction = reduction
 
-    def forward(self, logits: torch.Tensor, truth: torch.Tensor, human: torch.Tensor) -> torch.Tensor:
+    def forward(self, logits: torch.Tensor, human: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The loss in nats, in float32 or wider.
 
         Args:
             logits: (n, K + 1) raw outputs; the last column is for deferring.
-            truth: (n,) class indices.
             human: (n,) the human's votes as class indices. A row with -1 has no vote: it trains the
                 classes and says nothing about the human.
+            y: (n,) true classes, as indices.
         """
         logits = _as_logits(logits)
-        truth = _as_classes(truth, logits, "truth", lowest=0)
+        truth = _as_classes(y, logits, "y", lowest=0)
         human = _as_classes(human, logits, "human", lowest=MISSING)
         losses = self._losses(logits, truth, voted=human != MISSING, right=human == truth)
         if self.reduction == "none":
@@ -90,7 +90,7 @@ class SoftmaxLoss(_DeferralLoss):
     >>> logits = torch.tensor([[0.4, 0.2, 0.4]]).log()
     >>> SoftmaxLoss()(logits, torch.tensor([0]), torch.tensor([0]))
     tensor(1.8326)
-    >>> SoftmaxLoss().decode(logits).rho
+    >>> SoftmaxLoss().decode(logits).human_accuracy
     tensor([0.6667])
     """
 
@@ -116,7 +116,7 @@ class OneVsAllLoss(_DeferralLoss):
 
     >>> logits = torch.tensor([[0.7, 0.3, 0.9]]).logit()
     >>> OneVsAllLoss().decode(logits)
-    Decoded(probs=tensor([[0.7000, 0.3000]]), rho=tensor([0.9000]), defer=tensor([True]))
+    Decoded(probs=tensor([[0.7000, 0.3000]]), human_accuracy=tensor([0.9000]), defer=tensor([True]))
     """
 
     def _losses(
@@ -142,7 +142,7 @@ class AsymmetricSoftmaxLoss(_DeferralLoss):
 
     >>> logits = torch.tensor([[3.0, 1.0, 4.0]]).log()
     >>> AsymmetricSoftmaxLoss().decode(logits)
-    Decoded(probs=tensor([[0.7500, 0.2500]]), rho=tensor([0.8000]), defer=tensor([True]))
+    Decoded(probs=tensor([[0.7500, 0.2500]]), human_accuracy=tensor([0.8000]), defer=tensor([True]))
     """
 
     def _losses(

@@ -1,10 +1,8 @@
 import numpy as np
-import polars as pl
 import pytest
 from pydantic import ValidationError
 from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 
 from calibrateam._base.errors import InputError
 from calibrateam._base.trees import Forest
@@ -26,30 +24,30 @@ def simulate(n, n_classes, effect=1.0, seed=0):
 
 @pytest.mark.parametrize("n_classes", [2, 4, 20])
 def test_group_errors_are_repaired_on_new_rows(n_classes):
-    fitted = Multicalibration(categorical=[0], cv=3).fit(*simulate(3000, n_classes)[:3])
+    fitted = Multicalibration().fit(*simulate(3000, n_classes)[:3])
     probs, y, features, true = simulate(10_000, n_classes, seed=1)
     repaired = fitted.predict_proba(probs, features)
     np.testing.assert_allclose(repaired.sum(axis=1), 1)
     assert log_loss(y, repaired) - log_loss(y, true) < 0.4 * (log_loss(y, probs) - log_loss(y, true))
     site = features[:, 0] == 2
     assert ece(y[site], repaired[site]) < 0.4 * ece(y[site], probs[site])
-    loaded = MulticalibrationMap.model_validate_json(fitted.map_.model_dump_json())
+    loaded = MulticalibrationMap.model_validate_json(fitted._map.model_dump_json())
     np.testing.assert_allclose(loaded.transform(probs[:5], features[:5]), repaired[:5])
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_multicalibrated_scores_are_left_alone_even_with_repeated_votes(n_classes):
     probs, y, features, _ = (np.repeat(part, 5, axis=0) for part in simulate(600, n_classes, effect=0))
-    fitted = Multicalibration(categorical=[0]).fit(probs, y, features, clusters=np.arange(3000) // 5)
-    assert fitted.map_.is_identity
+    fitted = Multicalibration().fit(probs, y, features, clusters=np.arange(3000) // 5)
+    assert fitted._map.is_identity
     np.testing.assert_allclose(fitted.predict_proba(probs, features), probs)
 
 
 def test_group_errors_that_cancel_over_the_classes_are_found():
     group = np.arange(900) // 300
     y = np.where(np.arange(900) % 2, group, np.arange(900) % 3)
-    fitted = Multicalibration(categorical=[0]).fit(np.full((900, 3), 1 / 3), y, group)
-    repaired = fitted.predict_proba(np.full((3, 3), 1 / 3), [0, 1, 2])
+    fitted = Multicalibration().fit(np.full((900, 3), 1 / 3), y, np.array(list("abc"))[group])
+    repaired = fitted.predict_proba(np.full((3, 3), 1 / 3), list("abc"))
     np.testing.assert_allclose(repaired, 1 / 6 + np.eye(3) / 2, atol=0.05)
 
 
@@ -60,10 +58,10 @@ def test_row_order_changes_nothing(n_classes):
         probs[:, 1].round(1) if n_classes == 2 else probs.round(2),
         np.random.default_rng(0).permutation(1500),
     )
-    model = Multicalibration(categorical=[0], cv=3)
+    model = Multicalibration()
     shuffled = clone(model).fit(score[order], y[order], features[order])
-    assert shuffled.map_.forest.n_trees > 0
-    assert model.fit(score, y, features).map_ == shuffled.map_
+    assert shuffled._map.forest.n_trees > 0
+    assert model.fit(score, y, features)._map == shuffled._map
 
 
 def test_weights_decide_the_frequencies():
@@ -76,8 +74,8 @@ def test_certain_scores_are_softened_and_an_unseen_level_counts_as_a_gap():
     rng = np.random.default_rng(0)
     score, group = rng.integers(0, 2, 3000), rng.integers(0, 2, 3000)
     y = np.where(rng.random(3000) < np.where(group == 1, 0.3, 0.05), 1 - score, score)
-    fitted = Multicalibration(categorical=[0]).fit(score.astype(np.float16), y, group)
-    repaired = fitted.predict_proba([1, 1, 0, 1, 1], [0, 1, 1, 7, np.nan])[:, 1]
+    fitted = Multicalibration().fit(score.astype(np.float16), y, np.array(list("ab"))[group])
+    repaired = fitted.predict_proba([1, 1, 0, 1, 1], ["a", "b", "b", "new", np.nan])[:, 1]
     np.testing.assert_allclose(repaired[:3], [0.95, 0.7, 0.3], atol=0.04)
     assert repaired[3] == repaired[4]
 
@@ -85,7 +83,7 @@ def test_certain_scores_are_softened_and_an_unseen_level_counts_as_a_gap():
 @pytest.mark.parametrize("n", [1, 3, 300])
 def test_separable_rows_and_an_absent_class_keep_every_class_possible(n):
     y = np.arange(n) % 2
-    fitted = Multicalibration(cv=2).fit(np.full((n, 3), 1 / 3), y, y)
+    fitted = Multicalibration().fit(np.full((n, 3), 1 / 3), y, y)
     repaired = fitted.predict_proba(np.full((2, 3), 1 / 3), [0, 1])
     assert (repaired > 0).all()
     assert (repaired.diagonal() > 0.9).all() if n == 300 else np.allclose(repaired, 1 / 3)
@@ -108,26 +106,10 @@ def test_a_damaged_map_is_refused(damage):
 
 def test_one_cluster_is_no_evidence():
     score, y = np.full(200, 0.5), np.arange(200) % 10 > 0
-    assert not Multicalibration().fit(score, y, score).map_.is_identity
-    assert Multicalibration().fit(score, y, score, clusters=np.zeros(200)).map_.is_identity
+    assert not Multicalibration().fit(score, y, score)._map.is_identity
+    assert Multicalibration().fit(score, y, score, clusters=np.zeros(200))._map.is_identity
 
 
-def test_columns_in_another_order_are_not_misread():
-    frame = pl.DataFrame({"age": [30, 40], "dose": [1, 2]})
-    with pytest.raises(InputError, match="in its order: 'age', 'dose'"):
-        Multicalibration().fit([0.2, 0.7], [0, 1], frame).predict_proba([0.2, 0.7], frame.select("dose", "age"))
-
-
-def test_bad_use_is_named():
-    data = [0.2, 0.7], [0, 1], [0.5, 1]
-    with pytest.raises(NotFittedError):
-        Multicalibration().predict_proba([0.5], [0])
-    for options, message in [
-        ({"categorical": [True]}, "column indices"),
-        ({"categorical": [0]}, "is 0.5"),
-        ({"cv": 1}, "cv"),
-    ]:
-        with pytest.raises(InputError, match=message):
-            Multicalibration(**options).fit(*data)
+def test_a_matrix_must_have_the_columns_of_the_fit():
     with pytest.raises(InputError, match="2 columns, but the fit saw 1"):
-        Multicalibration().fit(*data).predict_proba([0.5], [[0, 1]])
+        Multicalibration().fit([0.2, 0.7], [0, 1], [0.5, 1]).predict_proba([0.5], [[0, 1]])

@@ -80,7 +80,7 @@ def test_beta_and_temperature_never_reverse_the_scores():
 def test_isotonic_knots_lie_on_scikit_learns_curve(n_classes, weighted):
     probs, y, _ = simulate(4000, n_classes, lambda logits: logits / 3)
     weights = np.random.default_rng(0).integers(0, 4, 4000) if weighted else np.ones(4000)
-    fitted = IsotonicCalibration().fit(probs, y, sample_weight=weights).map_
+    fitted = IsotonicCalibration().fit(probs, y, sample_weight=weights)._map
     classes = [1] if n_classes == 2 else np.arange(n_classes)
     pooled = probs[:, classes].ravel(), (y[:, None] == classes).ravel(), np.repeat(weights, len(classes))
     theirs = IsotonicRegression().fit(*pooled)
@@ -116,7 +116,7 @@ def test_the_choice_finds_the_simplest_repair(n_classes, truth, method):
     fitted = AutoCalibration().fit(probs, y)
     assert fitted.method_ == method
     assert divergence(true, fitted.predict_proba(new)) < 0.1 * divergence(true, new)
-    stored = TypeAdapter(Recalibration).validate_json(fitted.map_.model_dump_json())
+    stored = TypeAdapter(Recalibration).validate_json(fitted._map.model_dump_json())
     np.testing.assert_allclose(stored.transform(new), fitted.predict_proba(new))
 
 

@@ -1,3 +1,6 @@
+import dataclasses
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -5,8 +8,11 @@ import pytest
 from calibrateam._base.errors import InputError
 from calibrateam.metrics import worst_slices
 
-NAMES = ["age", "site", "income"]
-LEVELS = [None, list("ABCDEF"), None]
+
+def named(features):
+    return pl.DataFrame(features, ["age", "site", "income"]).with_columns(
+        site=np.array(list("ABCDEF"))[features[:, 1].astype(int)]
+    )
 
 
 def simulate(where, n=12_000, error=0.25, overall=0.0):
@@ -30,17 +36,18 @@ def simulate(where, n=12_000, error=0.25, overall=0.0):
 )
 def test_a_planted_slice_is_found_and_put_in_words(where, description):
     y, score, features = simulate(where)
-    search = worst_slices(y, score, features, names=NAMES, levels=LEVELS)
+    search = worst_slices(y, score, named(features))
     (found,) = search.confirmed
     assert found.description == description
-    np.testing.assert_array_equal(found.holds(features), where(features))
+    np.testing.assert_array_equal(found.holds(named(features)), where(features))
+    assert json.loads(json.dumps(dataclasses.asdict(found)))["description"] == description
     assert found.held_out.gap == pytest.approx(0.25, abs=0.06)
     assert found.held_out.count < 0.5 * where(features).sum()
 
 
 def test_the_worst_slice_is_found_under_a_general_bias():
     y, score, features = simulate(lambda x: x[:, 1] == 1, error=0.15, overall=0.1)
-    assert worst_slices(y, score, features, names=NAMES, levels=LEVELS).confirmed[0].description == "site = B"
+    assert worst_slices(y, score, named(features)).confirmed[0].description == "site = B"
 
 
 def test_an_overconfident_slice_with_no_mean_gap_is_found():
@@ -82,22 +89,14 @@ def test_row_order_changes_nothing():
 
 def test_features_with_nothing_in_them_give_no_slices():
     y, score, _ = simulate(lambda x: 0, n=500, overall=0.3)
-    for features, levels in [
-        (np.empty((500, 0)), []),
-        (np.tile([np.nan, np.nan, 1], (500, 1)), [None, [], None]),
-    ]:
-        search = worst_slices(y, score, features, levels=levels)
-        assert search.confirmed == search.unconfirmed == ()
+    search = worst_slices(y, score, [[np.nan, None, 1, "a"]] * 500)
+    assert search.confirmed == search.unconfirmed == ()
 
 
 @pytest.mark.parametrize(
     ("features", "options", "message"),
     [
-        (["a", "b"], {}, "category as its index"),
-        ([1, np.inf], {}, r"features\[1, 0\] is infinite"),
-        ([1, 2, 3], {}, "shape"),
-        ([0, 2], {"levels": [["a", "b"]]}, r"features\[1, 0\] is 2"),
-        ([0, 1], {"names": ["a", "b"]}, "one entry"),
+        ([1, 2, 3], {}, "features has 3 rows"),
         ([0, 1], {"max_slices": 0}, "max_slices"),
     ],
 )

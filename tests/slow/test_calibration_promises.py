@@ -6,6 +6,7 @@ A third of each test's runs are made, unless CALIBRATEAM_ALL_RUNS is set.
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 from scipy.stats import binom
@@ -88,9 +89,9 @@ def test_fifty_calibrated_groups_rarely_raise_an_alarm(simulate):
 def slice_search(rng, where, n=20_000):
     features = np.column_stack([rng.random((n, 4)), rng.integers(0, 20, n), rng.integers(0, 4, n)])
     score, planted = rng.uniform(0.05, 0.85, n), where(features)
-    levels = [None] * 4 + [list("ABCDEFGHIJKLMNOPQRST"), list("WXYZ")]
-    search = metrics.worst_slices(rng.random(n) < score + 0.1 * planted, score, features, levels=levels)
-    return [found.holds(features) for found in search.confirmed], planted
+    frame = pd.DataFrame(features).astype({4: "category", 5: "category"})
+    search = metrics.worst_slices(rng.random(n) < score + 0.1 * planted, score, frame)
+    return [found.holds(frame) for found in search.confirmed], planted
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,7 @@ def test_multicalibrated_scores_are_rarely_touched():
     def touched(rng):
         score = rng.random(1000)
         fitted = Multicalibration().fit(score, rng.random(1000) < score, rng.normal(size=(1000, 3)))
-        return not fitted.map_.is_identity
+        return not fitted._map.is_identity
 
     assert_rare("Needless repairs", touched, 60)
 

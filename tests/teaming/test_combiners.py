@@ -112,13 +112,13 @@ def test_the_classifier_sees_log_scores_and_the_vote():
     probs, human, y, *_ = simulate(500, 3)
     inputs = np.column_stack([np.log(probs), np.eye(3)[human]])
     classifier = LogisticRegression(C=0.1, tol=1e-10, max_iter=1000)
-    combined = ClassifierCombiner(classifier).fit(probs, human, y).predict_proba(probs, human)
+    combined = ClassifierCombiner(classifier=classifier).fit(probs, human, y).predict_proba(probs, human)
     assert not hasattr(classifier, "classes_")
     np.testing.assert_allclose(combined, classifier.fit(inputs, y).predict_proba(inputs), atol=1e-5)
 
 
 def test_a_class_that_the_classifier_never_saw_keeps_its_column():
-    fitted = ClassifierCombiner(DecisionTreeClassifier()).fit(np.full((2, 3), 1 / 3), [0, 2], [0, 2])
+    fitted = ClassifierCombiner(classifier=DecisionTreeClassifier()).fit(np.full((2, 3), 1 / 3), [0, 2], [0, 2])
     np.testing.assert_array_equal(fitted.predict_proba(np.full((2, 3), 1 / 3), [0, 2]), np.eye(3)[[0, 2]])
 
 
@@ -127,7 +127,7 @@ def test_a_class_that_the_classifier_never_saw_keeps_its_column():
 )
 def test_an_unfit_classifier_is_named(classifier, message):
     with pytest.raises(InputError, match=message):
-        ClassifierCombiner(classifier).fit([0.2, 0.7], [0, 1], [0, 1])
+        ClassifierCombiner(classifier=classifier).fit([0.2, 0.7], [0, 1], [0, 1])
 
 
 @pytest.mark.parametrize("kind", ALL)

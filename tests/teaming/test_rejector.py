@@ -52,7 +52,7 @@ def test_rho_is_calibrated_and_follows_the_models_confidence():
 
     fitted = Rejector().fit(*simulate(5000, accuracy)[:3])
     probs, human, y, _, true = simulate(20_000, accuracy, seed=1)
-    rho = fitted.predict_rho(probs)
+    rho = fitted.predict_human_accuracy(probs)
     assert ece(human == y, rho) < 0.02
     # The fit sees the item's entropy, not its confidence, so it cannot follow this curve exactly.
     assert np.corrcoef(rho, true)[0, 1] > 0.9
@@ -83,7 +83,7 @@ def test_a_feature_that_decides_who_is_better_is_used(form):
     probs, human, y, x, _ = simulate(2500, by_feature)
     fitted = Rejector().fit(probs, human, y, features=FEATURES[form](x))
     probs, human, y, x, true = simulate(4000, by_feature, seed=1)
-    assert np.abs(fitted.predict_rho(probs, features=FEATURES[form](x)) - true).mean() < 0.04
+    assert np.abs(fitted.predict_human_accuracy(probs, features=FEATURES[form](x)) - true).mean() < 0.04
     defer = fitted.predict(probs, features=FEATURES[form](x))
     best, blind = (bayes_deferral(probs, rho) for rho in (true, np.full(4000, true.mean())))
     ours, least, without = (delegation_risk(probs, true, rule) for rule in (defer, best, blind))
@@ -92,18 +92,20 @@ def test_a_feature_that_decides_who_is_better_is_used(form):
 
 def test_a_useless_feature_changes_nothing():
     probs, human, y, x, _ = simulate(1500, lambda confidence, x: 0.8 + 0 * x)
-    with_feature = Rejector().fit(probs, human, y, features=x).predict_rho(probs, features=x)
-    np.testing.assert_allclose(with_feature, Rejector().fit(probs, human, y).predict_rho(probs), atol=0.02)
+    with_feature = Rejector().fit(probs, human, y, features=x).predict_human_accuracy(probs, features=x)
+    np.testing.assert_allclose(with_feature, Rejector().fit(probs, human, y).predict_human_accuracy(probs), atol=0.02)
 
 
 def test_columns_go_by_name_and_a_new_level_counts_as_a_gap():
     probs, human, y, x, _ = simulate(1500, by_feature)
     frame = pl.DataFrame({"site": site(x), "wave": np.sin(1e4 * x)})
     fitted = Rejector().fit(probs, human, y, features=frame)
-    expected = fitted.predict_rho(probs, features=frame)
-    np.testing.assert_array_equal(fitted.predict_rho(probs, features=frame.select("wave", "site")), expected)
+    expected = fitted.predict_human_accuracy(probs, features=frame)
+    np.testing.assert_array_equal(fitted.predict_human_accuracy(probs, features=frame.select("wave", "site")), expected)
     new, gap = (frame.with_columns(site=pl.lit(value, pl.String)) for value in ("new", None))
-    np.testing.assert_array_equal(fitted.predict_rho(probs, features=new), fitted.predict_rho(probs, features=gap))
+    np.testing.assert_array_equal(
+        fitted.predict_human_accuracy(probs, features=new), fitted.predict_human_accuracy(probs, features=gap)
+    )
 
 
 def test_an_overconfident_model_is_recalibrated_before_the_comparison_and_cost_counts():
@@ -122,7 +124,6 @@ def test_bad_use_is_named():
         (lambda: informed.predict(probs), "if, and only if"),
         (lambda: informed.predict(probs, features=np.column_stack([x, x])), "2 columns, but the fit saw 1"),
         (lambda: informed.predict(probs, features=site(x)), "not a number"),
-        (lambda: informed.predict(probs, features=pl.DataFrame({"other": x})), "feature"),
         (lambda: Rejector().fit(probs, human, y, features=np.empty((50, 0))), "features has shape"),
         (lambda: bayes_deferral(probs, rho[1:]), "human_accuracy has shape"),
         (lambda: bayes_deferral(probs, 100 * rho), r"human_accuracy\[0\] is outside"),

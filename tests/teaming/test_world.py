@@ -74,7 +74,7 @@ def test_combinations_and_their_scores_equal_brute_force(seed, votes):
         return tuple(score / sum(scores) for score in scores)
 
     def check(exact, computed):
-        tallies = world.tallies(votes).tolist()
+        tallies = world.tallies(votes=votes).tolist()
         for state, _, cast, _ in brute.rows:
             tally = tallies.index([cast.count(label) for label in brute.classes])
             assert computed[state, tally] == pytest.approx(exact(state, cast))
@@ -85,8 +85,8 @@ def test_combinations_and_their_scores_equal_brute_force(seed, votes):
         assert world.log_loss(computed) == pytest.approx(brute.mean(lambda s, y, h: -log(exact(s, h)[y])))
         assert world.error_rate(computed) == pytest.approx(1 - brute.mean(lambda s, y, h: hit(exact(s, h), y)))
 
-    check(best, world.best_combination(votes))
-    check(posterior, world.confusion_combination(votes))
+    check(best, world.best_combination(votes=votes))
+    check(posterior, world.confusion_combination(votes=votes))
 
 
 def hit(prediction, label):
@@ -126,8 +126,8 @@ def test_samples_follow_the_exact_distribution():
     world, n_items = BruteForce(1, 0).world, 100_000
     state, truth, votes = world.sample(n_items, votes=2)
     counts = (votes[:, :, None] == np.arange(3)).sum(axis=1)
-    tally = (counts[:, None] == world.tallies(2)).all(axis=2).argmax(axis=1)
-    exact = world.outcomes(2)
+    tally = (counts[:, None] == world.tallies(votes=2)).all(axis=2).argmax(axis=1)
+    exact = world.outcomes(votes=2)
     seen = np.zeros_like(exact)
     np.add.at(seen, (state, tally, truth), 1 / n_items)
     assert (np.abs(seen - exact) <= 4.5 * np.sqrt(exact / n_items)).all()
@@ -151,7 +151,7 @@ def test_figure_2(copying, ece):
 
 
 def summary(world):
-    team = world.confusion_combination(2)
+    team = world.confusion_combination(votes=2)
     errors = [world.calibration_error(g, world.human) for g in (team, world.best_combination())]
     return [*errors, world.log_loss(team), world.dependence(), world.risk(world.rule()), world.excess_risk()]
 
@@ -182,8 +182,8 @@ def test_stacked_columns_join_partitions():
 
 def test_thousands_of_votes_neither_underflow_nor_overflow():
     world = World([[4, 1], [1, 4]], model=[0, 0], human=[0, 1])
-    assert world.outcomes(3000).sum() == pytest.approx(1)
-    assert world.error_rate(world.confusion_combination(3000)) == pytest.approx(0.2)
+    assert world.outcomes(votes=3000).sum() == pytest.approx(1)
+    assert world.error_rate(world.confusion_combination(votes=3000)) == pytest.approx(0.2)
 
 
 def two_states(**changes):
@@ -204,8 +204,8 @@ def two_states(**changes):
         (lambda: two_states().risk([0.5, 1]), "True or False"),
         (lambda: two_states().log_loss([0.5, 0.5]), "prediction has shape"),
         (lambda: two_states().log_loss([[0.5, 0.5], [1, 1]]), r"prediction\[1\]"),
-        (lambda: two_states().best_combination(1.5), "whole number"),
-        (lambda: two_states().best_combination(10**8), "fewer votes"),
+        (lambda: two_states().best_combination(votes=1.5), "whole number"),
+        (lambda: two_states().best_combination(votes=10**8), "fewer votes"),
         (lambda: two_states().sample(-1), "n_items"),
     ],
 )

@@ -100,8 +100,8 @@ def test_thm_3_3_fails_for_features_that_are_only_marginally_independent(seed):
 @seeds
 def test_thm_3_3_does_not_extend_to_two_votes(seed):
     world = grid(conditionally_independent_joint(seed))
-    assert world.calibration_error(world.confusion_combination(2), world.model) > CLEARLY
-    assert world.calibration_error(world.best_combination(2), world.model) == ZERO
+    assert world.calibration_error(world.confusion_combination(votes=2), world.model) > CLEARLY
+    assert world.calibration_error(world.best_combination(votes=2), world.model) == ZERO
 
 
 @seeds
@@ -164,7 +164,7 @@ def test_a_finer_model_can_raise_the_error_with_marginally_independent_features(
 
 def test_many_votes_restore_calibration_on_the_humans_cells():
     world = independent_features([[0.1, 0.6], [0.3, 0.9]])
-    errors = [world.calibration_error(world.best_combination(votes), world.human) for votes in (1, 5, 25, 125)]
+    errors = [world.calibration_error(world.best_combination(votes=votes), world.human) for votes in (1, 5, 25, 125)]
     assert errors == sorted(errors, reverse=True)
     assert errors[-1] < CLEARLY
 
@@ -172,4 +172,4 @@ def test_many_votes_restore_calibration_on_the_humans_cells():
 @pytest.mark.parametrize("votes", [1, 125])
 def test_many_votes_cannot_tell_apart_cells_that_share_a_prediction(votes):
     world = independent_features([[0.1, 0.5], [0.9, 0.5]])
-    assert world.calibration_error(world.best_combination(votes), world.human) == pytest.approx(0.2)
+    assert world.calibration_error(world.best_combination(votes=votes), world.human) == pytest.approx(0.2)

@@ -20,6 +20,22 @@ def sum_tolerance(n_classes: int) -> float:
     return min(0.1, 0.005 * n_classes + 0.001)
 
 
+def as_array(values: object, name: str) -> NDArray[Any]:
+    """Convert to an array of whatever type the values have."""
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"{name} has rows of different lengths. Give every row the same shape.") from None
+
+
+def gaps(values: NDArray[Any]) -> Bools:
+    """Where values are None, NaN or one of pandas' objects for missing. No text is a gap."""
+    if values.dtype.kind != "O":
+        return np.asarray(np.isnan(values)) if values.dtype.kind in "fMm" else np.zeros(values.shape, bool)
+    absent = (not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT") for value in values.flat)
+    return np.fromiter(absent, bool, values.size).reshape(values.shape)
+
+
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """Convert to finite float64."""
     try:
@@ -70,7 +86,7 @@ def check_length(array: NDArray[Any], n_rows: int, name: str) -> None:
 
 def as_labels(values: ArrayLike, n_rows: int, n_classes: int, name: str, *, missing: bool = False) -> Ints:
     """Check class indices, 0 to n_classes - 1. With `missing`, -1 stands for no label."""
-    raw = np.asarray(values)
+    raw = as_array(values, name)
     check_length(raw, n_rows, name)
     remedy = f"Give each class as the index of its probability column, 0 to {n_classes - 1}."
     if raw.dtype.kind in "US":
@@ -99,14 +115,11 @@ def as_codes(values: ArrayLike, n_rows: int, name: str) -> tuple[list[str | None
 
     Names are text. None and NaN form one group, named None, which comes last.
     """
-    raw = np.asarray(values)
+    raw = as_array(values, name)
     check_length(raw, n_rows, name)
+    absent = gaps(raw)
     if raw.dtype.kind == "O":
-        absent = np.array([value is None or str(value) in ("nan", "<NA>", "NaT") for value in raw], bool)
-        absent &= np.array([not isinstance(value, str) for value in raw], bool)
         raw = raw.astype(str)
-    else:
-        absent = np.isnan(raw) if raw.dtype.kind in "fMm" else np.zeros(n_rows, bool)
     distinct, inverse = np.unique(raw[~absent], return_inverse=True)
     codes = np.full(n_rows, len(distinct), np.int64)
     codes[~absent] = inverse

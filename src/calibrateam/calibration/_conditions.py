@@ -36,13 +36,18 @@ class Condition:
 
     def holds(self, features: Floats) -> Bools:
         """Which rows of an (n, features) matrix meet the condition."""
-        column = np.asarray(features)[:, self.feature]
+        column = features[:, self.feature]
         if self.missing:
             return np.asarray(np.isnan(column))
         if self.levels:
             return np.isin(column, self.levels)
         low = -np.inf if self.above is None else self.above
         return np.asarray((column > low) & (column <= (np.inf if self.up_to is None else self.up_to)))
+
+
+def meet(conditions: Sequence[Condition], features: Floats) -> Bools:
+    """Which rows meet all the conditions."""
+    return np.asarray(np.logical_and.reduce([condition.holds(features) for condition in conditions]))
 
 
 def surcharge(condition: Condition) -> float:

@@ -97,7 +97,7 @@ def cell_gaps(residual: Floats, weights: Floats, cells: Ints) -> Floats:
 def calibration_error(
     y_true: ArrayLike,
     y_prob: ArrayLike,
-    grouping: Literal["marginal", "confidence", "classwise"] | Grouping,
+    groups: Literal["marginal", "confidence", "classwise"] | Grouping,
     *,
     bins: int = 15,
     binning: Binning = "mass",
@@ -115,7 +115,7 @@ def calibration_error(
     Args:
         y_true: (n,) class indices.
         y_prob: (n, classes) probabilities, or (n,) for class 1 of two.
-        grouping: One of those names, a column, a table of columns to intersect, or a function of
+        groups: One of those names, a column, a table of columns to intersect, or a function of
             `y_prob` that returns either.
         sample_weight: (n,) weights.
 
@@ -126,13 +126,13 @@ def calibration_error(
     check_bins(bins, binning)
     labels, probs = as_classes(y_true, y_prob)
     weights = as_shares(sample_weight, len(labels))
-    if not isinstance(grouping, str):
-        codes = as_groups(grouping, y_prob, len(labels))[1]
-    elif grouping == "marginal":
+    if not isinstance(groups, str):
+        codes = as_groups(groups, y_prob, len(labels))[1]
+    elif groups == "marginal":
         codes = np.zeros(len(labels), np.int64)
-    elif grouping == "confidence":
+    elif groups == "confidence":
         return ece(labels, probs, bins=bins, binning=binning, sample_weight=weights)
-    elif grouping == "classwise":
+    elif groups == "classwise":
         errors = [
             ece_of((labels == k) - score, weights, assign_cells(score, weights, None, bins, binning))
             for k, score in enumerate(probs.T)
@@ -140,6 +140,6 @@ def calibration_error(
         return float(np.mean(errors))
     else:
         raise InputError(
-            f"grouping is {quote(grouping)}. Choose 'marginal', 'confidence' or 'classwise', or give each row's group."
+            f"groups is {quote(groups)}. Choose 'marginal', 'confidence' or 'classwise', or give each row's group."
         )
     return sum(ece_of((labels == k) - score, weights, codes) for k, score in enumerate(probs.T)) / 2

@@ -1,44 +1,90 @@
-"""The door for feature matrices."""
+"""The door for features that come as a data frame or a matrix. They are read as the columns of a log are."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, as_array, gaps
 from .._base.errors import InputError
+from ..data._features import Feature, learn_features, read_features
+from ..data._items import Items
+from ..data._reading import read_table
+from ..data._table import Table
 
 
-def as_features(values: ArrayLike, n_rows: int) -> Floats:
-    """Check an (n, features) matrix of numbers, with NaN for gaps. A vector is one feature."""
-    try:
-        matrix = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"features must hold only numbers: {error}. Give a category as its index, and a gap as NaN."
-        ) from None
-    if matrix.ndim not in (1, 2) or len(matrix) != n_rows:
-        raise InputError(f"features has shape {matrix.shape}. Give {n_rows} rows and a column for each feature.")
-    if matrix.ndim == 1:
-        matrix = matrix[:, None]
-    if np.isinf(matrix).any():
-        row, column = np.argwhere(np.isinf(matrix))[0]
-        raise InputError(f"features[{row}, {column}] is infinite. Give a number, or NaN for a gap.")
-    return matrix
+@dataclass(frozen=True)
+class FeatureReader:
+    """Turns features into (rows, features) numbers, with an index for a category and NaN for a gap or a new level."""
+
+    features: tuple[Feature, ...]
+    by_name: bool
+    """Whether they were learned from a frame, whose columns may then come in any order."""
+
+    @classmethod
+    def learn(cls, values: ArrayLike, n_rows: int) -> tuple[Self, Floats]:
+        """The reader and what it reads. Text, and a frame's categorical columns, are categories."""
+        rows = Items.of(_as_table(values, n_rows), None)
+        declared = _declared_categories(values)
+        features = tuple(
+            Feature(name=feature.name, levels=tuple(rows.levels(feature.name)[0]))
+            if feature.levels is None and feature.name in declared
+            else feature
+            for feature in learn_features(rows, rows.table.columns, [])
+        )
+        return cls(features, hasattr(values, "columns")), np.asarray(read_features(rows, features))
+
+    @property
+    def categorical(self) -> tuple[bool, ...]:
+        return tuple(feature.levels is not None for feature in self.features)
+
+    def read(self, values: ArrayLike, n_rows: int | None = None) -> Floats:
+        table = _as_table(values, n_rows)
+        if not (self.by_name and hasattr(values, "columns")):
+            if len(table.columns) != len(self.features):
+                raise InputError(f"features has {len(table.columns)} columns, but the fit saw {len(self.features)}.")
+            columns = zip(self.features, table.frame, strict=True)
+            table = Table(pl.DataFrame({feature.name: column for feature, column in columns}), "features")
+        return np.asarray(read_features(Items.of(table, None), self.features))
 
 
-def column_names(values: object) -> list[str] | None:
-    """The names of a data frame's columns; None for anything else."""
-    return [str(name) for name in values.columns] if hasattr(values, "columns") else None
+def _as_frame(values: Any) -> Any:
+    """A named series as a frame, and a pandas frame without its index, which holds ids and not features."""
+    if hasattr(values, "to_frame") and not hasattr(values, "columns"):
+        values = values.to_frame(values.name or "x0")
+    return values.reset_index(drop=True) if hasattr(values, "reset_index") else values
 
 
-def check_levels(features: Floats, n_levels: Sequence[int | None]) -> None:
-    """Require indices below `n_levels`, or gaps, in each column for which that is not None."""
-    for column, (values, count) in enumerate(zip(features.T, n_levels, strict=True)):
-        if count is not None:
-            bad = ~np.isnan(values) & ((values != values.round()) | (values < 0) | (values >= count))
-            if bad.any():
-                raise InputError(
-                    f"features[{bad.argmax()}, {column}] is {values[bad.argmax()]:g}, but the column is "
-                    f"categorical. Give a level's index, 0 to {count - 1:,}, or NaN for a gap."
-                )
+def _declared_categories(values: ArrayLike) -> set[str]:
+    frame = _as_frame(values)
+    if not hasattr(frame, "dtypes"):
+        return set()
+    kinds = zip(frame.columns, frame.dtypes, strict=True)
+    return {str(name).strip() for name, kind in kinds if str(kind).lower().startswith(("categor", "enum"))}
+
+
+def _as_table(values: ArrayLike, n_rows: int | None) -> Table:
+    frame = _as_frame(values)
+    if hasattr(frame, "columns"):
+        table = read_table(frame, "features")
+    else:
+        matrix = as_array(values, "features")
+        if matrix.dtype.kind == "U" and not isinstance(values, np.ndarray):
+            # Among text, NumPy would turn a NaN into the word "nan".
+            matrix = np.asarray(values, object)
+        if matrix.ndim not in (1, 2) or matrix.size == 0:
+            raise InputError(f"features has shape {matrix.shape}. Give a data frame or an (n, features) matrix.")
+        columns = matrix.reshape(len(matrix), -1).T
+        table = Table(pl.DataFrame({f"x{at}": _as_series(column) for at, column in enumerate(columns)}), "features")
+    if n_rows not in (None, len(table)):
+        raise InputError(f"features has {len(table)} rows. Give one for each of the {n_rows} rows of probabilities.")
+    return table
+
+
+def _as_series(column: NDArray[Any]) -> pl.Series:
+    if column.dtype.kind in "biuf":
+        return pl.Series(column.astype(np.float64))
+    cells = zip(column, gaps(column), strict=True)
+    return pl.Series([None if gap else str(value) for value, gap in cells], dtype=pl.String)

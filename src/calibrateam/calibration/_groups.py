@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Floats, Ints, as_codes, as_floats
+from .._base.arrays import Floats, Ints, as_array, as_codes, as_floats
 from .._base.errors import InputError
 
 Grouping: TypeAlias = ArrayLike | Callable[[Floats], ArrayLike]
@@ -17,10 +17,7 @@ def as_groups(groups: Grouping, y_prob: ArrayLike, n_rows: int) -> tuple[list[st
     """Return (names, code per row). Gaps form a group, named None; "a & b" names an intersection."""
     if callable(groups):
         groups = groups(as_floats(y_prob, "y_prob"))
-    try:
-        table = np.asarray(groups)
-    except ValueError:
-        raise InputError("groups has rows of different lengths. Give one column or a table.") from None
+    table = as_array(groups, "groups")
     if table.ndim != 2:
         return as_codes(table, n_rows, "groups")
     if len(table) != n_rows or table.shape[1] == 0:

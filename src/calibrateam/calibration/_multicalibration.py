@@ -12,14 +12,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Bools, Floats, Ints, as_labels
-from .._base.errors import InputError, listing, quote
 from .._base.folds import assign_folds
 from .._base.options import as_whole
 from .._base.stored import Stored, require
 from .._base.trees import Effort, Forest, boost_logit, is_clear_gain, logit_loss
 from ._bins import totals
 from ._events import as_columns, as_seeded_clusters, as_shares
-from ._features import as_features, check_levels, column_names
+from ._features import FeatureReader
 from ._scores import log_losses
 
 # Sampling rows lets trees find a group whose errors cancel exactly over the classes.
@@ -28,7 +27,6 @@ _SUREST = 1e-7
 _LOGIT_LIMIT = 30.0
 _LEADING = 16
 _ROWS_AT_ONCE = 20_000
-_MOST_LEVELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -191,25 +189,17 @@ class Multicalibration(BaseEstimator):  # type: ignore[misc]
     A step without a clear gain is left out, so multicalibrated scores usually come back unchanged.
 
     Args:
-        categorical: Indices of the feature columns that hold a level's index and not a quantity.
-        cv: Number of folds.
         seed: Deals the folds.
 
-    Attributes:
-        map_: The learned state, as plain data.
-        n_features_in_, columns_: The number of features, and their names if they came as a data frame.
-
-    >>> group = [0] * 200 + [1] * 200
+    >>> group = ["a"] * 200 + ["b"] * 200
     >>> y = [1, 1, 1, 1, 0] * 40 + [0, 0, 0, 0, 1] * 40
-    >>> fitted = Multicalibration(categorical=[0]).fit([0.5] * 400, y, group)
-    >>> fitted.predict_proba([0.5, 0.5], [0, 1]).round(1)
+    >>> fitted = Multicalibration().fit([0.5] * 400, y, group)
+    >>> fitted.predict_proba([0.5, 0.5], ["a", "b"]).round(1)
     array([[0.2, 0.8],
            [0.8, 0.2]])
     """
 
-    def __init__(self, *, categorical: Sequence[int] = (), cv: int = 5, seed: int = 0) -> None:
-        self.categorical = categorical
-        self.cv = cv
+    def __init__(self, *, seed: int = 0) -> None:
         self.seed = seed
 
     def fit(
@@ -226,46 +216,26 @@ class Multicalibration(BaseEstimator):  # type: ignore[misc]
         Args:
             probs: (n, classes) probabilities, or (n,) for class 1 of two.
             y: (n,) class indices.
-            features: (n, features) numbers, with NaN for a gap.
+            features: A data frame or an (n, features) matrix. Text columns are categories, and gaps are allowed.
             sample_weight: (n,) weights. Only their ratios matter.
             clusters: (n,) ids. Rows that share one stay in one fold.
         """
-        as_whole(self.cv, "cv", 2, 100)
-        as_whole(self.seed, "seed")
+        seed = as_whole(self.seed, "seed")
         matrix = as_columns(probs)
         labels = as_labels(y, len(matrix), matrix.shape[1], "y")
-        table = as_features(features, len(matrix))
-        categorical = self._check_categorical(table)
+        reader, table = FeatureReader.learn(features, len(matrix))
         weights = as_shares(sample_weight, len(matrix))
         units = as_seeded_clusters(clusters, labels, matrix, weights, np.nan_to_num(table, nan=np.inf))
-        self.map_, _ = fit_multicalibration(matrix, labels, table, categorical, weights, units, self.cv, self.seed)
-        self.classes_ = np.arange(matrix.shape[1])
-        self.n_features_in_, self.columns_ = table.shape[1], column_names(features)
+        self._map, _ = fit_multicalibration(matrix, labels, table, reader.categorical, weights, units, seed=seed)
+        self._reader, self.classes_ = reader, np.arange(matrix.shape[1])
         return self
 
     def predict_proba(self, probs: ArrayLike, features: ArrayLike) -> Floats:
         """Return (n, classes) repaired probabilities. A level that the fit did not see counts as a gap."""
         check_is_fitted(self, "classes_")
-        matrix = as_columns(probs, n_classes=self.map_.n_classes)
-        table = as_features(features, len(matrix))
-        if table.shape[1] != self.n_features_in_:
-            raise InputError(f"features has {table.shape[1]} columns, but the fit saw {self.n_features_in_}.")
-        if self.columns_ and column_names(features) not in (None, self.columns_):
-            raise InputError(f"features must have the fit's columns, in its order: {listing(self.columns_)}.")
-        self._check_categorical(table)
-        return self.map_.transform(matrix, table)
+        matrix = as_columns(probs, n_classes=len(self.classes_))
+        return self._map.transform(matrix, self._reader.read(features, len(matrix)))
 
     def predict(self, probs: ArrayLike, features: ArrayLike) -> Ints:
         """Return the index of the most probable class after the repair."""
         return np.asarray(self.predict_proba(probs, features).argmax(axis=1))
-
-    def _check_categorical(self, table: Floats) -> list[bool]:
-        width = table.shape[1]
-        indices = np.asarray(self.categorical)
-        if indices.ndim != 1 or (
-            indices.size and (indices.dtype.kind not in "iu" or not np.isin(indices, range(width)).all())
-        ):
-            raise InputError(f"categorical is {quote(self.categorical)}. List column indices, 0 to {width - 1}.")
-        flags = [column in indices for column in range(width)]
-        check_levels(table, [_MOST_LEVELS if flag else None for flag in flags])
-        return flags

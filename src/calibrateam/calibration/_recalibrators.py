@@ -46,7 +46,7 @@ class _Recalibrator(BaseEstimator):  # type: ignore[misc]
         if not data.weights.all():
             used = np.flatnonzero(data.weights)
             data, units = data[used], None if units is None else units[used]
-        self.map_ = self._fit(data, units)
+        self._map = self._fit(data, units)
         self.classes_ = np.arange(n_classes)
         return self
 
@@ -56,7 +56,7 @@ class _Recalibrator(BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, probs: ArrayLike) -> Floats:
         """Recalibrated probabilities, always (n, classes)."""
         check_is_fitted(self, "classes_")
-        return self.map_.transform(as_columns(probs, n_classes=len(self.classes_)))
+        return self._map.transform(as_columns(probs, n_classes=len(self.classes_)))
 
     def predict(self, probs: ArrayLike) -> Ints:
         """The most probable class after recalibration."""

@@ -92,16 +92,16 @@ def cheapest_cut(score: Floats, extra: Floats) -> float:
 
 
 def best_threshold(
-    y_true: ArrayLike, score: ArrayLike, costs: ArrayLike | None = None, *, stake: ArrayLike | None = None
+    y_true: ArrayLike, y_score: ArrayLike, costs: ArrayLike | None = None, *, stake: ArrayLike | None = None
 ) -> float:
-    """The t for which "take the action that suits class 1 where score > t" costs least on these rows, exactly.
+    """The t for which "take the action that suits class 1 where y_score > t" costs least on these rows, exactly.
 
     The score need not be calibrated: any rising function of it gives the same decisions. Tied scores stay together.
     The cost on the rows that chose t is optimistic, so judge t on others.
 
     Args:
         y_true: (n,) zeros and ones.
-        score: (n,) any numbers that rise with the chance of class 1.
+        y_score: (n,) any numbers that rise with the chance of class 1.
         costs: (2, 2): a row for each class and a column for each action. By default every mistake costs 1.
         stake: (n,) multiplies each row's costs.
 
@@ -111,9 +111,9 @@ def best_threshold(
     >>> best_threshold([0, 0, 1, 0, 1], [-3, -1, 0, 2, 5], [[-18, 0], [240, 0]])
     -1.0
     """
-    values = as_floats(score, "score")
+    values = as_floats(y_score, "y_score")
     if values.ndim != 1 or not len(values):
-        raise InputError(f"score has shape {values.shape}. Give one number for each row, and at least one row.")
+        raise InputError(f"y_score has shape {values.shape}. Give one number for each row, and at least one row.")
     labels, (checked, _) = as_labels(y_true, len(values), 2, "y_true"), _as_two_way(costs)
     below, above = (checked.of(labels, np.full(len(labels), action)) for action in checked.answer)
     return cheapest_cut(values + 0.0, as_weights(stake, len(values), "stake") * (above - below))

@@ -62,11 +62,11 @@ class _Collection(Stored):
 
 
 def _more_votes(world: World) -> _Votes:
-    best = [world.best_combination(votes) for votes in _VOTES]
+    best = [world.best_combination(votes=votes) for votes in _VOTES]
     return _Votes(
         votes=_VOTES,
         ece=[world.calibration_error(team, world.human) for team in best],
-        equation_1_ece=[world.calibration_error(world.confusion_combination(n), world.human) for n in _VOTES],
+        equation_1_ece=[world.calibration_error(world.confusion_combination(votes=n), world.human) for n in _VOTES],
         log_loss=[world.log_loss(team) for team in best],
     )
 
@@ -77,12 +77,13 @@ def _vote_gain(world: World) -> float:
 
 def _multicalibrate(world: World, n_runs: int, seed: int) -> _Multicalibrated:
     model, scores = world.predict(world.model), np.empty((n_runs, len(_SIZES), 2))
+    cells = np.char.add("cell ", world.human.astype(str))
     for number in steps("Multicalibrating", range(n_runs)):
         state, truth, _ = world.sample(_SIZES[-1], seed=2**16 * seed + number)
         for column, size in enumerate(_SIZES):
             at = state[:size]
-            repair = Multicalibration(categorical=[0]).fit(model[at], truth[:size], world.human[at])
-            repaired = repair.predict_proba(model, world.human)
+            repair = Multicalibration().fit(model[at], truth[:size], cells[at])
+            repaired = repair.predict_proba(model, cells)
             scores[number, column] = world.calibration_error(repaired, world.human), world.log_loss(repaired)
     ideal = World(world.joint, model=np.column_stack([world.model, world.human]), human=world.human)
     return _Multicalibrated(

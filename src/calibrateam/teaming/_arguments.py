@@ -1,21 +1,16 @@
 """Checks on the arrays that the public combiners and the rejector take."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from .._base.arrays import MISSING, Bools, Floats, Ints, as_codes, as_labels
+from .._base.arrays import MISSING, Floats, Ints, as_array, as_codes, as_labels, gaps
 from .._base.errors import InputError
 from .._base.folds import rank_rows
 from .._base.votes import Votes
 from ..calibration._events import as_columns, as_seeded_clusters
-from ..data._items import Items
 from ..data._labels import Names
-from ..data._reading import TableLike, read_table
-from ..data._table import Table
 from ._learning import History
 from ._team import MAX_CLASSES
 
@@ -32,25 +27,10 @@ def as_triples(probs: ArrayLike, human: ArrayLike, y: ArrayLike) -> tuple[Floats
 
 def as_pairs(probs: ArrayLike, human: ArrayLike, n_classes: int | None = None) -> tuple[Floats, Ints]:
     """Checked probabilities and votes. None and NaN, like -1, mean that nobody voted."""
-    matrix, votes = as_columns(probs, n_classes=n_classes), _as_array(human, "human")
+    matrix, votes = as_columns(probs, n_classes=n_classes), as_array(human, "human")
     if votes.dtype.kind in "fO":
-        votes = np.where(_gaps(votes), MISSING, votes)
+        votes = np.where(gaps(votes), MISSING, votes)
     return matrix, as_labels(votes, len(matrix), matrix.shape[1], "human", missing=True)
-
-
-def _as_array(values: object, name: str) -> NDArray[Any]:
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise InputError(f"{name} has rows of different lengths. Give every row the same shape.") from None
-
-
-def _gaps(values: NDArray[Any]) -> Bools:
-    """Where floats or objects are None, NaN or one of pandas' words for missing."""
-    if values.dtype.kind == "f":
-        return np.asarray(np.isnan(values))
-    gaps = (not isinstance(value, str) and str(value) in ("None", "nan", "<NA>", "NaT") for value in values.flat)
-    return np.fromiter(gaps, bool, values.size).reshape(values.shape)
 
 
 def as_reviewers(reviewer: ArrayLike | None, n_rows: int, known: Sequence[str] | None = None) -> tuple[list[str], Ints]:
@@ -61,36 +41,6 @@ def as_reviewers(reviewer: ArrayLike | None, n_rows: int, known: Sequence[str] |
     everyone = Names([name for name in names if name is not None] if known is None else known)
     found = (None if name is None else everyone.find(name) for name in names)
     return list(everyone.names), np.array([MISSING if index is None else index for index in found])[codes]
-
-
-def as_feature_rows(features: "ArrayLike | TableLike", n_rows: int, width: int | None = None) -> Items:
-    """A data frame or a matrix of features, ready to be read like the columns of a log.
-
-    A matrix has no names to go by, so it must have `width` columns where that is given.
-    """
-    if hasattr(features, "columns"):
-        table = read_table(features, "features")
-    else:
-        matrix = _as_array(features, "features")
-        if matrix.dtype.kind == "U" and not isinstance(features, np.ndarray):
-            # Among text, NumPy would turn a NaN into the word "nan".
-            matrix = np.asarray(features, object)
-        if matrix.ndim not in (1, 2) or matrix.size == 0:
-            raise InputError(f"features has shape {matrix.shape}. Give a data frame or an (n, features) matrix.")
-        columns = matrix.reshape(len(matrix), -1).T
-        if width not in (None, len(columns)):
-            raise InputError(f"features has {len(columns)} columns, but the fit saw {width}.")
-        table = Table(pl.DataFrame({str(at): _as_series(column) for at, column in enumerate(columns)}), "features")
-    if len(table) != n_rows:
-        raise InputError(f"features has {len(table)} rows. Give one for each of the {n_rows} rows of probs.")
-    return Items.of(table, None)
-
-
-def _as_series(column: NDArray[Any]) -> pl.Series:
-    if column.dtype.kind in "biuf":
-        return pl.Series(column.astype(np.float64))
-    cells = zip(column, _gaps(column), strict=True)
-    return pl.Series([None if gap else str(value) for value, gap in cells], dtype=pl.String)
 
 
 def as_history(

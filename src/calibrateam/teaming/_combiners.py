@@ -39,8 +39,7 @@ class JointCombiner(BaseEstimator):  # type: ignore[misc]
         seed: Deals the folds.
 
     Attributes:
-        weights_: a, a0, b, c and d.
-        skill_: For each reviewer, the shrunken log odds of being right, relative to the others.
+        skill_: By each reviewer's name, as text, the shrunken log odds of being right, relative to the others.
 
     >>> probs, y = [[0.6, 0.4]] * 100, [0, 0, 0, 1, 1] * 20
     >>> JointCombiner().fit(probs, human=y, y=y).predict([[0.6, 0.4]] * 3, human=[0, 1, -1])
@@ -65,10 +64,9 @@ class JointCombiner(BaseEstimator):  # type: ignore[misc]
         """
         triples = as_triples(probs, human, y)
         reviewers = as_reviewers(reviewer, len(triples[0]))
-        self.team_ = fit_team(as_history(triples, reviewers, clusters), as_whole(self.seed, "seed")).team
-        self.classes_ = np.arange(self.team_.n_classes)
-        self.weights_ = self.team_.weights
-        self.skill_ = dict(zip(reviewers[0], self.team_.hits.skill.tolist(), strict=True))
+        self._team = fit_team(as_history(triples, reviewers, clusters), as_whole(self.seed, "seed")).team
+        self.classes_ = np.arange(self._team.n_classes)
+        self.skill_ = dict(zip(reviewers[0], self._team.hits.skill.tolist(), strict=True))
         return self
 
     def predict_proba(self, probs: ArrayLike, human: ArrayLike, *, reviewer: ArrayLike | None = None) -> Floats:
@@ -78,7 +76,7 @@ class JointCombiner(BaseEstimator):  # type: ignore[misc]
         who = as_reviewers(reviewer, len(labels), list(self.skill_))[1]
         votes = Votes(np.arange(len(labels)), labels, who)[labels != MISSING]
         parts = (
-            self.team_.after_votes(self.team_.view(matrix[at], None), votes.on(at)) for at in blocks(*matrix.shape)
+            self._team.after_votes(self._team.view(matrix[at], None), votes.on(at)) for at in blocks(*matrix.shape)
         )
         return np.concatenate(list(parts))
 
@@ -144,10 +142,10 @@ class ConfusionCombiner(_PlainCombiner):
         counts[counts.sum(axis=1) == 0] = 1
         self.confusion_ = counts / counts.sum(axis=1, keepdims=True)
         if self.temperature is not None:
-            self.temperature_, self.floor_ = as_number(self.temperature, "temperature", 1e-6), 0.0
+            self.temperature_, self._floor = as_number(self.temperature, "temperature", 1e-6), 0.0
             return
-        self.floor_ = zero_floor(probs)
-        logs = floored_log(probs, self.floor_)
+        self._floor = zero_floor(probs)
+        logs = floored_log(probs, self._floor)
 
         def loss(log_temperature: float) -> float:
             right = np.maximum(pick(softmax(logs / np.exp(log_temperature)), y), 1e-300)
@@ -157,7 +155,7 @@ class ConfusionCombiner(_PlainCombiner):
 
     def _combine(self, probs: Floats, human: Ints) -> Floats:
         with np.errstate(divide="ignore"):
-            prior = softmax(floored_log(probs, self.floor_) / self.temperature_)
+            prior = softmax(floored_log(probs, self._floor) / self.temperature_)
         joint = prior * np.where(human[:, None] == MISSING, 1, self.confusion_.T[human])
         total = joint.sum(axis=1, keepdims=True)
         return np.asarray(np.divide(joint, total, out=prior, where=total > 0))
@@ -184,27 +182,27 @@ class BucketCombiner(_PlainCombiner):
         self.smoothing = smoothing
 
     def _keys(self, probs: Floats, human: Ints) -> Floats:
-        if self.edges_ is None:
+        if self._edges is None:
             return np.column_stack([human, probs.round(12)])
-        return np.column_stack([human, probs.argmax(axis=1), self.edges_.searchsorted(_confidence(probs))])
+        return np.column_stack([human, probs.argmax(axis=1), self._edges.searchsorted(_confidence(probs))])
 
     def _fit(self, probs: Floats, human: Ints, y: Ints) -> None:
         as_number(self.smoothing, "smoothing", 0)
-        self.edges_ = None
+        self._edges = None
         if self.bins is not None:
             levels = np.linspace(0, 1, as_whole(self.bins, "bins", 1, MOST_BINS) + 1)[1:-1]
-            self.edges_ = np.unique(np.quantile(_confidence(probs), levels, method="inverted_cdf"))
-        self.buckets_, bucket = np.unique(self._keys(probs, human), axis=0, return_inverse=True)
-        self.counts_ = np.zeros((len(self.buckets_), probs.shape[1]))
-        np.add.at(self.counts_, (bucket.ravel(), y), 1)
+            self._edges = np.unique(np.quantile(_confidence(probs), levels, method="inverted_cdf"))
+        self._buckets, bucket = np.unique(self._keys(probs, human), axis=0, return_inverse=True)
+        self._counts = np.zeros((len(self._buckets), probs.shape[1]))
+        np.add.at(self._counts, (bucket.ravel(), y), 1)
 
     def _combine(self, probs: Floats, human: Ints) -> Floats:
-        n_known = len(self.buckets_)
-        codes = rank_rows(np.vstack([self.buckets_, self._keys(probs, human)]))
+        n_known = len(self._buckets)
+        codes = rank_rows(np.vstack([self._buckets, self._keys(probs, human)]))
         bucket = np.full(codes.max() + 1, MISSING)
         bucket[codes[:n_known]] = np.arange(n_known)
         found = bucket[codes[n_known:]]
-        counts = np.where(found[:, None] == MISSING, probs, self.counts_[found] + self.smoothing * probs)
+        counts = np.where(found[:, None] == MISSING, probs, self._counts[found] + self.smoothing * probs)
         return np.asarray(counts / counts.sum(axis=1, keepdims=True))
 
 
@@ -227,11 +225,11 @@ class ClassifierCombiner(_PlainCombiner):
     array([0, 1])
     """
 
-    def __init__(self, classifier: Any = None) -> None:
+    def __init__(self, *, classifier: Any = None) -> None:
         self.classifier = classifier
 
     def _inputs(self, probs: Floats, human: Ints) -> Floats:
-        return np.column_stack([floored_log(probs, self.floor_), human[:, None] == np.arange(probs.shape[1])])
+        return np.column_stack([floored_log(probs, self._floor), human[:, None] == np.arange(probs.shape[1])])
 
     def _fit(self, probs: Floats, human: Ints, y: Ints) -> None:
         from sklearn.dummy import DummyClassifier
@@ -242,7 +240,7 @@ class ClassifierCombiner(_PlainCombiner):
             raise InputError("classifier must be an instance of a scikit-learn classifier: LogisticRegression(), say.")
         if not hasattr(classifier, "predict_proba"):
             raise InputError("classifier has no predict_proba. Wrap it in scikit-learn's CalibratedClassifierCV.")
-        self.floor_ = zero_floor(probs)
+        self._floor = zero_floor(probs)
         self.classifier_ = (clone(classifier) if y.min() < y.max() else DummyClassifier()).fit(
             self._inputs(probs, human), y
         )

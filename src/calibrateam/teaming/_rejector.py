@@ -11,8 +11,8 @@ from .._base.arrays import Bools, Floats, as_probabilities, as_weights, check_le
 from .._base.errors import InputError
 from .._base.options import as_number, as_whole
 from ..calibration._events import as_columns
-from ..data._features import learn_features, read_features
-from ._arguments import as_feature_rows, as_history, as_reviewers, as_triples
+from ..calibration._features import FeatureReader
+from ._arguments import as_history, as_reviewers, as_triples
 from ._learning import fit_team
 from ._view import View
 
@@ -101,27 +101,26 @@ class Rejector(BaseEstimator):  # type: ignore[misc]
         as_number(self.review_cost, "review_cost", 0)
         triples = as_triples(probs, human, y)
         n_rows, n_classes = triples[0].shape
-        rows = None if features is None else as_feature_rows(features, n_rows)
-        learned = () if rows is None else learn_features(rows, rows.table.columns, [])
-        matrix = None if rows is None else read_features(rows, learned)
-        categorical = tuple(feature.levels is not None for feature in learned)
+        reader, matrix = (None, None) if features is None else FeatureReader.learn(features, n_rows)
+        categorical = () if reader is None else reader.categorical
         history = as_history(triples, as_reviewers(None, n_rows), clusters, matrix, categorical)
-        self.team_ = fit_team(history, as_whole(self.seed, "seed")).team
-        self.features_, self.classes_ = learned, np.arange(n_classes)
+        self._team = fit_team(history, as_whole(self.seed, "seed")).team
+        self._reader, self.classes_ = reader, np.arange(n_classes)
         return self
 
     def _view(self, probs: ArrayLike, features: ArrayLike | None) -> View:
         check_is_fitted(self, "classes_")
         matrix = as_columns(probs, n_classes=len(self.classes_))
-        if (features is None) != (not self.features_):
+        if features is None and self._reader is None:
+            return self._team.view(matrix, None)
+        if features is None or self._reader is None:
             raise InputError("Give features when predicting if, and only if, they were given to fit.")
-        rows = None if features is None else as_feature_rows(features, len(matrix), len(self.features_))
-        return self.team_.view(matrix, None if rows is None else read_features(rows, self.features_))
+        return self._team.view(matrix, self._reader.read(features, len(matrix)))
 
-    def predict_rho(self, probs: ArrayLike, *, features: ArrayLike | None = None) -> Floats:
-        """(n,) the probability that the human is right."""
+    def predict_human_accuracy(self, probs: ArrayLike, *, features: ArrayLike | None = None) -> Floats:
+        """(n,) rho: the probability that the human is right."""
         view = self._view(probs, features)
-        return self.team_.rho(view)
+        return self._team.rho(view)
 
     def predict_proba(self, probs: ArrayLike, *, features: ArrayLike | None = None) -> Floats:
         """(n, classes) the recalibrated probabilities that rho is compared with, and that answer if it loses."""
@@ -130,4 +129,4 @@ class Rejector(BaseEstimator):  # type: ignore[misc]
     def predict(self, probs: ArrayLike, *, features: ArrayLike | None = None) -> Bools:
         """(n,) whether to defer to the human."""
         view = self._view(probs, features)
-        return bayes_deferral(view.probs, self.team_.rho(view), review_cost=self.review_cost)
+        return bayes_deferral(view.probs, self._team.rho(view), review_cost=self.review_cost)

@@ -8,11 +8,11 @@ from scipy.special import rel_entr, xlogy
 
 from .._base.arrays import Bools, Floats, Ints, as_floats, check_length
 from .._base.errors import InputError
+from .._base.options import as_whole
 from ._world_cells import (
     MOST_OUTCOMES,
     TOLERANCE,
     as_cells,
-    as_count,
     cell_sums,
     chosen,
     count_tallies,
@@ -107,9 +107,9 @@ class World:
         cells = self._cells(partition)
         return normalize(cell_sums(self.joint, cells)[cells], self.joint.sum(axis=0))
 
-    def tallies(self, votes: int = 1) -> Ints:
+    def tallies(self, *, votes: int = 1) -> Ints:
         """Every way that the votes can fall, (T, K) counts. With one vote, tally k is a vote for class k."""
-        votes, n_classes = as_count(votes, "votes"), self.joint.shape[1]
+        votes, n_classes = as_whole(votes, "votes"), self.joint.shape[1]
         if self.joint.size * count_tallies(votes, n_classes) > MOST_OUTCOMES:
             raise InputError(
                 f"{votes:,} votes in this world make more than {MOST_OUTCOMES:,} outcomes to enumerate. "
@@ -117,15 +117,15 @@ class World:
             )
         return list_tallies(votes, n_classes)
 
-    def outcomes(self, votes: int = 1) -> Floats:
+    def outcomes(self, *, votes: int = 1) -> Floats:
         """P(state, tally, y), (S, T, K). The votes are independent draws from the human's prediction."""
-        chances = np.exp(log_tally_chances(self.predict(self.human), self.tallies(votes)))
+        chances = np.exp(log_tally_chances(self.predict(self.human), self.tallies(votes=votes)))
         return chances[:, :, None] * self.joint[:, None, :]
 
     def sample(self, n_items: int, *, votes: int = 1, seed: int = 0) -> Sample:
         """Draw independent items. Index a prediction by `state` for its value on each."""
-        n_items, votes = as_count(n_items, "n_items"), as_count(votes, "votes")
-        random = np.random.default_rng(as_count(seed, "seed"))
+        n_items, votes = as_whole(n_items, "n_items"), as_whole(votes, "votes")
+        random = np.random.default_rng(as_whole(seed, "seed"))
         drawn = random.choice(self.joint.size, n_items, p=self.joint.ravel())
         state, truth = np.divmod(drawn, self.joint.shape[1])
         edges = self.predict(self.human).cumsum(axis=1)[state, None, :-1]
@@ -144,19 +144,19 @@ class World:
         given_class = normalize(cell_sums(self.joint, self.human).T, np.zeros(1)).T[self.human[first]]
         return max(0.0, float(rel_entr(cell_sums(self.joint, pairs), with_model * given_class).sum()))
 
-    def best_combination(self, votes: int = 1) -> Floats:
+    def best_combination(self, *, votes: int = 1) -> Floats:
         """g* = P(y | tally, f(x)), (S, T, K). It sees the model's output, not the model's cell.
 
         A tally that cannot occur leaves f(x) as it is.
         """
         model = self.predict(self.model)
         levels = self._cells(model)
-        return normalize(cell_sums(self.outcomes(votes), levels)[levels], model[:, None])
+        return normalize(cell_sums(self.outcomes(votes=votes), levels)[levels], model[:, None])
 
-    def confusion_combination(self, votes: int = 1) -> Floats:
+    def confusion_combination(self, *, votes: int = 1) -> Floats:
         """Eq. 1's posterior, in proportion to f_y(x) C[y, h] with one factor of C a vote: (S, T, K)."""
         model = self.predict(self.model)[:, None]
-        scores = xlogy(1, model) + log_tally_chances(self.confusion(), self.tallies(votes)).T
+        scores = xlogy(1, model) + log_tally_chances(self.confusion(), self.tallies(votes=votes)).T
         largest = scores.max(axis=2, keepdims=True)
         return normalize(np.exp(scores - np.where(np.isfinite(largest), largest, 0)), model)
 
@@ -279,6 +279,6 @@ class World:
         bad = ((predicted < 0).any(axis=2) | (np.abs(predicted.sum(axis=2) - 1) > 1e-6)).any(axis=1)
         if bad.any():
             raise InputError(f"prediction[{bad.argmax()}] must be probabilities that sum to 1. Scale it.")
-        masses = self.outcomes(votes)
+        masses = self.outcomes(votes=votes)
         possible = masses.sum(axis=2) > 0
         return predicted[possible], masses[possible], np.nonzero(possible)[0]

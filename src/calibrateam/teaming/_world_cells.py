@@ -2,14 +2,13 @@
 
 from itertools import combinations
 from math import comb
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, xlogy
 
-from .._base.arrays import Floats, Ints, as_codes, as_floats
-from .._base.errors import InputError, quote
+from .._base.arrays import Floats, Ints, as_array, as_codes, as_floats
+from .._base.errors import InputError
 
 TOLERANCE = 1e-12
 """Probabilities this close are one value, so that rounding neither splits a level set nor breaks a tie."""
@@ -18,22 +17,13 @@ MOST_OUTCOMES = 20_000_000
 """The largest table of (state, tally, label) that is enumerated."""
 
 
-def as_count(value: object, name: str) -> int:
-    """Check a whole number, zero or more."""
-    if not isinstance(value, Integral) or int(value) < 0:
-        raise InputError(f"{name} is {quote(value)}. Give a whole number, zero or more.")
-    return int(value)
-
-
 def as_cells(partition: ArrayLike, n_states: int, name: str) -> Ints:
     """Number the cells of a partition from 0. States share a cell when their values, or rows, are equal."""
-    remedy = f"Give one cell name, or one row of them, for each of the {n_states} states."
-    try:
-        raw = np.asarray(partition)
-    except ValueError:
-        raise InputError(f"{name} has rows of different lengths. {remedy}") from None
+    raw = as_array(partition, name)
     if raw.ndim not in (1, 2) or len(raw) != n_states or raw.size == 0:
-        raise InputError(f"{name} has shape {raw.shape}. {remedy}")
+        raise InputError(
+            f"{name} has shape {raw.shape}. Give one cell name, or one row of them, for each of the {n_states} states."
+        )
     columns = raw.reshape(n_states, -1).T
     if raw.dtype.kind == "f":
         return join(*(_levels(as_floats(column, name)) for column in columns))
