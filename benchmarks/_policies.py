@@ -38,7 +38,9 @@ def planned(features=()):
 
 
 def same_row(ours, theirs):
-    return all(abs(ours[key] - x) < 1e-9 if isinstance(x, float) else ours[key] == x for key, x in theirs.items())
+    """`apply` merges votes in single precision."""
+    tolerance = 1e-5 if ours["action"] == "reviewed" else 1e-9
+    return all(abs(ours[key] - x) < tolerance if isinstance(x, float) else ours[key] == x for key, x in theirs.items())
 
 
 def agrees(policy, items, decided):

@@ -129,8 +129,10 @@ def items_for(case, n=60):
 def assert_same(decided, expected):
     assert list(decided) == list(expected)
     assert list(map(type, decided.values())) == list(map(type, expected.values()))
+    # `apply` merges votes in single precision.
+    tolerance = 1e-4 if expected["action"] == "reviewed" else 4e-9
     for key, value in expected.items():
-        same = math.isclose(decided[key], value, rel_tol=4e-9, abs_tol=1e-13) if type(value) is float else False
+        same = math.isclose(decided[key], value, rel_tol=tolerance, abs_tol=1e-13) if type(value) is float else False
         assert same or decided[key] == value, (key, decided, expected)
 
 
@@ -143,6 +145,24 @@ def test_decide_gives_the_row_of_apply(case, monkeypatch):
         policy = ct.Policy(planned(case)._file.model_copy(update={"strategy": strategy}))
         for item, expected in zip(items.to_dicts(), policy.apply(items).to_dicts(), strict=True):
             assert_same(policy.decide(item), expected | ({"item": 0} if case == "no ids" else {}))
+
+
+@pytest.mark.parametrize("case", ["ten classes", "sixty classes", "features and stake", "stated confidence"])
+def test_single_precision_moves_no_probability_by_a_hundred_thousandth(case):
+    policy, items = planned(case), CASES[case][0](300, 1)
+    double = pl.DataFrame([policy.decide(item) for item in items.to_dicts()]).select(P).to_numpy()
+    single = policy.apply(items).select(P).to_numpy()
+    assert 0 < np.abs(single - double).max() < 1e-5
+    assert np.abs(single.sum(axis=1) - 1).max() < 1e-14
+
+
+@pytest.mark.parametrize("case", ["ten classes", "sixty classes", "two models"])
+def test_single_precision_does_not_depend_on_the_rest_of_the_batch(case):
+    policy, items = planned(case), items_for(case, 300)
+    twice = items.filter(pl.col("human").is_not_null()).head(1).with_columns(item=pl.lit("twice"))
+    whole = policy.apply(pl.concat([items, twice, twice])).head(300).select(P).to_numpy()
+    for rows in ([1], [7, 9, 11], np.arange(300)[::-1]):
+        np.testing.assert_allclose(policy.apply(items[rows]).select(P).to_numpy(), whole[rows], rtol=1e-12)
 
 
 def test_the_cases_reach_what_they_are_named_for():

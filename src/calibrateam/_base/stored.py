@@ -12,6 +12,9 @@ from .arrays import Floats, Ints
 LARGEST = 1e100
 """No stored number is larger, so that products of stored numbers cannot overflow."""
 
+LARGEST_WEIGHT = 1e8
+"""The same for the weights of scores, which may be worked out in single precision."""
+
 
 class Stored(BaseModel):
     """Learned numbers together with the arithmetic that applies them."""
@@ -28,7 +31,7 @@ def require(condition: object, message: str) -> None:
         raise ValueError(message)
 
 
-def _array(value: Any, ndim: int, dtype: type) -> NDArray[Any]:
+def _array(value: Any, ndim: int, dtype: type, largest: float = LARGEST) -> NDArray[Any]:
     array = np.array(value, order="C")
     kinds = "iu" if dtype is np.int64 else "iuf"
     require(array.size == 0 or array.dtype.kind in kinds, "must hold numbers of the right type")
@@ -36,7 +39,7 @@ def _array(value: Any, ndim: int, dtype: type) -> NDArray[Any]:
         array = array.reshape((0,) * ndim)
     require(array.ndim == ndim, f"must have {ndim} dimension(s)")
     array = array.astype(dtype, copy=False)
-    require((np.abs(array) <= LARGEST).all(), "must hold finite numbers")
+    require((np.abs(array) <= largest).all(), f"must hold numbers no larger than {largest:g}")
     array.flags.writeable = False
     return array
 
@@ -58,6 +61,12 @@ Matrix: TypeAlias = Annotated[
     PlainValidator(partial(_array, ndim=2, dtype=np.float64)),
     _AS_LIST,
     WithJsonSchema(_list_of(_list_of({"type": "number"}))),
+]
+Weights: TypeAlias = Annotated[
+    Floats,
+    PlainValidator(partial(_array, ndim=1, dtype=np.float64, largest=LARGEST_WEIGHT)),
+    _AS_LIST,
+    WithJsonSchema(_list_of({"type": "number"})),
 ]
 Indices: TypeAlias = Annotated[
     Ints,

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from .._base.arrays import Floats
-from .._base.softmax import softmax, times
-from .._base.stored import Matrix, Stored, Vector, require
-
-Floor: TypeAlias = Annotated[float, Field(ge=1e-300, lt=1)]
+from .._base.softmax import Precision, softmax, times
+from .._base.stored import LARGEST_WEIGHT, Matrix, Stored, Vector, Weights, require
 
 _LOWEST_FLOOR = 1e-37
 """Single precision still holds this in full."""
+
+Floor: TypeAlias = Annotated[float, Field(ge=_LOWEST_FLOOR, lt=1)]
 
 
 def zero_floor(probs: Floats) -> float:
@@ -27,10 +27,10 @@ def zero_floor(probs: Floats) -> float:
     return min(max(float(probs.min(where=probs > 0, initial=1)) / 2, _LOWEST_FLOOR), 0.005)
 
 
-def floored_log(probs: Floats, floor: float) -> Floats:
+def floored_log(probs: Floats, floor: float, precision: Precision = np.float64) -> Floats:
     """Column-major log probabilities."""
-    logs: Floats = np.maximum(probs, floor, order="F")
-    return np.log(logs, out=logs)
+    logs: Floats = probs.astype(precision, order="F")
+    return np.log(logs.clip(floor, np.inf, out=logs), out=logs)
 
 
 def profile(logs: NDArray[Any]) -> NDArray[Any]:
@@ -48,7 +48,7 @@ class Unchanged(Stored):
     def fits(self, n_classes: int) -> bool:
         return True
 
-    def transform(self, probs: Floats) -> Floats:
+    def transform(self, probs: Floats, precision: Precision = np.float64) -> Floats:
         return np.asfortranarray(probs)
 
 
@@ -57,21 +57,29 @@ class Scaling(Stored):
 
     kind: Literal["scaling"] = "scaling"
     floor: Floor
-    scale: Vector
-    bias: Vector
+    scale: Weights
+    bias: Weights
     mixing: Matrix | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.mixing is None or (np.abs(self.mixing) <= LARGEST_WEIGHT).all(), "a weight is out of range")
+        return self
 
     def fits(self, n_classes: int) -> bool:
         square = self.mixing is None or self.mixing.shape == (n_classes, n_classes)
         return square and len(self.scale) == len(self.bias) == n_classes
 
-    def transform(self, probs: Floats) -> Floats:
-        logs = floored_log(probs, self.floor)
-        scores = logs * self.scale
-        scores += self.bias
+    def transform(self, probs: Floats, precision: Precision = np.float64) -> Floats:
+        return softmax(self.scores(floored_log(probs, self.floor, precision)))
+
+    def scores(self, logs: Floats) -> Floats:
+        """What goes into the softmax, in the precision of the logs."""
+        scores: Floats = logs * self.scale.astype(logs.dtype, copy=False)
+        scores += self.bias.astype(logs.dtype, copy=False)
         if self.mixing is not None:
-            scores += times(profile(logs), self.mixing)
-        return softmax(scores)
+            scores += times(profile(logs.astype(np.float64, copy=False)), self.mixing).astype(logs.dtype, copy=False)
+        return scores
 
 
 class Isotonic(Stored):
@@ -91,7 +99,7 @@ class Isotonic(Stored):
     def fits(self, n_classes: int) -> bool:
         return True
 
-    def transform(self, probs: Floats) -> Floats:
+    def transform(self, probs: Floats, precision: Precision = np.float64) -> Floats:
         if probs.shape[1] == 2:
             event = np.interp(probs[:, 1], self.knots, self.values)
             return np.array([1 - event, event]).T

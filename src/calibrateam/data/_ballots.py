@@ -10,6 +10,7 @@ import polars as pl
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError, listing, quote
 from .._base.votes import Votes
+from ._items import is_rising
 from ._labels import Names, encode, exactly, read_labels, spelling
 from ._layout import Layout
 from ._stated import StatedColumns, favourites
@@ -40,7 +41,7 @@ class Ballots:
 
         def order(votes: Votes, *more: Ints) -> Ints | slice:
             item = item_of_row[votes.item]
-            if (np.diff(item) > 0).all():
+            if is_rising(item):
                 return slice(None)
             beliefs = () if votes.beliefs is None else votes.beliefs.T
             confidence = () if votes.confidence is None else [votes.confidence]
@@ -106,7 +107,7 @@ class VoteColumns:
         unaided = bool(columns or self.counts)
         if self.assisted and not unaided:
             columns = [(read(self.assisted), self.reviewer)]
-        parts = [(np.flatnonzero(labels != MISSING), labels[labels != MISSING], who) for labels, who in columns]
+        parts = [(*_filled(labels), who) for labels, who in columns]
         parts += [(rows, np.full(len(rows), label), None) for label, rows in self._counted(table, answers, classes)]
         after = read(self.assisted) if self.assisted else np.zeros(0, np.int64)
         helped = np.flatnonzero((after != MISSING) & (after < k))
@@ -118,7 +119,7 @@ class VoteColumns:
         abstained = cast[cast.label >= k]
         votes = cast[cast.label < k] if len(abstained) else cast
         before = np.full(len(helped), MISSING)
-        if len(columns) == 1:
+        if len(columns) == 1 and (len(helped) or self.stated):
             own = np.where(columns[0][0] < k, columns[0][0], MISSING)
             before, confidence = own[helped] if unaided else before, self.stated.read_confidence(table, own, beliefs)
             votes, assisted = _stating(votes, confidence, beliefs), _stating(assisted, confidence, beliefs)
@@ -142,6 +143,11 @@ class VoteColumns:
 def without_abstentions(labels: list[str], abstain: Sequence[str]) -> list[str]:
     declared = set(map(spelling, abstain))
     return [label for label in labels if spelling(label) not in declared]
+
+
+def _filled(labels: Ints) -> tuple[Ints, Ints]:
+    rows = np.flatnonzero(labels != MISSING)
+    return rows, labels if len(rows) == len(labels) else labels[rows]
 
 
 def _stating(votes: Votes, confidence: Floats | None, beliefs: Floats | None) -> Votes:

@@ -1,6 +1,6 @@
 """Grouping the rows of a table into items."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import quote
-from .._base.softmax import take
+from .._base.softmax import blocks, take
 from ._labels import encode
 from ._table import Table
+
+
+def is_rising(values: Ints) -> bool:
+    return bool((values[1:] > values[:-1]).all())
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,18 @@ class Items:
         rows = np.arange(len(table))
         if column is None:
             return cls(table, pl.Series("item", rows), rows, rows, None)
-        text = table.text(column)
-        if text.null_count():
-            row = int(text.is_null().arg_true()[0])
-            raise table.error("the item id is empty. Fill it in, or drop the row.", column, row)
-        ids = table.frame[column].alias("item")
+        ids, hashes = table.frame[column].alias("item"), np.empty(len(table), np.uint64)
+        for part in blocks(len(table), 1):
+            text = replace(table, frame=table.frame[part]).text(column)
+            if text.null_count():
+                row = part.start + int(text.is_null().arg_true()[0])
+                raise table.error("the item id is empty. Fill it in, or drop the row.", column, row)
+            hashes[part] = text.hash().to_numpy()
         # Sorting hashes is much quicker than counting distinct texts. Should two collide, the texts decide below.
-        hashes = np.sort(text.hash().to_numpy())
+        hashes.sort()
         if (hashes[1:] != hashes[:-1]).all():
             return cls(table, ids, rows, rows, column)
-        leader = pl.DataFrame({"id": text, "row": rows}).select(pl.col("row").first().over("id"))
+        leader = pl.DataFrame({"id": table.text(column), "row": rows}).select(pl.col("row").first().over("id"))
         first_row, of_row = np.unique(leader.to_series().to_numpy(), return_inverse=True)
         return cls(table, ids.gather(first_row), of_row, first_row, column)
 
@@ -59,7 +65,7 @@ class Items:
     def scores(self, probs: Floats) -> Floats:
         """Each item's row of probabilities, on which all its rows must agree."""
         if len(self) == len(probs):
-            return probs if (np.diff(self.first_row) > 0).all() else take(probs, self.first_row)
+            return probs if is_rising(self.first_row) else take(probs, self.first_row)
         leaders = self.first_row[self.of_row]
         agreed = take(probs, self.first_row)
         for k in range(probs.shape[1]):

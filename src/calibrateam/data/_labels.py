@@ -58,7 +58,9 @@ def encode(text: pl.Series, codes: dict[str, int]) -> Ints:
     """Replace text by its code; MISSING where it is empty or has none."""
     if not codes:
         return np.full(len(text), MISSING, np.int64)
-    places = text.cast(pl.Enum(list(codes)), strict=False).to_physical().cast(pl.Int64).fill_null(MISSING)
+    places = text.cast(pl.Enum(list(codes)), strict=False).to_physical()
+    if places.null_count():
+        places = places.cast(pl.Int32).fill_null(MISSING)
     return np.array([*codes.values(), MISSING], np.int64).take(places.to_numpy())
 
 

@@ -88,7 +88,9 @@ class ReviewLog:
     @property
     def reviewed(self) -> Bools:
         """Whether anybody has looked at each item, with or without giving an answer."""
-        return np.asarray(self.votes.counts(len(self)) + self.ballots.abstentions.counts(len(self)) > 0)
+        seen = np.zeros(len(self), bool)
+        seen[self.votes.item] = seen[self.ballots.abstentions.item] = True
+        return seen
 
 
 def read_log(

@@ -137,16 +137,15 @@ def _by_class(
                 )
         classes = in_natural_order(classes)
     placed = _place(table, columns, prefix, Names(classes))
-    values = np.zeros((len(table), len(classes)), order="F")
-    for index, column in placed.items():
-        values[:, index] = _logits(table, column) if prefix == "logit_" else _probabilities(table, column)
+    read = _logits if prefix == "logit_" else _probabilities
+    values = {index: read(table, column) for index, column in placed.items()}
     if len(placed) == 1:
         [(index, column)] = placed.items()
         kind = "probability" if prefix == "p_" else "log odds"
         notes.append(f"Column {quote(column)} was read as the {kind} of class {quote(classes[index])}.")
-        values[:, 1 - index] = 1 - values[:, index] if prefix == "p_" else 0
-    used = list(placed.values())
-    probs = _normalised(table, values, used, notes) if prefix == "p_" else _from_logits(table, values, used)
+        values[1 - index] = 1 - values[index] if prefix == "p_" else np.zeros(len(table))
+    used, ordered = list(placed.values()), [values[index] for index in range(len(classes))]
+    probs = _normalised(table, ordered, used, notes) if prefix == "p_" else _from_logits(table, ordered, used)
     return Scores(tuple(classes), probs, "distribution", used, prefix, tuple(placed))
 
 
@@ -194,7 +193,8 @@ def _logits(table: Table, column: str) -> Floats:
     return np.clip(values, -1e300, 1e300)
 
 
-def _from_logits(table: Table, logits: Floats, columns: list[str]) -> Floats:
+def _from_logits(table: Table, by_class: list[Floats], columns: list[str]) -> Floats:
+    logits = np.array(by_class).T
     impossible = logits.max(axis=1) <= -1e300
     if impossible.any():
         problem = f"all of {listing(columns)} are minus infinity. Correct or drop the row."
@@ -202,13 +202,13 @@ def _from_logits(table: Table, logits: Floats, columns: list[str]) -> Floats:
     return softmax(logits)
 
 
-def _normalised(table: Table, probs: Floats, columns: list[str], notes: list[str]) -> Floats:
+def _normalised(table: Table, by_class: list[Floats], columns: list[str], notes: list[str]) -> Floats:
     # Added from left to right, which `sum` does not do for a lone row.
-    sums = probs[:, 0].copy()
-    for column in probs.T[1:]:
+    sums = by_class[0].copy()
+    for column in by_class[1:]:
         sums += column
     off = np.abs(sums - 1)
-    if (far := off > sum_tolerance(probs.shape[1])).any():
+    if (far := off > sum_tolerance(len(by_class))).any():
         row = int(far.argmax())
         raise table.error(
             f"the probabilities in {listing(columns)} sum to {sums[row]:.4g}, not 1. Check that every class has "
@@ -217,8 +217,10 @@ def _normalised(table: Table, probs: Floats, columns: list[str], notes: list[str
         )
     if rescaled := int((off > 1e-4).sum()):
         notes.append(f"The probabilities of {rescaled:,} rows were rescaled to sum to 1, by {off.max():.2g} at most.")
-    probs /= sums[:, None]
-    return probs
+    probs = np.empty((len(by_class), len(sums)))
+    for column, out in zip(by_class, probs, strict=True):
+        np.divide(column, sums, out=out)
+    return probs.T
 
 
 def _top_only(

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import pick, times
+from .._base.softmax import first_largest, pick, times
 from .._base.stored import Matrix, Stored, require
 
 
@@ -47,7 +47,7 @@ class Costs(Stored):
 
     def best(self, probs: Floats) -> Ints:
         """The Bayes action: least expected cost, the first where several tie."""
-        return np.asarray(probs.argmax(axis=1) if self.matrix is None else self.expected(probs).argmin(axis=1))
+        return first_largest(probs if self.matrix is None else -self.expected(probs))
 
     def of(self, truth: Ints, action: Ints) -> Floats:
         """What the actions really cost."""

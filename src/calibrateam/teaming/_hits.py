@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from .._base.arrays import Floats, Ints
 from .._base.softmax import pick
-from .._base.stored import Stored, Vector, require
+from .._base.stored import Stored, Vector, Weights, require
 from .._base.votes import Votes
 from ..calibration._fitting import fit_logistic, fit_many
 from ._effects import LARGEST_EFFECT, EffectTable, bounded, known_to, likely_sd
@@ -31,14 +31,14 @@ class HitModel(Stored):
     reviewer's `skill`, their `speciality` in k, and the item's ease.
     """
 
-    common: Vector
-    level: Vector
-    slope: Vector
-    skill: Vector
+    common: Weights
+    level: Weights
+    slope: Weights
+    skill: Weights
     speciality: EffectTable
     n_votes: Vector
     """By reviewer. One without votes is treated like one without a name."""
-    anyone: Vector
+    anyone: Weights
     """The shift and scale that turn the sum without a reviewer into the average over reviewers."""
 
     @model_validator(mode="after")
@@ -52,26 +52,27 @@ class HitModel(Stored):
     def log_odds(self, view: View, reviewer: Ints | None = None) -> Floats:
         """(items, classes), for the named reviewers or for anyone."""
         base, by_odds, by_lead, by_raw, by_entropy, by_sureness = self.common.tolist()
-        odds = log_odds(view.probs)
+        odds = log_odds(view.probs, view.precision)
         by_item = by_entropy * view.entropy + by_sureness * odds.max(axis=1) + view.ease
-        total: Floats = odds * (by_odds + self.slope)
-        np.maximum(odds, 0, out=odds)
+        total: Floats = odds * view.cast(by_odds + self.slope)
+        odds.clip(0, np.inf, out=odds)
         odds *= by_lead
         total += odds
-        odds = log_odds(view.raw)
+        odds = log_odds(view.raw, view.precision)
         odds *= by_raw
         total += odds
-        total += base + self.level
-        total += by_item[:, None]
+        total += view.cast(base + self.level)
+        total += view.cast(by_item)[:, None]
         if reviewer is None or not len(self.skill):
-            total *= self.anyone[1]
-            total += self.anyone[0]
-        else:
-            reviewer = known_to(len(self.skill), reviewer)
-            shift, scale = self.by_reviewer.take(reviewer, axis=1)[:, :, None]
+            shift, scale = view.cast(self.anyone)
             total *= scale
             total += shift
-            total += self.speciality.rows(reviewer)
+        else:
+            reviewer = known_to(len(self.skill), reviewer)
+            shift, scale = view.cast(self.by_reviewer.take(reviewer, axis=1))[:, :, None]
+            total *= scale
+            total += shift
+            total += view.cast(self.speciality.rows(reviewer))
         return total.clip(-LARGEST_EFFECT, LARGEST_EFFECT, out=total)
 
     def skill_of(self, reviewer: Ints) -> Floats:

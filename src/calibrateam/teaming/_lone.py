@@ -41,8 +41,8 @@ class Lone:
         """`Team.prior_scores`, `MissModel.log_appeal` and `HitModel.log_odds`."""
         hits, misses, probs = self._team.hits, self._team.misses, view.probs[0]
         both, k = np.concatenate((probs, view.raw[0])), len(probs)
-        logs, odds = np.log(np.maximum(both, self._floors)), np.minimum(np.maximum(both, SUREST), 1 - SUREST)
-        odds = np.log(odds / (1 - odds))
+        held = np.minimum(np.maximum(np.concatenate((both, 1 - both)), SUREST), 1 - SUREST)
+        logs, odds = np.log(np.maximum(both, self._floors)), np.log(held[: 2 * k] / held[2 * k :])
         own = odds[:k]
         sums = self._mix.dot(np.concatenate((logs, own, np.maximum(own, 0.0), odds[k:])).reshape(5, k)) + self._offsets
         prior, appeal, right = sums[0], sums[1], sums[2]

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._base.arrays import Floats, Ints
 from .._base.softmax import pick, softmax_and_normaliser
-from .._base.stored import Stored, Vector, require
+from .._base.stored import Stored, Weights, require
 from .._base.votes import Votes
 from ..calibration._fitting import fit_many
 from ._effects import LARGEST_EFFECT, EffectTable, cells_to_fit, known_to
@@ -27,8 +27,8 @@ class MissModel(Stored):
     what misleads the model misleads people, plus its `popularity` and the reviewer's `leaning` towards it.
     """
 
-    lure: Vector
-    popularity: Vector
+    lure: Weights
+    popularity: Weights
     confusion: EffectTable
     leaning: EffectTable
 
@@ -64,13 +64,14 @@ class MissModel(Stored):
 
     def log_appeal(self, view: View, reviewer: Ints | None = None) -> Floats:
         """(items, classes), with 0 for each item's most appealing answer."""
-        appeal: Floats = self.lure[0] * view.logs
-        appeal += self.lure[1] * view.raw_logs
-        appeal += self.popularity
+        by_logs, by_raw_logs = self.lure.tolist()
+        appeal: Floats = by_logs * view.logs
+        appeal += by_raw_logs * view.raw_logs
+        appeal += view.cast(self.popularity)
         if reviewer is not None and len(self.leaning.cells):
-            appeal += self.leaning.rows(known_to(self.leaning.n_rows, reviewer))
+            appeal += view.cast(self.leaning.rows(known_to(self.leaning.n_rows, reviewer)))
         appeal -= appeal.max(axis=1, keepdims=True)
-        return np.maximum(appeal, -LARGEST_EFFECT, out=appeal)
+        return appeal.clip(-LARGEST_EFFECT, 0, out=appeal)
 
 
 class _Lookup:

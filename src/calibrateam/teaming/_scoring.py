@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import model_validator
 
 from .._base.arrays import Bools, Floats, Ints
-from .._base.softmax import softmax, take
+from .._base.softmax import Precision, softmax, take
 from .._base.stored import Stored, Vector, require
 from ..calibration._choice import choose_recalibration
 from ..calibration._fitting import fit_softmax
-from ..calibration._maps import Recalibration, Unchanged, floored_log
+from ..calibration._maps import Recalibration, Scaling, Unchanged, floored_log
 from ..calibration._methods import Labelled
 from ..calibration._multicalibration import MulticalibrationMap, fit_multicalibration
 
@@ -59,13 +59,20 @@ class Scorer(Stored):
     def is_identity(self) -> bool:
         return self.recalibrations == (Unchanged(),) and self.groups is None
 
+    @property
+    def only_scaling(self) -> Scaling | None:
+        """The scaling, where that is all there is to do."""
+        first, *others = self.recalibrations
+        return first if isinstance(first, Scaling) and not others and self.groups is None else None
+
     def fits(self, n_classes: int) -> bool:
         groups_fit = self.groups is None or self.groups.n_classes == n_classes
         return groups_fit and all(each.fits(n_classes) for each in self.recalibrations)
 
-    def transform(self, inputs: Inputs) -> Floats:
+    def transform(self, inputs: Inputs, precision: Precision = np.float64) -> Floats:
         """Column-major (items, classes) probabilities."""
-        each = [r.transform(p) for r, p in zip(self.recalibrations, (inputs.raw, *inputs.others), strict=True)]
+        models = zip(self.recalibrations, (inputs.raw, *inputs.others), strict=True)
+        each = [recalibration.transform(probs, precision) for recalibration, probs in models]
         probs = _pooled(each, self.pool)
         if self.groups is None or inputs.features is None:
             return probs

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from scipy.special import expit
 
 from .._base.arrays import MISSING, Floats, Ints
-from .._base.softmax import blocks, softmax, times
+from .._base.softmax import Precision, blocks, cells, softmax, times
 from .._base.stored import Stored, Vector, require
 from .._base.trees import Forest
 from .._base.votes import Votes
@@ -64,13 +64,21 @@ class Team(Stored):
         groups_fit = self.scorer.groups is None or self.scorer.groups.n_features == n_features
         return groups_fit and (self.ease is None or self.ease.n_features == n_features + 1)
 
-    def view(self, raw: Floats, features: Floats | None, others: tuple[Floats, ...] = ()) -> View:
+    def view(
+        self, raw: Floats, features: Floats | None, others: tuple[Floats, ...] = (), precision: Precision = np.float64
+    ) -> View:
         """Recalibrate the scores and read the features."""
+        scaling = self.scorer.only_scaling
+        # A plan keeps views of whole logs, which have no room for the logarithms.
+        if precision is np.float32 and scaling is not None and scaling.floor == self.floor and self.ease is None:
+            return View.scaled(raw, scaling, precision)
         raw = np.asfortranarray(raw)
-        probs = self.scorer.transform(Inputs(raw, features, others))
+        # In a tree, a rounding error could change the branch.
+        meets_trees = self.ease is not None or self.scorer.groups is not None
+        probs = self.scorer.transform(Inputs(raw, features, others), np.float64 if meets_trees else precision)
         if self.ease is None or features is None:
-            return View(raw, probs, np.zeros(len(raw)), self.floor)
-        return View(raw, probs, self.ease.predict(with_confidence(features, probs)), self.floor)
+            return View(raw, probs, np.zeros(len(raw)), self.floor, precision)
+        return View(raw, probs, self.ease.predict(with_confidence(features, probs)), self.floor, precision)
 
     def rho(self, view: View, reviewer: Ints | None = None) -> Floats:
         """The calibrated probability that a person is right on each item."""
@@ -79,17 +87,16 @@ class Team(Stored):
 
     def prior_scores(self, view: View) -> Floats:
         """The model's part of every class's score after a vote."""
-        scores: Floats = self.weights[0] * view.logs
-        scores += self.weights[1] * view.raw_logs
+        scores: Floats = self.weights.item(0) * view.logs
+        scores += self.weights.item(1) * view.raw_logs
         return scores
 
     def vote_scores(self, view: View, votes: Votes) -> Floats:
         """One vote's part of every class's score, for one vote on each row of the view."""
         reviewer = votes.reviewer if votes.reviewer.max(initial=MISSING) >= 0 else None
         scores = log_likelihood(self.hits, self.misses, view, votes.label, reviewer)
-        scores *= self.weights[2]
-        own = cells(votes.label)
-        scores.T.put(own, scores.T.take(own) + self.bonus(reviewer))
+        scores *= self.weights.item(2)
+        scores.ravel("F")[cells(votes.label)] += view.cast(self.bonus(reviewer))
         return scores if self.candour is None else self.candour.rescored(scores, votes)
 
     def bonus(self, reviewer: Ints | None) -> Floats:
@@ -114,7 +121,7 @@ class Team(Stored):
             probs[votes.item] = self.after_vote(view[votes.item], votes)
             return probs
         evidence, n_opinions = self.pooled_scores(view, votes)
-        evidence *= self.discount(n_opinions)[:, None]
+        evidence *= view.cast(self.discount(n_opinions))[:, None]
         return np.where(counts[:, None] > 0, softmax(self.prior_scores(view) + evidence), view.probs)
 
     def discount(self, n_opinions: Floats) -> Floats:
@@ -130,7 +137,7 @@ class Team(Stored):
             scores = self.vote_scores(view[some.item], some) * shares[rows, None]
             items, starts = np.unique(some.item, return_index=True)
             total[items] += np.add.reduceat(scores, starts, axis=0)
-        return total, np.bincount(votes.item, shares, len(view)).astype(np.float64)
+        return view.cast(total), np.bincount(votes.item, shares, len(view)).astype(np.float64)
 
 
 def opinion_shares(votes: Votes) -> Floats:
@@ -149,21 +156,18 @@ def hit_chance(hits: HitModel, view: View, reviewer: Ints | None = None) -> Floa
     return np.asarray(np.einsum("nk,nk->n", view.probs, expit(hits.log_odds(view, reviewer))))
 
 
-def cells(columns: Ints) -> Ints:
-    """Where one entry of each row lies in a flattened column-major matrix, for `matrix.T.take` and `put`."""
-    n_rows: int = columns.shape[-1]
-    return columns * n_rows + np.arange(n_rows)
-
-
 def log_likelihood(hits: HitModel, misses: MissModel, view: View, label: Ints, reviewer: Ints | None) -> Floats:
     """log P(vote = label | truth = k), for each row and class k."""
     odds, appeal, own = hits.log_odds(view, reviewer), misses.log_appeal(view, reviewer), cells(label)
     np.exp(odds, out=odds)
     right, lure = odds.T.take(own), appeal.T.take(own)
     odds += 1
-    odds *= times(np.exp(appeal, out=appeal), misses.kernel.T)
-    logs = misses.log_confusion.take(label, axis=1).T
-    logs -= np.log(odds, out=odds)
+    totals = times(np.exp(appeal, out=appeal).astype(np.float64, copy=False), misses.kernel.T)
+    totals *= odds
+    limits = np.finfo(view.precision)
+    totals = view.cast(totals.clip(limits.tiny, limits.max, out=totals))
+    logs = view.cast(misses.log_confusion).take(label, axis=1).T
+    logs -= np.log(totals, out=totals)
     logs += lure[:, None]
-    logs.T.put(own, -np.log1p(1 / right))
+    logs.ravel("F")[own] = np.log(right / (1 + right))
     return logs

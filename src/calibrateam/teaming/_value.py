@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import softmax, times
+from .._base.softmax import cells, softmax, times
 from .._base.votes import Votes
 from ..decisions._costs import Costs
-from ._team import Team, cells
+from ._team import Team
 from ._view import View
 
 RIVALS = 6

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.arrays import Bools, Floats, Ints
 from .._base.errors import InputError, listing, quote
-from .._base.softmax import blocks, take
+from .._base.softmax import Precision, blocks, take
 from ..data._ballots import VoteColumns
 from ..data._layout import find_column
 from ..data._log import ReviewLog, Vocabulary, Wanted, read_log
@@ -87,9 +87,9 @@ def is_bare_output(table: Table, wanted: Wanted) -> bool:
     return not own_stem(layout) and all(f"p_{name}" == column for name, column in layout.family("p_").items())
 
 
-def view_of(policy: PolicyFile, log: ReviewLog, rows: slice | Ints) -> View:
+def view_of(policy: PolicyFile, log: ReviewLog, rows: slice | Ints, precision: Precision = np.float64) -> View:
     inputs = Inputs(log.probs, log.features, log.other_probs)[rows]
-    return policy.team.view(inputs.raw, inputs.features, inputs.others)
+    return policy.team.view(inputs.raw, inputs.features, inputs.others, precision)
 
 
 def reached(policy: PolicyFile, log: ReviewLog, rows: slice | Ints) -> Bools | bool:
@@ -129,18 +129,26 @@ def answer(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Answers:
     team, costs, strategy, reviewed = policy.team, policy.costs, policy.strategy, log.reviewed
     may_ask = ~reviewed if max_reviews == 1 else n_reviews(log) < max_reviews
     probs, action, gain = np.empty(log.probs.shape, order="F"), np.empty(len(log), np.int64), np.zeros(len(log))
-    for rows in blocks(*log.probs.shape):
-        view, votes, stake = view_of(policy, log, rows), log.votes.on(rows), log.stake[rows]
-        voted = votes.counts(len(view)) > 0
-        probs[rows] = after = team.after_votes(view, votes) if len(votes) else view.probs
-        if len(votes):
+    for block in blocks(*log.probs.shape):
+        votes = log.votes.on(block)
+        voted = votes.counts(block.stop - block.start) > 0
+        if voted.any():
+            rows, votes = _within(block, voted), votes if voted.all() else votes.on(voted)
+            # Priorities must equal stored cutoffs on any machine. A merged answer need not, so it can be quicker.
+            probs[rows] = after = team.after_votes(view_of(policy, log, rows, np.float32), votes)
             action[rows] = costs.answer[plurality(votes, after)] if strategy in VOTE_STANDS else costs.best(after)
-        if len(waiting := np.flatnonzero(~voted)):
-            some = view[waiting] if len(votes) else view
-            action[rows][waiting] = unaided_action(strategy, some, costs)
-            gain[rows][waiting] = priority(strategy, team, some, costs, stake[waiting])
-        if (again := voted & may_ask[rows]).any():
-            value = further_gain(team, view[np.flatnonzero(again)], costs, votes.on(again))
-            gain[rows][again] = settle(value * team.answer_rate * stake[again])
-        gain[rows] *= may_ask[rows] & reached(policy, log, rows)
+        if not voted.all():
+            view = view_of(policy, log, rows := _within(block, ~voted))
+            probs[rows], action[rows] = view.probs, unaided_action(strategy, view, costs)
+            gain[rows] = priority(strategy, team, view, costs, log.stake[rows])
+        if (again := voted & may_ask[block]).any():
+            view = view_of(policy, log, rows := _within(block, again))
+            value = further_gain(team, view, costs, log.votes.on(block).on(again))
+            gain[rows] = settle(value * team.answer_rate * log.stake[rows])
+        if gain[block].any():
+            gain[block] *= may_ask[block] & reached(policy, log, block)
     return Answers(probs, action, gain + 0.0, reviewed)
+
+
+def _within(block: slice, chosen: Bools) -> slice | Ints:
+    return block if chosen.all() else block.start + np.flatnonzero(chosen)

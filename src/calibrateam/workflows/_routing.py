@@ -120,10 +120,11 @@ def decisions(policy: PolicyFile, log: ReviewLog, terms: Terms) -> pl.DataFrame:
 
 
 def tabulate(policy: PolicyFile, log: ReviewLog, answers: Answers, routes: Routes, terms: Terms) -> pl.DataFrame:
+    status = routes.asked + np.uint32(2) * (answers.reviewed & ~routes.asked)
     columns = {
         "item": log.items.ids,
-        "action": pl.Series(["auto", "ask", "reviewed"]).gather(np.where(routes.asked, 1, 2 * answers.reviewed)),
-        "label": pl.Series(policy.actions).gather(answers.action),
+        "action": pl.Series(["auto", "ask", "reviewed"]).gather(status),
+        "label": pl.Series(policy.actions).gather(answers.action.astype(np.uint32)),
         "confidence": policy.costs.confidence(answers.probs, answers.action),
         **{f"p_{name}": answers.probs[:, k] for k, name in enumerate(policy.classes)},
         "priority": answers.priority,
