@@ -115,7 +115,7 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
 
 def test_rows_have_the_numbers_that_a_spreadsheet_and_an_editor_show(read):
     table = read('Title\n\nitem,note\na,"two\nlines"\n\nb,x\n')
-    assert [table.row_number(row) for row in range(2)] == [4, 6]
+    assert table.rows.spots[1].tolist() == [4, 6]
     assert "column 'note', row 6 (line 7): wrong" in str(table.error("wrong", "note", 1))
 
 
@@ -179,7 +179,7 @@ def test_cells_are_those_that_the_standard_library_wrote(tmp_path_factory, rows,
         patch.setattr(_delimited, "_HEAD_BYTES", 30)
         table = read_table(path, "the log")
     assert table.frame.fill_null("").rows() == rows
-    assert [table.row_number(row) for row in range(len(rows))] == list(range(2, len(rows) + 2))
+    assert table.rows.spots[1].tolist() == list(range(2, len(rows) + 2))
 
 
 @given(

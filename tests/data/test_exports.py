@@ -9,6 +9,7 @@ import pytest
 
 from calibrateam import InputError
 from calibrateam.data._exports import expand_scores
+from calibrateam.data._layout import Layout
 from calibrateam.data._reading import read_batches, read_table
 
 
@@ -48,9 +49,18 @@ def test_label_studio_gives_votes_truth_and_predictions(tmp_path, name):
         ("11", "ham", "ann@example.org", "spam", "spam", "0.9", "north", None),
         ("12", None, None, None, "ham", "0.7", None, "x"),
     ]
-    assert table.row_number(2) == 2
+    assert " 2 of " in table.where(2)
     for note in ("Cancelled annotations left out: 1", "without a choice left out: 1", "the truth of 1 tasks", "later"):
         assert note in " ".join(table.notes)
+
+
+def test_an_uploaded_id_is_the_item(tmp_path):
+    assert texts(from_json(tmp_path, [task(1, [chose("spam")], itemId=2)]), "item", "task_id") == [("2", "1")]
+    assert "--column item=id" in " ".join(from_json(tmp_path, [task(1, [chose("spam")], id=2)]).notes)
+    table = batch(tmp_path, ["Input.item_id", "Answer.pet"], [["H1", "Sort", "W1", "Approved", "cat", "007", "dog"]])
+    assert texts(table, "item", "HITId") == [("007", "H1")]
+    layout = Layout(table, {"truth": "Input.truth", "human": "Answer.pet"}, (), ())
+    assert (layout.one("truth"), layout.one("human")) == ("truth", "human")
 
 
 def test_label_studio_never_picks_among_questions_or_models(tmp_path):
@@ -95,7 +105,7 @@ def test_mechanical_turk_drops_rejected_assignments(tmp_path):
     assert texts(table, "item", "reviewer", "human", "truth") == [("H1", "W3", "cat", "cat"), ("H2", "W3", "dog", None)]
     assert "Rejected assignments left out: 2, the first in row 2" in " ".join(table.notes)
     assert "column 'Answer.pet.label', row 5" in str(table.error("wrong", "human", 1))
-    assert [b.row_number(0) for b in read_batches(tmp_path / "batch.csv", "the log", rows=1)] == [4, 5]
+    assert [b.where(0)[:5] for b in read_batches(tmp_path / "batch.csv", "the log", rows=1)] == ["row 4", "row 5"]
 
 
 def test_mechanical_turk_answers_in_json_or_in_doubt(tmp_path):
@@ -150,6 +160,11 @@ def test_a_known_class_shows_that_a_ranking_is_partial():
     assert scores_of([ranked(a=0.9, b=0.0995)], "ab").columns == ["p_a", "p_b"]
 
 
+def test_multi_label_scores_are_refused_where_they_are_low_too():
+    with pytest.raises(InputError, match="sum to less than 1"):
+        scores_of([{"sequence": "hello", "labels": ["b", "a"], "scores": [0.3, 0.2]}], "ab")
+
+
 def test_numbered_labels_meet_numbered_truth():
     assert scores_of([ranked(LABEL_0=0.2, LABEL_1=0.8)], ["0", "1"]).frame.to_dicts() == [{"p_0": 0.2, "p_1": 0.8}]
 
@@ -158,8 +173,6 @@ def test_a_bare_top_label_is_never_read_as_the_chance_of_a_yes(tmp_path):
     top = [{"label": "negative", "score": 0.9}, {"label": "positive", "score": 0.8}]
     assert from_json(tmp_path, top).columns == ["prediction", "confidence"]
     assert from_json(tmp_path, [{"label": 1, "score": 0.3}]).columns == ["label", "score"]
-    flat = read_table(pl.DataFrame(top * 15).with_columns(truth=pl.lit("positive")), "the log")
-    assert "--column prediction=label" in expand_scores(flat, ["positive"]).notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -212,6 +225,7 @@ YES = step("Yes", {"Yes": 0.5, " yes": 0.1, "No": 0.2, "Maybe": 0.15})
         YES["top_logprobs"],
         {"output": [{"type": "reasoning"}, {"content": [{"type": "output_text", "logprobs": [YES]}]}]},
         {"tokens": ["Yes"], "top_logprobs": [{x["token"]: x["logprob"] for x in YES["top_logprobs"]}]},
+        {"tokens": ["Yes"], "token_logprobs": [math.log(0.6)], "top_logprobs": [{"No": math.log(0.2)}]},
     ],
 )
 def test_tokens_are_merged_into_classes_and_missing_mass_is_reported(cell):
@@ -240,9 +254,18 @@ def test_stems_count_and_an_unlisted_class_gets_no_more_than_it_can_have():
     assert "a class is not among the listed tokens" in table.notes[-1]
 
 
+def test_top_tokens_that_a_struct_column_has_lost_are_not_made_up():
+    cells = [
+        {"tokens": ["no"], "token_logprobs": [-0.1], "top_logprobs": [top]} for top in ({"no": -0.1}, {"No": None})
+    ]
+    with pytest.raises(InputError, match="row 2: there are no log-probabilities"):
+        scores_of(cells, ["yes", "no"])
+
+
 def test_an_answer_without_alternatives_gives_a_confidence():
     reply = completion({"token": "no", "logprob": math.log(0.7), "top_logprobs": []})
-    assert scores_of([reply], ["yes", "no"]).frame.rows() == [("no", pytest.approx(0.7))]
+    legacy = {"tokens": ["no"], "token_logprobs": [math.log(0.7)], "top_logprobs": None}
+    assert scores_of([reply, legacy], ["yes", "no"]).frame.rows() == [("no", pytest.approx(0.7))] * 2
 
 
 @pytest.mark.parametrize(
@@ -252,6 +275,7 @@ def test_an_answer_without_alternatives_gives_a_confidence():
         (completion(step("class"), step("_a")), ["class_a", "class_b"], "begins each of"),
         (completion(step("spam")), ["spam", "spam link"], "begins each of"),
         ({"choices": [{"logprobs": None, "finish_reason": "stop"}]}, "ab", "Ask with logprobs=true"),
+        ({"output": [{"content": [{"type": "output_text", "text": "a", "logprobs": []}]}]}, "ab", "include="),
         ([{"token": "a", "logprob": 0.9}, {"token": "b", "logprob": 0.1}], "ab", "natural logarithms"),
         (completion(YES), [], "two classes or more"),
     ],

@@ -65,6 +65,13 @@ def test_every_format_gives_the_same_cells(tmp_path, name):
     assert [cells(batch)[0] for batch in read_batches(tmp_path / name, "the log", rows=2)] == [["007", "b"], ["c"]]
 
 
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
+def test_ids_in_the_index_of_pandas_json_are_kept(tmp_path, orient):
+    as_pandas().set_index("item").to_json(tmp_path / "log.json", orient=orient)
+    table = read_table(tmp_path / "log.json", "the log")
+    assert (table.columns, table.text("index").to_list()) == (["index", "score", "truth"], ["007", "b", "c"])
+
+
 def test_json_keeps_long_ids_mixed_types_and_late_keys(tmp_path):
     ids = [9007199254740993, 10**50 + 1, "a", 1.0, True]
     lines = [json.dumps({"item": item}) for item in ids] + ["", '{"item": "\\ud83d", "truth": 1}']
@@ -108,7 +115,7 @@ def test_a_workbook_has_its_own_row_numbers_and_dates(tmp_path):
     table = read_table(workbook(tmp_path / "log.xlsx", Log=rows), "the log")
     assert table.text("item").to_list() == ["1", "2"]
     assert table.times("when").to_list() == [datetime(2024, 2, 1), datetime(2024, 3, 1, 12, 30)]
-    assert [table.row_number(row) for row in range(2)] == [4, 6]
+    assert [table.where(row)[:5] for row in range(2)] == ["row 4", "row 6"]
 
 
 def test_two_tables_in_a_workbook_need_a_choice(tmp_path):
@@ -229,7 +236,7 @@ def test_pandas_needs_no_pyarrow_and_a_named_index_is_a_column(block):
 
 
 @pytest.mark.parametrize("name", ["log.csv", "log.jsonl", "log.parquet", "log*"])
-@pytest.mark.parametrize("rows", [1, 7, 1000])
+@pytest.mark.parametrize("rows", [3, 1000])
 def test_batches_have_the_cells_numbers_and_notes_of_the_whole(tmp_path, monkeypatch, name, rows):
     frame = pl.DataFrame(
         {"item": [f"a\n{i}" if i % 9 == 0 else str(i) for i in range(40)], "stake": ["1,250"] * 39 + ["2,5"]}

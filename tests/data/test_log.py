@@ -5,10 +5,8 @@ import polars as pl
 import pytest
 
 from calibrateam import InputError
-from calibrateam.data._cost_table import read_costs
 from calibrateam.data._joining import load_table
 from calibrateam.data._log import Wanted, read_log
-from calibrateam.data._roster import read_roster
 
 CLEAN = """item,p_cat,p_dog,human,reviewer,truth
 a,0.9,0.1,cat,ann,cat
@@ -47,6 +45,10 @@ EXPECTED = ([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]], [0, 1, -1], [(0, 0), (0, 1), (
     [
         (CLEAN, {}),
         (CLEAN.replace("item,p_cat,p_dog,human,reviewer,truth", " Task ,P cat,P_dog,HUMAN,Worker,Y True"), {}),
+        (CLEAN.replace("item", "itemId").replace("truth", "GroundTruth"), {}),
+        ("# Export\n# of a, b, c, d, e, f, g\n" + CLEAN + "\nExported by Ann\nDo not share\n", {}),
+        ("Report,Q1,North,draft,by,Ann\n" + CLEAN + "(4 rows)\n", {}),
+        ("truth,p_dog,item,Human1,human-2\ncat,0.1,a,cat,dog\ndog,0.8,b,,dog\n,0.5,c,,\n", {}),
         (CLEAN.replace(",cat,ann,cat", ", Cat ,ann,CAT").replace(",,,", ",NA,,None"), {}),
         (CLEAN.replace("p_", "prob.").replace("truth", "answer"), {"columns": {"p_": "prob.", "truth": "answer"}}),
         ("truth,p_dog,item,human_1,human_2\ncat,0.1,a,cat,dog\ndog,0.8,b,,dog\n,0.5,c,,\n", {}),
@@ -74,6 +76,17 @@ def test_what_was_renamed_or_left_out_is_said(read):
     notes = " ".join(read(CLEAN.replace("truth", "y_true").replace("reviewer", "shift")).notes)
     assert "'y_true' as truth" in notes
     assert "not used: 'shift'" in notes
+
+
+def test_a_last_row_of_words_is_a_remark_only_where_it_is_set_apart(read):
+    assert "below the table were left out: 'Exported by Ann'" in " ".join(read(CLEAN + "\nExported by Ann\n").notes)
+    with pytest.raises(InputError, match="row 6: the probability is empty"):
+        read(CLEAN + "item d,,,,,\n")
+
+
+def test_columns_of_votes_do_not_also_name_the_reviewers(read):
+    log = read("score,reviewer_1,reviewer_2\n0.9,1,0\n", columns={"human_": "reviewer_"})
+    assert (sorted(log.votes.label), log.vocabulary.reviewers) == ([0, 1], ())
 
 
 def test_classes_may_be_named_like_gaps_and_ids_stay_text(read):
@@ -141,6 +154,30 @@ def test_separate_files_are_joined_and_strays_counted(read, order):
     assert sum("has no row for 1 item" in note for note in log.notes) == 2
 
 
+@pytest.mark.parametrize(
+    "truths",
+    [
+        ("truth\na,cat\nb,NA", "truth\na,NA\nb,dog"),
+        ("truth\na,Cat\nb,", "gold\na,cat\nb,dog"),
+        ("Truth\na,cat\nb,", "truth\nb,dog"),
+        ("truth,created\na,cat,May\nb,,May", "truth,created\nb,dog,June"),
+    ],
+)
+def test_one_file_fills_the_gaps_of_another_however_each_is_written(read, truths):
+    assert content(read(SCORES, VOTES, *(f"item,{text}\n" for text in truths))) == EXPECTED
+
+
+def test_joined_files_must_agree_on_all_that_is_used(read):
+    with pytest.raises(InputError, match="this is 'NA', but row 2"):
+        read("item,p_NA,p_EU,truth\na,0.5,0.5,NA\n", "item,truth\na,EU\n")
+    with pytest.raises(InputError, match="this is 'north', but row 2"):
+        read("item,score,site\na,0.5,north\n", "item,truth,site\na,1,south\n", features=["site"])
+
+
+def test_a_whole_distribution_is_preferred_to_a_top_class(read):
+    assert content(read("item,prediction,confidence,truth\na,dog,0.6,cat\nb,dog,0.6,dog\n", SCORES, VOTES)) == EXPECTED
+
+
 def test_joining_matches_ids_that_went_through_a_float(read):
     assert read("item,score\n1,0.2\n2,0.9\n", "item,truth\n2.0,1\n1.0,0\n").truth.tolist() == [0, 1]
 
@@ -177,23 +214,3 @@ def test_hugging_face_output_is_aligned_by_label():
         Wanted(),
     )
     assert content(log) == ([[0.2, 0.8], [0.7, 0.3]], [1, 0], [])
-
-
-def test_costs_are_matched_by_name_not_by_place():
-    actions, matrix = read_costs(pl.DataFrame({"Dog": [0, 3], "Truth": ["dog", "CAT"], "cat": [7, 0]}), ["cat", "dog"])
-    assert (actions, matrix.tolist()) == (("cat", "dog"), [[0, 3], [7, 0]])
-
-
-@pytest.mark.parametrize(
-    ("roster", "message"),
-    [
-        ({"reviewer": ["a"]}, "not a roster"),
-        ({"reviewer": ["a", "A"], "capacity": [1, 1]}, "row 2: the name is empty or has a row already"),
-        ({"reviewer": ["a"], "capacity": [0.5]}, "'a' needs a capacity"),
-        ({"reviewer": ["a"], "capacity": [1], "cost": [-1]}, "'a' needs the cost"),
-        ({"reviewer": ["a"], "capacity": [1], "Cost (EUR)": [1]}, "name it cost"),
-    ],
-)
-def test_a_bad_roster(roster, message):
-    with pytest.raises(InputError, match=message):
-        read_roster(pl.DataFrame(roster), 0)

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from calibrateam import InputError
+from calibrateam.data._merging import side_by_side
 from calibrateam.data._reading import read_batches, read_table
 from calibrateam.data._table import Table
 
@@ -100,7 +101,6 @@ def test_dates_read_as_the_standard_library_reads_them(form):
     moments = [datetime(2024, 1, 31, 0, 5, 9, 120000), datetime(1999, 2, 3, 12, 30), datetime(2025, 9, 1, 23, 59, 59)]
     cells = [moment.strftime(form) for moment in moments]
     table = column(*cells, None, "NaT")
-    assert table.holds_times("x")
     assert column(*cells).times("x").equals(table.times("x")[:3])
     assert table.times("x").to_list() == [*(datetime.strptime(cell, form) for cell in cells), None, None]
 
@@ -125,11 +125,10 @@ def test_zones_and_numbers_give_one_moment(cell):
     assert column(cell).times("x").to_list() == [datetime(2024, 1, 31, 20)]
 
 
-def test_typed_times_and_columns_without_times():
+def test_typed_times():
     zoned = pl.Series("x", [datetime(2024, 1, 31, 21)]).dt.replace_time_zone("Europe/Berlin")
     assert Table(zoned.to_frame(), "the log").times("x").to_list() == [datetime(2024, 1, 31, 20)]
     assert column(date(2024, 1, 31)).times("x").dtype == pl.Datetime("us")
-    assert not any(column(cell).holds_times("x") for cell in ("north", "20240131", 3, [1], "2024-02-30"))
 
 
 @pytest.mark.parametrize(
@@ -159,7 +158,7 @@ def test_a_late_row_settles_the_order_of_dates_for_an_early_batch(tmp_path):
 def joined(tmp_path):
     scores = file(tmp_path, "item,score,a\nx,0.5,1.250\ny,oops,2\n", "scores.csv")
     stakes = file(tmp_path, "Title\nitem;cost;b\nz;0,5;1\ny;2;no\nx;1.250;1\n", "stakes.csv").renamed({"b": "c"})
-    return Table.joined([(scores, np.array([0, 1, -1, 0])), (stakes, np.array([2, 1, 0, -1]))])
+    return side_by_side([(scores, np.array([0, 1, -1, 0])), (stakes, np.array([2, 1, 0, -1]))])
 
 
 def test_a_join_keeps_the_conventions_of_each_file(joined):
@@ -170,23 +169,23 @@ def test_a_join_keeps_the_conventions_of_each_file(joined):
 
 
 def test_messages_after_a_join_name_the_file_and_its_row(joined):
-    for table in (joined, joined.take(np.array([3, 1])), Table.joined([(joined, np.array([1]))])):
+    for table in (joined, joined.take(np.array([3, 1])), side_by_side([(joined, np.array([1]))])):
         with pytest.raises(InputError, match=r"^In '\S*scores.csv', column 'score', row 3: 'oops'"):
             table.numbers("score")
         with pytest.raises(InputError, match=r"^In '\S*stakes.csv', column 'b', row 4: 'no'"):
             table.numbers("c")
     assert "scores.csv', column 'score', which has no row to match row 3 of" in str(joined.error("", "score", 2))
     assert "stakes.csv', column 'item', row 3" in str(joined.error("", "item", 2))
-    assert (joined.row_number(0), joined.row_number(0, "cost")) == (2, 5)
+    assert (joined.where(0)[:5], joined.where(0, "cost")[:5]) == ("row 2", "row 5")
 
 
 def test_a_column_in_two_joined_tables_must_agree():
     rows = np.arange(2)
-    assert Table.joined([(column(1, None), rows), (column("1", "b"), rows)]).text("x").to_list() == ["1", "b"]
+    assert side_by_side([(column(1, None), rows), (column("1", "b"), rows)]).text("x").to_list() == ["1", "b"]
     with pytest.raises(InputError, match="row 2: this is 'a', but row 2 of the log has 'b'"):
-        Table.joined([(column("1", "a"), rows), (column("1", "b"), rows)])
+        side_by_side([(column("1", "a"), rows), (column("1", "b"), rows)])
 
 
 def test_an_empty_table_joins_as_empty_cells():
     nothing = column("a").take(slice(0))
-    assert Table.joined([(nothing, np.array([-1, -1]))]).text("x").to_list() == [None, None]
+    assert side_by_side([(nothing, np.array([-1, -1]))]).text("x").to_list() == [None, None]

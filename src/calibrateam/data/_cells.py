@@ -1,5 +1,7 @@
 """The cells of any column as text."""
 
+import unicodedata
+
 import polars as pl
 
 SPACE = (
@@ -10,6 +12,11 @@ SPACE = (
 
 EMPTY_WORDS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "<na>", "\\n"]
 """How programs write a missing number or time. Among labels these are words like any other."""
+
+
+def clean(cell: str | None) -> str:
+    """One cell as `as_text` would have it, but "" where empty."""
+    return unicodedata.normalize("NFC", (cell or "").strip(SPACE))
 
 
 def is_plain(dtype: pl.DataType) -> bool:

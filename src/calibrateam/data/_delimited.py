@@ -11,8 +11,9 @@ import polars as pl
 
 from .._base.errors import InputError, quote
 from . import _limits
+from ._cells import clean
 from ._formulas import unguarded
-from ._grid import HEAD_ROWS, clean, extent, find_header, from_grid, note_titles
+from ._grid import HEAD_ROWS, extent, find_header, from_grid, note_titles
 from ._origins import Notes, Origin, Rows
 from ._records import BrokenQuoteError, Split, records, split_regular
 from ._table import Table

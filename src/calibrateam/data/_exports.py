@@ -20,10 +20,7 @@ from ._table import Table
 
 _MAY_HOLD_SCORES = re.compile(r"""\s*[\[{].*["'](?:scores?|(?:top_)?logprobs?|finish_reason)["']""", re.DOTALL)
 _OWN_SCORES = re.compile(r"(?:p|logit)[_ ].+", re.IGNORECASE)
-_FLAT_TOP = (
-    "The columns 'label' and 'score' look like a classifier's top class and its confidence. If they are, they must "
-    "be read with --column prediction=label --column confidence=score."
-)
+_MULTI_LABEL = "as those of a model that allows several labels at once do. Score classes that exclude each other."
 
 
 def expand_scores(table: Table, labels: Sequence[str]) -> Table:
@@ -42,7 +39,7 @@ def expand_scores(table: Table, labels: Sequence[str]) -> Table:
     if has_own or {"prediction", "confidence"} <= set(plain):
         return table
     if not found:
-        return replace(table, notes=(*table.notes, _FLAT_TOP)) if _looks_like_flat_top(table) else table
+        return table
     if len(found) > 1:
         raise table.error(f"the columns {listing(found)} each hold a model's scores. Keep only one of them.")
     [column] = found
@@ -58,14 +55,6 @@ def expand_scores(table: Table, labels: Sequence[str]) -> Table:
         notes.append(f"Left out in favour of column {quote(column)}: {listing(rivals)}.")
     table = table.with_columns(made, column).without({column, *rivals} - set(made))
     return replace(table, notes=(*table.notes, *notes))
-
-
-def _looks_like_flat_top(table: Table) -> bool:
-    """Whether columns label and score have the top class and its confidence: no label ever has a low score."""
-    if not {"label", "score"} <= set(table.columns) or len(table) < 20 or not table.holds_numbers("score"):
-        return False
-    count = table.text("label").n_unique()
-    return count > 1 and bool((table.numbers("score") >= 1 / count).all())
 
 
 def _first(values: pl.Series) -> Any:
@@ -163,12 +152,14 @@ def _from_ranking(table: Table, column: str, labels: Sequence[str]) -> tuple[dic
     refuse(keys[1:][np.diff(keys) == 0] // len(seen), "a label is there twice. Give each class one score.")
     counts, sums = np.bincount(rows), np.bincount(rows, scores)
     slack = np.minimum(0.005 * counts + 0.001, 0.1)
-    problem = "the scores sum to more than 1, as those of a model that allows several labels at once do."
-    refuse(np.flatnonzero(sums > 1 + slack), f"{problem} Give the scores of classes that exclude each other.")
+    refuse(np.flatnonzero(sums > 1 + slack), f"the scores sum to more than 1, {_MULTI_LABEL}")
 
     read, mine = f"Column {quote(column)} was read as Hugging Face output", Names(classes)
     unlisted = [label for label in labels if mine.find(label) is None]
-    if len(seen) > 1 and (counts == len(seen)).all() and (sums >= 1 - (1e-5 if unlisted else slack)).all():
+    is_whole = len(seen) > 1 and (counts == len(seen)).all()
+    if is_whole and labels and not unlisted:
+        refuse(np.flatnonzero(sums < 1 - slack), f"the scores of all the classes sum to less than 1, {_MULTI_LABEL}")
+    if is_whole and (sums >= 1 - (1e-5 if unlisted else slack)).all():
         probs = np.empty((len(table), len(seen)), order="F")
         probs[rows, codes] = scores
         return _distribution(classes, probs), [f"{read}, and its scores were aligned by label."]

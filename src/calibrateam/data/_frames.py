@@ -23,7 +23,7 @@ def from_frame(source: object, what: str, notes: Notes) -> Table:
         source = source.collect()
     if isinstance(source, pl.DataFrame):
         headers = source.columns
-        columns = [_from_objects(column.to_list()) if column.dtype == pl.Object else column for column in source]
+        columns = [from_objects(column.to_list()) if column.dtype == pl.Object else column for column in source]
     elif any(kind.__module__.startswith("pandas") and kind.__name__ == "DataFrame" for kind in type(source).__mro__):
         headers, columns = _from_pandas(source)
     else:
@@ -66,10 +66,10 @@ def _from_series(values: "pd.Series[Any]") -> pl.Series:
             return pl.Series(values)
     cells = values.to_numpy(dtype=object, copy=True)
     cells[values.isna().to_numpy()] = None
-    return _from_objects(cells.tolist())
+    return from_objects(cells.tolist())
 
 
-def _from_objects(cells: list[Any]) -> pl.Series:
+def from_objects(cells: list[Any]) -> pl.Series:
     """Python values: as they are if all are of one simple type, else as text."""
     kinds = set(map(type, cells)) - {type(None)}
     for kind, dtype in ((str, pl.String), (int, pl.Int64), (float, pl.Float64), (bool, pl.Boolean)):
@@ -78,3 +78,6 @@ def _from_objects(cells: list[Any]) -> pl.Series:
                 return pl.Series(cells, dtype=dtype)
     dumped = (cell.model_dump() if hasattr(cell, "model_dump") else cell for cell in cells)
     return pl.Series([as_cell(cell) for cell in dumped], dtype=pl.String)
+
+
+_from_objects = from_objects

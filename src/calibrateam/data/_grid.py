@@ -1,8 +1,7 @@
 """Finding the table in a grid of text: its header, and the rows and columns that are no part of it."""
 
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -10,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from .._base.errors import listing, quote
-from ._cells import SPACE, as_text, is_plain
-from ._numbers import readings
+from ._cells import SPACE, as_text, clean, is_plain
+from ._layout import count_known
 from ._origins import Notes, Rows
 from ._table import Table
 
@@ -20,11 +19,6 @@ HEAD_ROWS = 100
 
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__|\.\.\.\d+")
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d(?:[eE][+-]?\d+)?%?")
-_TOTAL = re.compile(r"(?:grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
-
-
-def clean(cell: str | None) -> str:
-    return unicodedata.normalize("NFC", (cell or "").strip(SPACE))
 
 
 def extent(row: Sequence[str]) -> int:
@@ -35,7 +29,8 @@ def extent(row: Sequence[str]) -> int:
 def find_header(rows: Sequence[Sequence[str]]) -> int:
     """The index of the header among the first rows, which are clean and not empty.
 
-    It is the first row, unless a later one has more names and suits the rows below it better.
+    It is the first row, unless a later one has more names and suits the rows below it better. Either gives way to a
+    row with several of the names that we know, if it has fewer.
     """
     extents = [extent(row) for row in rows]
     numbers = [[cell for cell in row if _NUMBER.fullmatch(cell)] for row in rows]
@@ -48,7 +43,8 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
             wider = median(extents[index + 1 :]) > extents[best]
             if wider or (not numbers[index] and median(map(len, numbers[index + 1 :])) > 0):
                 best = index
-    return best
+    known = [count_known(row) * all(map(str.isdigit, figures)) for row, figures in zip(rows, numbers, strict=True)]
+    return known.index(max(known)) if max(known) > max(count_known(rows[best]), 1) else best
 
 
 def note_titles(rows: Sequence[Sequence[str]], notes: Notes) -> None:
@@ -101,39 +97,3 @@ def _rows_like(table: Table, cells: Sequence[str | None]) -> np.typing.NDArray[n
 def _is(values: pl.Series, cell: str) -> pl.Series:
     holds = values.str.contains(cell, literal=True).fill_null(False)
     return as_text(values).eq_missing(cell) if holds.any() else holds
-
-
-def without_totals(pieces: Iterator[Table], notes: Notes) -> Iterator[Table]:
-    """Leave out a last row that is labelled as a total and does add up a column."""
-    last = next(pieces)
-    for piece in pieces:
-        if len(piece):
-            yield last
-            last = piece
-    if len(last) and any(_TOTAL.fullmatch(clean(cell)) for cell in last.frame.row(-1)):
-        at = np.array([len(last) - 1])
-        if _adds_up(last.take(at)):
-            notes.count("Rows of totals left out", last.rows, at)
-            last = last.take(slice(-1))
-        elif _TOTAL.fullmatch(clean(last.frame[-1, 0])):
-            notes.count("Rows that say they are totals, but add nothing up and were read as data", last.rows, at)
-    yield last
-
-
-def _adds_up(row: Table) -> bool:
-    filled = [column for column in row.columns if row.text(column)[0] is not None]
-    columns = [column for column in filled if row.holds_numbers(column)]
-    if not columns or len(filled) != len(columns) + 1:
-        return False
-
-    def sums(frame: pl.DataFrame) -> np.typing.NDArray[np.float64]:
-        cells = (readings(frame[column]) for column in columns)
-        either = pl.coalesce("point", "comma").sum(), pl.coalesce("comma", "point").sum()
-        return np.array([part.select(*either).row(0) for part in cells], np.float64)
-
-    stated, everything, count = sums(row.frame), np.zeros((len(columns), 2)), 0
-    for frame in row.rows.origins[0].cells():
-        everything, count = everything + sums(frame), count + len(frame)
-    with np.errstate(all="ignore"):
-        matches = (np.isclose(everything - stated, stated, rtol=2e-3, atol=0) & (stated != 0)).any(axis=1)
-    return bool(count > 2 and matches.any() and matches.mean() >= 0.5)

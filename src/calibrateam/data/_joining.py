@@ -15,10 +15,12 @@ from .._base.errors import InputError, listing, quote
 from .._base.words import counted
 from ._ballots import VoteColumns
 from ._items import Items
-from ._layout import find_column
+from ._labels import labels_seen
+from ._layout import PREFIXES, ROLES, find_column
 from ._log import Wanted
+from ._merging import side_by_side
 from ._reading import BATCH_ROWS, TableLike, read_batches, read_table
-from ._scores import has_scores
+from ._scores import LOGGED, has_scores
 from ._table import Table
 from ._thinning import most_rows, whole_or_sample
 
@@ -63,8 +65,9 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
     wanted = replace(wanted, lenient=wanted.columns.keys())
     key = wanted.columns.get("item") or "item"
     tables = [_keyed(table, wanted, key) for table in tables]
-    first = next((table for table in tables if has_scores(wanted.layout(table))), tables[0])
-    tables = [first, *(table for table in tables if table is not first)]
+    first = max(tables, key=lambda table: (bool(_scored_classes(table, wanted)), has_scores(wanted.layout(table))))
+    tables = _named_alike([first, *(table for table in tables if table is not first)], wanted)
+    first = tables[0]
     groups = [Items.of(table, key) for table in tables]
     several = [items for items in groups if len(items) < len(items.table)]
     if len(several) > 1:
@@ -86,18 +89,20 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
     )
     order = np.argsort(item, kind="stable") if lead else np.arange(len(item))
 
-    parts = []
+    parts: list[tuple[Table, Ints]] = []
     for index, (table, owner) in enumerate(zip(tables, owners, strict=True)):
         row_of_item = np.full(len(ids) + 1, MISSING)
         row_of_item[owner] = np.arange(len(owner))
         if several and index != lead:
             table = _without_votes(table, tables[lead], wanted, notes)
-        parts.append(
-            (table.without([key] if index else []), (lead_rows if index == lead else row_of_item[item])[order])
-        )
+        # Exports each have their own created_at or index, which need not agree unless somebody asks for them.
+        again = {column for part, _ in parts for column in part.columns} & set(table.columns)
+        table = table.without({key, *again - _needed(table, wanted)} if index else ())
+        parts.append((table, (lead_rows if index == lead else row_of_item[item])[order]))
     for table in tables[1:] if has_scores(wanted.layout(first)) else ():
         _check_used(table.without([key]), wanted)
-    joined = Table.joined(parts)
+    predictions = filter(None, [wanted.layout(first).one("prediction")])
+    joined = side_by_side(parts, _scored_classes(first, wanted) or labels_seen(first, predictions, sure=True))
     return replace(joined, notes=(f"The tables were joined on {quote(key)}.", *notes, *joined.notes))
 
 
@@ -109,6 +114,34 @@ def _keyed(table: Table, wanted: Wanted, key: str) -> Table:
             f"The columns are {listing(table.columns, 30)}."
         )
     return table if column == key else table.renamed({column: key})
+
+
+def _scored_classes(table: Table, wanted: Wanted) -> list[str]:
+    layout = wanted.layout(table)
+    return list(layout.family("p_") or layout.family("logit_"))
+
+
+def _named_alike(tables: list[Table], wanted: Wanted) -> list[Table]:
+    """With one header for each role, so that a column gold in one table fills the gaps of truth in another."""
+    headers: dict[str, str] = {}
+    alike = []
+    for table in tables:
+        layout = wanted.layout(table)
+        own = {role: column for role in ROLES if role not in wanted.columns and (column := layout.one(role))}
+        names = {column: headers.setdefault(role, column) for role, column in own.items()}
+        alike.append(table.renamed({old: new for old, new in names.items() if new not in table.columns}))
+    return alike
+
+
+def _needed(table: Table, wanted: Wanted) -> set[str | None]:
+    """The columns that have a role, or were named in an option."""
+    layout, stems = wanted.layout(table), tuple(stem.casefold() for stem in (LOGGED[:-1], *wanted.models))
+    return {
+        *map(layout.one, ROLES),
+        *(column for prefix in PREFIXES for column in layout.family(prefix).values()),
+        *(find_column(table, name) for name in (*wanted.names(), *wanted.columns.values(), "label") if name),
+        *(column for column in table.columns if column.casefold().startswith(stems)),
+    }
 
 
 def _check_used(table: Table, wanted: Wanted) -> None:

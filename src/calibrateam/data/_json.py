@@ -11,6 +11,7 @@ import polars as pl
 from .._base.errors import InputError, quote
 from . import _bits, _limits
 from ._grid import with_headers
+from ._json_layouts import SHAPE, records_in
 from ._origins import Notes, Origin, Rows
 from ._streams import as_utf8
 from ._table import Table
@@ -23,7 +24,6 @@ _STEP = np.zeros(256, np.int8)
 _STEP[list(b"{[")], _STEP[list(b"}]")] = 1, -1
 _HALF_PAIR = re.compile(rb"\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])")
 _BLANK = re.compile(r"\s*")
-_SHAPE = 'Give a list of objects, or one object a line, such as {"item": "a", "score": 0.9}.'
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def records_table(values: Sequence[Any], rows: Rows, size: int, notes: Notes) ->
         if isinstance(value, list) and value and isinstance(value[0], dict | list):
             value = {BARE: value}
         if not isinstance(value, dict):
-            raise blank.error(f"{quote(json.dumps(value))} is not an object. {_SHAPE}", row=row)
+            raise blank.error(f"{quote(json.dumps(value))} is not an object. {SHAPE}", row=row)
         objects.append(value)
     keys = list({key: None for value in objects for key in value})
     _limits.check_columns(len(keys), blank.name)
@@ -107,7 +107,7 @@ def records_table(values: Sequence[Any], rows: Rows, size: int, notes: Notes) ->
         Table(pl.DataFrame(columns), blank.name, read_at=rows), [as_cell(k) or "" for k in keys], notes
     )
     if objects and not table.columns:
-        raise blank.error(f"this object has no named values. {_SHAPE}", row=0)
+        raise blank.error(f"this object has no named values. {SHAPE}", row=0)
     return table
 
 
@@ -207,36 +207,10 @@ def read_json(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> Iterator
         values.append(value)
         position = _skip(text, end)
     if len(values) == 1:
-        values = values[0] if isinstance(values[0], list) else _unwrapped(values[0], name, notes)
+        values = values[0] if isinstance(values[0], list) else records_in(values[0], name, notes)
     yield records_table(values, Rows.of(origin, np.arange(1, len(values) + 1)), len(data), notes)
 
 
 def _skip(text: str, position: int) -> int:
     blank = _BLANK.match(text, position)
     return blank.end() if blank else position
-
-
-def _unwrapped(value: Any, name: str, notes: Notes) -> list[Any]:
-    """The records in a lone object: the layouts of pandas, a list under some key, or the object itself."""
-    if not isinstance(value, dict) or not value:
-        return [value]
-    parts = list(value.values())
-    if isinstance(names := value.get("columns"), list) and isinstance(rows := value.get("data"), list):
-        if not all(isinstance(row, list) and len(row) == len(names) == len(set(map(str, names))) for row in rows):
-            raise InputError(f'In {name}: each row of "data" must have one value for each distinct name in "columns".')
-        return [dict(zip(map(str, names), row, strict=True)) for row in rows]
-    if len(parts) > 1 and all(isinstance(part, list) for part in parts) and len(set(map(len, parts))) == 1:
-        return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
-    if all(isinstance(part, dict) for part in parts):
-        inner = {key: None for part in parts for key in part}
-        by_row, by_column = all(map(str.isdigit, value)), all(map(str.isdigit, inner))
-        if by_row == by_column:
-            raise InputError(f"In {name}: an object of objects could be read by rows or by columns. {_SHAPE}")
-        _limits.check_density(len(parts) * len(inner), sum(map(len, parts)), name)
-        return parts if by_row else [{column: part.get(key) for column, part in value.items()} for key in inner]
-    lists = [key for key, part in value.items() if isinstance(part, list) and part and isinstance(part[0], dict)]
-    is_record = {"item", "annotations", "choices", "custom_id"} & value.keys() or isinstance(value.get("data"), dict)
-    if len(lists) == 1 and not is_record and value[lists[0]][0].keys() != {"label", "score"}:
-        notes.add(f"The rows were read from the list {quote(lists[0])}, and the rest of the file was left out.")
-        return list(value[lists[0]])
-    return [value]

@@ -9,6 +9,7 @@ import numpy as np
 from .._base.errors import listing, quote
 from . import _limits
 from ._json import as_cell, nested, records_table
+from ._layout import own_id
 from ._origins import Notes, Rows
 from ._table import Table
 
@@ -71,16 +72,19 @@ def from_label_studio(table: Table, notes: Notes) -> Table:
     ours = {name for row in rows for name in row} - ({"human"} if len(questions) > 1 else set())
     fields = [nested(record["data"]) for record in records]
     fields = [data if isinstance(data, dict) else {} for data in fields]
-    has_item = any("item" in data for data in fields)
+    uploaded = {name: None for data in fields for name in data}
+    key = own_id(uploaded)
     for cells, row in zip(rows, of_task, strict=True):
         if "human" not in ours:
             del cells["human"]
-        if not has_item:
-            cells["item"] = cells.pop("task_id")
-        cells.update({f"data.{name}" if name in ours else name: value for name, value in fields[row].items()})
+        data = dict(fields[row])
+        cells["item"] = data.pop(key, None) if key else cells.pop("task_id")
+        cells.update({f"data.{name}" if name in ours else name: value for name, value in data.items()})
 
-    item = "the data field 'item'" if has_item else "the task's id"
+    item = f"the data field {quote(key)}" if key else "the task's id"
     notes.add(f"Read as a Label Studio export of {len(tasks):,} tasks: {item} is the item, and each annotation a vote.")
+    if not key and "id" in uploaded:
+        notes.add("The data has a field 'id' too. If your other tables go by that one, say --column item=id.")
     if truths := sum(bool(task.truth) for task in tasks):
         notes.add(f"Ground-truth annotations give the truth of {truths:,} tasks, and do not count as votes.")
     if choices := sorted(name for name in ours if "." in name):

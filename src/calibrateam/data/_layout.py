@@ -1,7 +1,8 @@
 """Which column of a table plays which role."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from .._base.errors import InputError, listing, quote
 from ._table import Table
@@ -16,12 +17,28 @@ _ALSO_CALLED = {
     "item": ("item_id", "task", "task_id"),
     "human": ("human_label", "vote"),
     "reviewer": ("reviewer_id", "worker", "worker_id", "annotator", "annotator_id", "rater"),
-    "truth": ("y_true", "ground_truth", "true_label", "gold", "gold_label"),
+    "truth": ("y_true", "ground_truth", "true_label", "true_class", "gold", "gold_label"),
 }
 
 
+@lru_cache(maxsize=2**15)
 def _plain(header: str) -> str:
-    return re.sub(r"[\s_-]+", "_", header.strip().casefold())
+    """The same for item_id, Item ID and itemId. But 1_0 is not 10, and p_-1 is not p_1."""
+    return re.sub(r"(?<![\d\s_-])[\s_]+|[\s_-]+(?![\d\s_-])", "", header.casefold())
+
+
+_ROLE_OF = {_plain(name): role for role in (*ROLES, "capacity", "cost") for name in (role, *_ALSO_CALLED.get(role, ()))}
+
+
+def count_known(headers: Iterable[str]) -> int:
+    """How many different roles these would play as headers, where each class's probability is one."""
+    return len({_ROLE_OF.get(_plain(name)) or _suffix(name, "p_") for name in headers} - {None})
+
+
+def own_id(fields: Iterable[str]) -> str | None:
+    """Among the fields that were uploaded to a labelling tool, the one that is the user's id for the item."""
+    plain = {_plain(name): name for name in fields}
+    return plain.get("item") or plain.get("itemid")
 
 
 def find_column(table: Table, name: str) -> str | None:
@@ -83,7 +100,8 @@ class Layout:
                 if found is None and strict:
                     raise table.error(f"no column starts with {quote(name)}. They are {listing(table.columns, 30)}.")
             else:
-                found = need_column(table, name, f"was given as {role}") if strict else find_column(table, name)
+                found = find_column(table, name) or _once_called(table, name)
+                found = found or (need_column(table, name, f"was given as {role}") if strict else None)
             if found is not None:
                 self._renames[role] = found
         self._taken = set(self._renames.values())
@@ -107,10 +125,13 @@ class Layout:
     def family(self, prefix: str, *, numbered: bool = False) -> dict[str, str]:
         """The columns that share a prefix, by what follows it."""
         found: dict[str, str] = {}
-        actual = self._renames.get(prefix, prefix)
-        for column in self.table.columns if actual else ():
-            suffix = _suffix(column, actual)
-            if suffix and column not in self._taken | self._named and (suffix.isdigit() or not numbered):
+        actual, taken = self._renames.get(prefix, prefix), self._taken | self._named
+        is_lent = prefix not in self._renames and any(
+            role.endswith("_") and _plain(name) == _plain(prefix) for role, name in self._renames.items()
+        )
+        for column in self.table.columns if actual and not is_lent else ():
+            suffix = _suffix(column, actual) or (_number_after(column, actual) if numbered else None)
+            if suffix and column not in taken and (suffix.isdigit() or not numbered):
                 if suffix in found:
                     raise self.table.error(f"{listing([found[suffix], column])} name the same thing. Drop one.")
                 found[suffix] = column
@@ -128,6 +149,18 @@ class Layout:
     def _free(self, names: Collection[str], taken: Collection[str | None]) -> list[str]:
         columns = (find_column(self.table, name) for name in names)
         return [column for column in columns if column is not None and column not in taken]
+
+
+def _once_called(table: Table, name: str) -> str | None:
+    """The column that had this header in a tool's export, as Input.gold is now gold."""
+    found = [column for column, header in table.headers.items() if header == name]
+    return found[0] if len(found) == 1 else None
+
+
+def _number_after(column: str, prefix: str) -> str | None:
+    """The 1 in human1 or Human-1."""
+    match = re.fullmatch(rf"{re.escape(prefix.rstrip('_'))}[-.]?([0-9]+)", column, re.IGNORECASE)
+    return match[1] if match and prefix.endswith("_") else None
 
 
 def _suffix(column: str, prefix: str) -> str | None:

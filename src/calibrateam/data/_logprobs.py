@@ -21,6 +21,9 @@ _PUNCTUATION = " \t\r\n\"'`*.,:;!?()[]{}\u0120\u2581"
 _LEAD_IN = re.compile(r"""[^\w+-]*+(?:json\s[^\w+-]*+)?(?P<caption>[\w ]{1,30}["'*]*\s*:[^\w+-]*+)?""")
 """What may come before the answer: marks, and a caption as in `Answer: ` or `{"label": "`."""
 _SHORTEST_STEM = 3
+_HOW_TO_ASK = (
+    "Ask with logprobs=true (in the Responses API, include=['message.output_text.logprobs']) and top_logprobs=20"
+)
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,7 @@ def _steps(cell: Any, depth: int = 0) -> list[_Step] | None:
     """The first reply's tokens: none if it has no log-probabilities, and None if this is no reply."""
     try:
         if isinstance(cell, dict) and isinstance(cell.get("tokens"), list) and "top_logprobs" in cell:
-            tops = zip(cell["tokens"], cell["top_logprobs"], strict=True)
-            return [_Step(str(token), [_entry(*x) for x in top.items() if x[1] is not None]) for token, top in tops]
+            return _legacy_steps(cell)
         entries = [cell] if isinstance(cell, dict) else cell
         if isinstance(entries, list) and entries and {"token", "logprob"} <= entries[0].keys():
             if "top_logprobs" in entries[0]:
@@ -54,7 +56,21 @@ def _steps(cell: Any, depth: int = 0) -> list[_Step] | None:
         return None
     inner = cell if isinstance(cell, list) else [cell[key] for key in _WRAPPERS if key in cell]
     found = next((steps for part in inner if (steps := _steps(part, depth + 1)) is not None), None)
-    return [] if found is None and isinstance(cell, dict) and "finish_reason" in cell else found
+    is_reply = isinstance(cell, dict) and ("finish_reason" in cell or cell.get("type") == "output_text")
+    return [] if found is None and is_reply else found
+
+
+def _legacy_steps(logprobs: dict[str, Any]) -> list[_Step]:
+    """The Completions API has a list for each field, and a mapping of the top tokens."""
+    tokens, steps = logprobs["tokens"], []
+    tops = logprobs["top_logprobs"] or [{}] * len(tokens)
+    own = logprobs.get("token_logprobs") or [top[token] for token, top in zip(tokens, tops, strict=True)]
+    for token, logprob, top in zip(tokens, own, tops, strict=True):
+        if top and token not in top and None in top.values():
+            raise ValueError("a data frame has kept only the tokens of its first rows")
+        others = [{"token": text, "logprob": value} for text, value in (top or {}).items() if value is not None]
+        steps.append(_step({"token": token, "logprob": logprob, "top_logprobs": others}))
+    return steps
 
 
 def _entry(token: Any, logprob: Any) -> tuple[str, float]:
@@ -130,8 +146,7 @@ def class_masses(
     for row, cell in enumerate(cells):
         steps = _steps(cell)
         if not steps:
-            problem = "there are no log-probabilities. Ask with logprobs=true and top_logprobs=20, or drop the row."
-            raise table.error(problem, column, row)
+            raise table.error(f"there are no log-probabilities. {_HOW_TO_ASK}, or drop the row.", column, row)
         step, begun = tokens.answer(steps)
         if len(begun) > 1:
             problem = f"the token {quote(step.token)} begins each of {listing(classes[i] for i in begun)}."

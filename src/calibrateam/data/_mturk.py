@@ -9,6 +9,7 @@ import polars as pl
 
 from .._base.errors import listing, quote
 from ._json import as_cell, nested
+from ._layout import own_id
 from ._origins import Notes
 from ._table import Table
 
@@ -28,7 +29,8 @@ def from_mturk(first: Table, pieces: Iterable[Table], notes: Notes) -> Iterator[
     """One row for each assignment that was not rejected."""
     answers = [column for column in first.columns if column.startswith("Answer.")]
     labels = answers if len(answers) == 1 else [column for column in answers if column.endswith(".label")]
-    item = "Input.item" if "Input.item" in first.columns else "HITId"
+    key = own_id(column.removeprefix("Input.") for column in first.columns if column.startswith("Input."))
+    item = f"Input.{key}" if key else "HITId"
     roles = {item: "item", "WorkerId": "reviewer"} | ({labels[0]: "human"} if len(labels) == 1 else {})
     names = {column: role for column, role in roles.items() if role not in first.columns}
     read = ", ".join(f"{quote(column)} as {role}" for column, role in names.items())

@@ -10,9 +10,9 @@ import polars as pl
 
 from .._base.errors import InputError
 from . import _limits
+from ._footers import without_footer
 from ._formats import as_input_errors, read_pieces, with_partition
 from ._frames import from_frame
-from ._grid import without_totals
 from ._origins import Notes, Origin
 from ._sources import File, find_files, source_name
 from ._stacking import aligned, batched, stacked, with_all
@@ -80,7 +80,7 @@ def _file_pieces(file: File, notes: Notes, whole: bool) -> Iterator[Table]:
                 raise InputError(f"In {file.name}: there are no records. Give one JSON object for each row.")
             pieces = (with_all(piece, list(columns)) for piece in pieces)
         if kind == "grid":
-            pieces = without_totals(pieces, notes)
+            pieces = without_footer(pieces, notes)
         for piece in from_tools(pieces, notes):
             yield with_partition(piece, file)
 

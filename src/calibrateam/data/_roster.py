@@ -1,16 +1,20 @@
 """Reading a roster: who can review, how much, and at what cost."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._base.arrays import Floats, Ints
 from .._base.errors import listing, quote
+from ._footers import TOTAL
 from ._labels import spelling
 from ._layout import Layout, find_column
 from ._reading import TableLike, read_table
+from ._table import Table
 
 _SHAPE = "Give a row for each person, with the columns reviewer, capacity and, if they differ in price, cost."
+_LIKE_COST = re.compile(r"cost|price|wage|\b(?:fee|pay)\b|^(?:hourly.)?rate$", re.IGNORECASE)
 _UNLIMITED = 10**12
 
 
@@ -30,15 +34,10 @@ def read_roster(source: TableLike, usual_cost: float, reviewer_column: str | Non
     capacity_column, cost_column = find_column(table, "capacity"), find_column(table, "cost")
     if who is None or capacity_column is None or not len(table):
         raise table.error(f"this is not a roster. {_SHAPE} The columns are {listing(table.columns, 30)}.")
-    if cost_column is None and (alike := [column for column in table.columns if "cost" in column.casefold()]):
-        raise table.error("if this is the cost of one review, name it cost; if not, drop it.", alike[0])
-    names, seen = table.text(who).to_list(), set()
-    for row, name in enumerate(names):
-        if name is None or spelling(name) in seen:
-            raise table.error(f"the name is empty or has a row already. {_SHAPE}", who, row)
-        seen.add(spelling(name))
-
-    capacity = table.numbers(capacity_column)
+    for column in table.columns if cost_column is None else ():
+        if _LIKE_COST.search(column) and table.text(column).str.contains(r"^\D{0,4}\d").any():
+            raise table.error("if this is the cost of one review, name it cost; if not, drop it.", column)
+    names, capacity = _names(table, who), _capacities(table, capacity_column)
     if (bad := ~((capacity >= 0) & (capacity == np.round(capacity)))).any():
         problem = f"{quote(names[bad.argmax()])} needs a capacity: a whole number of items, 0 or more."
         raise table.error(problem, capacity_column, int(bad.argmax()))
@@ -52,3 +51,23 @@ def read_roster(source: TableLike, usual_cost: float, reviewer_column: str | Non
     return Roster(
         tuple(names[row] for row in order), np.minimum(capacity, _UNLIMITED).astype(np.int64)[order], cost[order]
     )
+
+
+def _names(table: Table, column: str) -> list[str]:
+    names, seen = table.text(column).to_list(), set()
+    for row, name in enumerate(names):
+        if name is None or spelling(name) in seen:
+            raise table.error(f"the name is empty or has a row already. {_SHAPE}", column, row)
+        if TOTAL.fullmatch(name) and "total" in name.casefold():
+            raise table.error(f"{quote(name)} is no person. Delete the row.", column, row)
+        seen.add(spelling(name))
+    return names
+
+
+def _capacities(table: Table, column: str) -> Floats:
+    """NaN for a percentage. Between commas, a count of 1,200 is no 1.2."""
+    text = table.text(column)
+    if all(origin.separator == "," for origin in table.rows.origins):
+        counts = text.str.replace(r"^([1-9][0-9]{0,2}),([0-9]{3})$", "${1}${2}")
+        table = table.with_columns({column: counts}, column)
+    return np.where(text.str.ends_with("%").fill_null(False).to_numpy(), np.nan, table.numbers(column))

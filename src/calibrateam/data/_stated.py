@@ -12,7 +12,8 @@ from ._labels import Names, means_unknown, spelling
 from ._layout import Layout
 from ._table import Table
 
-_WORDS = {"very low": 0.1, "low": 0.3, "medium": 0.5, "moderate": 0.5, "high": 0.7, "very high": 0.9}
+CONFIDENCE_WORDS = {"very low": 0.1, "low": 0.3, "medium": 0.5, "moderate": 0.5, "high": 0.7, "very high": 0.9}
+_WORDS = CONFIDENCE_WORDS
 
 
 @dataclass(frozen=True)
@@ -64,9 +65,10 @@ class StatedColumns:
         if table.holds_numbers(self.confidence):
             return np.clip(table.numbers(self.confidence), -1e30, 1e30)
         text = table.text(self.confidence)
-        levels = {word: _WORDS.get(spelling(word)) for word in text.drop_nulls().unique(maintain_order=True)}
+        levels = {word: CONFIDENCE_WORDS.get(spelling(word)) for word in text.drop_nulls().unique(maintain_order=True)}
         for word in (word for word, level in levels.items() if level is None and not means_unknown(word)):
-            problem = f"{quote(word)} is no confidence. Give only numbers, or only the words {listing(_WORDS)}."
+            words = listing(CONFIDENCE_WORDS)
+            problem = f"{quote(word)} is no confidence. Give only numbers, or only the words {words}."
             raise table.error(problem, self.confidence, int((text == word).arg_true()[0]))
         return np.array([levels.get(word) for word in text], np.float64)
 

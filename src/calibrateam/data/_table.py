@@ -45,19 +45,14 @@ class Table:
         frames = [self.frame]
         return self.read_at or Rows.of(Origin(self.name, frames.copy), np.arange(1, len(self) + 1))
 
-    def row_number(self, row: int, column: str | None = None) -> int:
-        """The number that a person sees beside a row, in the file that holds `column`."""
-        rows = self._rows_of(column)
-        return int((self.rows if rows.which[row] == MISSING else rows).spots[1, row])
-
     def where(self, row: int, column: str | None = None) -> str:
         """Words such as "row 7 of 'votes.csv'"."""
-        name, place = self._rows_of(column).describe(row) or self.rows.describe(row) or (self.name, "no row")
+        name, place = self.rows_of(column).describe(row) or self.rows.describe(row) or (self.name, "no row")
         return f"{place} of {name}"
 
     def error(self, problem: str, column: str | None = None, row: int | None = None) -> InputError:
         """An error that says where the problem is. `row` counts from 0."""
-        rows = self._rows_of(column)
+        rows = self.rows_of(column)
         name = rows.origins[0].name if column in self.column_rows and len(rows.origins) == 1 else self.name
         place = [] if column is None else [f"column {quote(self.headers.get(column, column))}"]
         if row is not None:
@@ -95,20 +90,9 @@ class Table:
             return _floats(sure)
         rest = (sure.is_null() & text.is_not_null()).arg_true().to_numpy().astype(np.int64)
         numbers = _floats(sure).copy()
-        alone = replace(self, frame=text.to_frame(), read_at=self._rows_of(column), column_rows={})
+        alone = replace(self, frame=text.to_frame(), read_at=self.rows_of(column), column_rows={})
         numbers[rest] = alone.take(rest)._written_numbers(column)
         return numbers
-
-    def holds_times(self, column: str) -> bool:
-        """Whether the column has dates and nothing else. One of bare numbers has none, though `times` can read it."""
-        dtype = self.frame[column].dtype
-        if dtype in (pl.Date, pl.Datetime):
-            return True
-        if not is_plain(dtype) or self.holds_numbers(column):
-            return False
-        text = self.text(column).drop_nulls()
-        tries = (_times.readings(part.unique()) for part in (text.head(_GLANCE), text))
-        return not any(_unread(cells, _times.ORDERS).any() for cells in tries)
 
     def times(self, column: str) -> pl.Series:
         """A column as times in microseconds without a zone, null where empty. Those with a zone are moved to UTC."""
@@ -180,46 +164,12 @@ class Table:
             self, frame=frame, read_at=self.rows, column_rows={**self.column_rows, **joined}, headers=headers
         )
 
-    @staticmethod
-    def joined(parts: Sequence[tuple["Table", Ints]]) -> "Table":
-        """Tables side by side, each gathered at its rows, where MISSING gives empty cells.
-
-        A column that several have becomes one, on which they must agree wherever both are filled.
-        """
-        tables = [table.take(rows) for table, rows in parts]
-        holders: dict[str, Table] = {}
-        rows = tables[0].rows
-        for table in tables:
-            if (absent := rows.which == MISSING).any():
-                rows = rows.overlaid(table.rows, absent)
-            for column in table.columns:
-                holders[column] = holders[column]._filled_from(table, column) if column in holders else table
-        return Table(
-            pl.DataFrame([holder.frame[column] for column, holder in holders.items()]),
-            " and ".join(dict.fromkeys(table.name for table in tables)),
-            tuple(note if t.name in note else f"In {t.name}: {note}" for t in tables for note in t.notes),
-            rows,
-            {column: holder._rows_of(column) for column, holder in holders.items()},
-            {column: holder.headers.get(column, column) for column, holder in holders.items()},
-        )
-
-    def _filled_from(self, other: "Table", column: str) -> "Table":
-        mine, theirs = self.text(column), other.text(column)
-        if (differs := mine != theirs).any():
-            row = int(differs.arg_true()[0])
-            problem = f"this is {quote(mine[row])}, but {other.where(row, column)} has {quote(theirs[row])}."
-            raise self.error(f"{problem} Correct one of them, or rename the column in one file.", column, row)
-        gaps = mine.is_null() & theirs.is_not_null()
-        if self.frame[column].dtype == other.frame[column].dtype:
-            mine, theirs = self.frame[column], other.frame[column]
-        rows = self._rows_of(column).overlaid(other._rows_of(column), gaps.to_numpy())
-        return replace(self, frame=theirs.zip_with(gaps, mine).to_frame(), column_rows={column: rows})
-
-    def _rows_of(self, column: str | None) -> Rows:
+    def rows_of(self, column: str | None) -> Rows:
+        """Where the cells of one column came from."""
         return self.column_rows.get(column or "") or self.rows
 
     def _by_origin(self, column: str, marked: Bools) -> Iterator[tuple[Origin, Bools]]:
-        rows = self._rows_of(column)
+        rows = self.rows_of(column)
         for index in np.unique(rows.which[marked]):
             yield rows.origins[index], marked & (rows.which == index)
 

@@ -13,8 +13,8 @@ import polars as pl
 
 from .._base.errors import InputError, listing, quote
 from . import _limits
-from ._cells import as_text
-from ._grid import HEAD_ROWS, clean, find_header, from_grid, note_titles
+from ._cells import as_text, clean
+from ._grid import HEAD_ROWS, find_header, from_grid, note_titles
 from ._origins import Notes, Origin, Rows
 from ._table import Table
 

@@ -1,6 +1,7 @@
 """plan: from a review log to the best team, the evidence for it, and a policy."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -85,7 +86,9 @@ def plan(
     with threadpool_limits(1):
         read = read_log(load_table(log, "the log", wanted, sample=True), wanted)
         refuse_bare_label(read, wanted)
-        request = Request(read, wanted, *costs_of(costs, read.classes), limit, price, forced, seed)
+        notes = list(read.notes)
+        actions, prices = costs_of(costs, read.classes, notes)
+        request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
         _check(request)
         if promise is not None:
             return plan_guarantee(request, promise_for(request, promise))

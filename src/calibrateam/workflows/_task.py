@@ -22,11 +22,13 @@ from ._policy_format import RUNGS, PolicyFile
 _ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)
 
 
-def costs_of(source: CostsLike | None, classes: tuple[str, ...]) -> tuple[tuple[str, ...], Costs]:
+def costs_of(
+    source: CostsLike | None, classes: tuple[str, ...], notes: list[str] | None = None
+) -> tuple[tuple[str, ...], Costs]:
     """The actions and their costs. Without a source, the actions are the classes and a mistake costs 1."""
     if source is None:
         return classes, Costs(n_classes=len(classes))
-    actions, matrix = read_costs(source, classes)
+    actions, matrix = read_costs(source, classes, [] if notes is None else notes)
     return actions, Costs(n_classes=len(classes), matrix=matrix, names_classes=actions[: len(classes)] == classes)
 
 
