@@ -62,7 +62,7 @@ def alarms(audit):
     found = audit.to_dict()
     yield from ["any calibration test"] * (found["calibration"]["status"] not in ("calibrated", "unclear"))
     yield from ["slice"] * bool(found["calibration"]["slices"])
-    yield from (each["topic"] for each in found["diagnoses"] if each["matters"])
+    yield from (each["topic"] for each in found["diagnostics"] if each["matters"])
 
 
 if __name__ == "__main__":

@@ -86,4 +86,4 @@ def scored(n, *, seed=0, shift=0.0, n_groups=4):
 
 
 def diagnoses(audit):
-    return {each["topic"]: each for each in audit.to_dict()["diagnoses"]}
+    return {each["topic"]: each for each in audit.to_dict()["diagnostics"]}

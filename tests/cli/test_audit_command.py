@@ -26,7 +26,7 @@ def test_it_prints_the_verdict_and_writes_both_files(log, tmp_path):
 def test_json_and_config(log, tmp_path):
     (tmp_path / "options.toml").write_text('budget = 0.2\n[audit]\nby = ["group"]\ncolumns = {truth = "checked"}\n')
     printed = json.loads(run("audit", log, "--config", tmp_path / "options.toml", "--json").out)
-    assert [each["name"] for each in printed["calibration"]["groupings"]] == ["group"]
+    assert [each["by"] for each in printed["calibration"]["groupings"]] == ["group"]
 
 
 def test_a_saved_policy(tmp_path):

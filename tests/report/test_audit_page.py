@@ -31,7 +31,7 @@ def test_users_text_stays_text(open_page, html, audit):
     page = open_page(html)
     assert page.inner_text("#verdict") == audit.verdict
     assert page.locator("svg text:visible", has_text=SCRIPT).count() == 1
-    assert page.locator("svg text", has_text="Stated probability of '<script>'").count() == 2
+    assert page.locator("svg text", has_text="Predicted probability of '<script>'").count() == 2
     assert page.locator("td", has_text=f"{COLUMN} = ").count() > 0
     assert page.locator("td", has_text=audit.boundary["item"][0]).count() > 0
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
@@ -54,7 +54,7 @@ def test_the_page_fits_a_phone(open_page, html):
 
 
 def test_the_sweep_marks_both_temperatures(html, audit):
-    [sweep] = (each["sweep"] for each in audit.to_dict()["diagnoses"] if each["sweep"])
+    [sweep] = (each["sweep"] for each in audit.to_dict()["diagnostics"] if each["sweep"])
     for whose in ("model", "team"):
         shown = re.search(rf"{whose.title()}'s best: ([\d.]+)", html)[1]
         assert float(shown) == pytest.approx(sweep[f"{whose}_best"], abs=0.005)

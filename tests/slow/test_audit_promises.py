@@ -9,7 +9,7 @@ from scipy.stats import binom
 from calibrateam.teaming._double_counting import agreement
 from calibrateam.teaming._partitions import PartitionCheck, vote_worth
 from calibrateam.teaming._regret import RejectorCheck, Routing
-from calibrateam.workflows._audit_intervals import auroc
+from calibrateam.workflows._quick_intervals import auroc
 
 pytestmark = pytest.mark.slow
 

@@ -30,14 +30,14 @@ def shifted():
 
 def test_the_table_agrees_with_independent_answers(shifted):
     log, audit = shifted
-    assert audit.table["grouping"].to_list() == [None, *["group"] * 4, *["half"] * 2, *["group & half"] * 8]
+    assert audit.summary["by"].to_list() == [None, *["group"] * 4, *["half"] * 2, *["group & half"] * 8]
     for name, rows in ((None, log), ("g0", log.filter(group="g0")), ("g2 & 1", log.filter(group="g2", half=1))):
         row, y, p = (
-            audit.table.filter(pl.col("group").eq_missing(name)).row(0, named=True),
+            audit.summary.filter(pl.col("group").eq_missing(name)).row(0, named=True),
             rows["truth"],
             rows["score"],
         )
-        assert (row["count"], row["share"]) == (len(rows), pytest.approx(len(rows) / len(log)))
+        assert (row["n_items"], row["share"]) == (len(rows), pytest.approx(len(rows) / len(log)))
         assert row["gap"] == pytest.approx(y.mean() - p.mean())
         assert row["ece"] == pytest.approx(ct.metrics.ece(y, p))
         assert row["auroc"] == pytest.approx(roc_auc_score(y, p))
@@ -49,9 +49,9 @@ def test_the_table_agrees_with_independent_answers(shifted):
 
 def test_the_group_that_is_off_is_named_and_repaired(shifted):
     _, audit = shifted
-    assert audit.table.filter("matters")["group"].drop_nulls().str.contains("g[123]").not_().all()
+    assert audit.summary.filter("matters")["group"].drop_nulls().str.contains("g[123]").not_().all()
     assert "where group = g0" in audit.verdict
-    informative = [each["information"]["significant"] for each in figures(audit, "calibration")["groupings"]]
+    informative = [each["generalized"]["significant"] for each in figures(audit, "calibration")["groupings"]]
     assert informative == [True, False, True]
     repair = figures(audit, "repair")
     assert repair["multicalibration"]
@@ -63,9 +63,9 @@ def test_the_group_that_is_off_is_named_and_repaired(shifted):
 def test_calibrated_scores_are_trusted_and_left_alone(shifted):
     audit = ct.audit(scored(4000), by="group", features="size")
     assert "can be trusted" in audit.verdict
-    assert (figures(audit, "calibration")["slices"], figures(audit, "diagnoses")) == ([], [])
-    assert (figures(audit, "repair")["method"], figures(audit, "repair")["gain"]) == ("none", None)
-    assert audit.table.schema == shifted[1].table.schema
+    assert (figures(audit, "calibration")["slices"], figures(audit, "diagnostics")) == ([], [])
+    assert (figures(audit, "repair")["recalibration"], figures(audit, "repair")["gain"]) == ("none", None)
+    assert audit.summary.schema == shifted[1].summary.schema
     assert audit.boundary.is_empty()
 
 
@@ -123,7 +123,7 @@ def test_only_the_stated_confidence_is_audited_where_nothing_else_is_logged():
     assert calibration["confidence"]["estimate"] == pytest.approx(ct.metrics.ece(answer == y, stated))
     assert calibration["marginal"] is calibration["classwise"] is discrimination["auroc"] is None
     assert discrimination["log_loss"]["estimate"] == pytest.approx(log_loss(answer == y, stated))
-    assert {row["grouping"] for row in calibration["classes"]} == {"answer"}
+    assert {row["by"] for row in calibration["by_class"]} == {"answer"}
     assert "of votes name the model's answer" in diagnoses(audit)["double_counting"]["finding"]
 
 
@@ -133,10 +133,10 @@ def test_truths_that_were_sampled_unevenly_are_weighted(logged):
     chance = np.where((log["score"] - 0.5).abs() < 0.2, 0.9, 0.15)
     partial = hide(log, "truth", np.random.default_rng(1).random(len(log)) > chance)
     audit = ct.audit(partial.with_columns(truth_prob=chance) if logged else partial)
-    row, known = audit.table.row(0, named=True), partial.drop_nulls()
+    row, known = audit.summary.row(0, named=True), partial.drop_nulls()
     assert row["error_low"] < ((log["score"] > 0.5) != log["truth"]).mean() < row["error_high"]
     assert row["error_high"] < ((known["score"] > 0.5) != known["truth"]).mean()
-    assert row["count"] == len(known)
+    assert row["n_items"] == len(known)
 
 
 def test_items_that_never_get_a_truth_are_reported():
@@ -147,7 +147,7 @@ def test_items_that_never_get_a_truth_are_reported():
 
 def test_copies_within_a_cluster_do_not_narrow_the_intervals():
     log = scored(500).rename({"item": "patient"})
-    once, copied = (ct.audit(each, cluster="patient").table for each in (log, pl.concat([log] * 8)))
+    once, copied = (ct.audit(each, cluster="patient").summary for each in (log, pl.concat([log] * 8)))
     for name in ("gap", "error", "auroc"):
         widths = [(table[f"{name}_high"] - table[f"{name}_low"]).item() for table in (once, copied)]
         assert widths[1] == pytest.approx(widths[0], rel=0.1)
@@ -159,7 +159,7 @@ def test_samples_are_declared_and_stay_near_the_whole(monkeypatch, shifted):
     monkeypatch.setattr(_audit_discrimination, "_MOST_RANKED", 2000)
     audit = ct.audit(log)
     assert any("2,000 items for the smooth gap" in note for note in figures(audit, "notes"))
-    assert_frame_equal(audit.table, whole.table.head(1), check_exact=False, abs_tol=1e-4)
+    assert_frame_equal(audit.summary, whole.summary.head(1), check_exact=False, abs_tol=1e-4)
     for name in ("aurc", "augrc"):
         figure = figures(audit, "discrimination")[name]
         assert figure["low"] < figures(whole, "discrimination")[name]["estimate"] < figure["high"]
@@ -170,19 +170,19 @@ def test_hundreds_of_classes():
     audit, (y, probs) = ct.audit(log), arrays(log)
     found = figures(audit, "calibration")
     assert found["marginal"]["estimate"] == pytest.approx(ct.metrics.calibration_error(y, probs, "marginal"))
-    assert len(found["classes"]) == 20
+    assert len(found["by_class"]) == 20
     assert figures(audit, "discrimination")["split"]["of"] == "answer"
 
 
 def test_numbers_become_codes_or_ranges_and_gaps_a_group():
     log = scored(900).with_columns(code=pl.col("item") % 3 * 0.5)
     log = hide(hide(log, "size", log["item"] < 100), "code", log["item"] < 30)
-    assert ct.audit(log, by="code").table["group"].to_list() == [None, "0", "0.5", "1", "(empty)"]
-    assert ct.audit(log.with_columns(late=pl.col("item") > 99), by="late").table["group"][1:].to_list() == [
+    assert ct.audit(log, by="code").summary["group"].to_list() == [None, "0", "0.5", "1", "(empty)"]
+    assert ct.audit(log.with_columns(late=pl.col("item") > 99), by="late").summary["group"][1:].to_list() == [
         "false",
         "true",
     ]
-    assert ct.audit(log, by="size").table["count"].to_list() == [900, *[160] * 5, 100]
+    assert ct.audit(log, by="size").summary["n_items"].to_list() == [900, *[160] * 5, 100]
 
 
 @pytest.mark.parametrize(
@@ -201,7 +201,7 @@ def test_degenerate_logs_give_finite_reports(log):
     log = log.with_columns(one=pl.lit("x"), own=pl.int_range(pl.len()), blank=pl.lit(None, pl.Float64))
     audit = ct.audit(log, by="one", features="own", hidden="blank")
     assert json.loads(audit.to_json())["counts"]["items"] == len(log)
-    assert ct.audit(log, cluster="one").table["clusters"].item() == 1
+    assert ct.audit(log, cluster="one").summary["n_clusters"].item() == 1
     assert not re.search(r"\b(nan|inf)\b", audit.to_html())
 
 
@@ -226,8 +226,8 @@ def test_a_policy_is_audited_as_it_would_be_deployed(policies, strategy):
     final = deploy(policies[strategy], log)
     for each in (log, hide(log, "human", ~final["asked"]).with_columns(review_prob=final["asked"] * 1.0)):
         audit = ct.audit(each, policy=policies[strategy])
-        assert audit.table["error"].item() == pytest.approx(final["wrong"].mean())
-        assert audit.table["predicted"].item() == pytest.approx(final["confidence"].mean())
+        assert audit.summary["error"].item() == pytest.approx(final["wrong"].mean())
+        assert audit.summary["predicted"].item() == pytest.approx(final["confidence"].mean())
         assert audit.verdict.startswith("The team's")
 
 
@@ -238,9 +238,9 @@ def test_each_vote_is_one_trial_of_a_policy_and_an_abstention_leaves_the_models_
         deploy(policies["consult"], each)["wrong"].mean()
         for each in (first, second, hide(second, "human", [True] * 800))
     ]
-    assert ct.audit(log, policy=policies["consult"]).table["error"].item() == pytest.approx(np.mean(errors[:2]))
+    assert ct.audit(log, policy=policies["consult"]).summary["error"].item() == pytest.approx(np.mean(errors[:2]))
     shy = pl.concat([first, second.with_columns(human=pl.lit("skip"))])
-    assert ct.audit(shy, policy=policies["consult"], abstain="skip").table["error"].item() == pytest.approx(
+    assert ct.audit(shy, policy=policies["consult"], abstain="skip").summary["error"].item() == pytest.approx(
         np.mean(errors[::2])
     )
 
@@ -275,5 +275,5 @@ def test_bad_input(options, message):
 
 def test_real_skin_lesion_scores(shared):
     path = shared / "data/logs/ham10000.parquet"
-    table = ct.audit(path, cluster="lesion").table
-    assert table.select("count", "clusters", "pattern", "matters").row(0) == (10_015, 7_470, "too high", True)
+    table = ct.audit(path, cluster="lesion").summary
+    assert table.select("n_items", "n_clusters", "pattern", "matters").row(0) == (10_015, 7_470, "too high", True)

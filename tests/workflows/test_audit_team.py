@@ -26,7 +26,7 @@ def holds(figure, exact):
 def test_an_expert_who_draws_from_the_models_scores_adds_nothing():
     audit = ct.audit(make_log(3000, human=None))
     assert faults(audit) == {"vote_worth", "double_counting"}
-    assert "a vote adds nothing" in audit.to_dict()["support"]
+    assert "a vote adds next to nothing" in audit.to_dict()["support"]
     assert diagnoses(audit)["double_counting"]["sweep"]["team_best"] > 1.2
 
 
@@ -70,7 +70,7 @@ def test_a_coarse_rejector_is_shown_where_it_goes_wrong():
     assert holds(found["effect"], world.regret(world.rule()))
     assert "'site'" in found["advice"]
     assert found["reversals"]
-    assert all(f"site = {int(each['better'] == 'human')}" in each["cell"] for each in found["reversals"])
+    assert all(f"site = {int(each['stronger'] == 'human')}" in each["cell"] for each in found["reversals"])
 
 
 def test_a_policys_own_regret_is_measured():
@@ -109,7 +109,7 @@ def test_a_policy_whose_reviewers_have_changed_is_caught():
 def test_too_few_votes_are_not_diagnosed():
     log = make_log(300).with_columns(z=1)
     audit = ct.audit(hide(log, "human", np.arange(300) >= 20), hidden="z").to_dict()
-    assert audit["diagnoses"] == []
+    assert audit["diagnostics"] == []
     assert any("hidden columns cost could not be judged" in warning for warning in audit["warnings"])
 
 

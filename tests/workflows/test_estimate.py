@@ -16,9 +16,9 @@ import calibrateam as ct
 from calibrateam.data._log import Wanted
 from calibrateam.data._reading import read_table
 from calibrateam.workflows import _estimate_batches
-from calibrateam.workflows._estimate import Request, prepare
 from calibrateam.workflows._estimate_chunks import Chunking
 from calibrateam.workflows._estimate_finish import finish
+from calibrateam.workflows._estimate_setup import EstimateRequest, prepare
 from calibrateam.workflows._estimate_tally import Tally
 
 FREE = ["metric", "label_free", "label_free_low", "label_free_high"]
@@ -36,7 +36,7 @@ def right(frame):
 
 
 def row(result, metric="accuracy"):
-    return result.overall.filter(metric=metric).row(0, named=True)
+    return result.summary.filter(metric=metric).row(0, named=True)
 
 
 def holds(figure, value):
@@ -102,7 +102,7 @@ def test_chunks_follow_the_rows():
     score = np.repeat([0.9, 0.6, 0.2], [100, 100, 50])
     table = ct.estimate(pl.DataFrame({"item": np.arange(250)[::-1], "score": score}), chunk=100).table
     assert table.columns[:5] == ["chunk", "metric", "estimate", "low", "high"]
-    assert table.filter(metric="accuracy").select("chunk", "estimate", "n_items", "label").rows() == [
+    assert table.filter(metric="accuracy").select("chunk", "estimate", "n_items", "name").rows() == [
         (0, 0.9, 100, "rows 1 to 100"),
         (1, 0.6, 100, "rows 101 to 200"),
         (2, 0.8, 50, "rows 201 to 250"),
@@ -121,13 +121,13 @@ def test_with_every_truth_the_figures_are_scikit_learns_and_the_label_free_ones_
     for name, value in zip(("accuracy", "precision", "recall", "f1"), expected, strict=True):
         assert [row(result, name)[key] for key in ("estimate", "low", "high", "realised")] == pytest.approx([value] * 4)
     assert result.confusion["realised"].to_list() == pytest.approx(metrics.confusion_matrix(truth, said).ravel())
-    by_class = result.classes.filter(metric="recall")["realised"]
+    by_class = result.by_class.filter(metric="recall")["realised"]
     assert by_class.to_list() == pytest.approx(metrics.recall_score(truth, said, average=None))
     image = items["kind"].to_numpy() == "image"
     assert result.groups.filter(group="image", metric="accuracy")["realised"].item() == pytest.approx(
         (truth == said)[image].mean()
     )
-    for name in ("table", "overall", "groups", "classes", "confusion"):
+    for name in ("table", "summary", "groups", "by_class", "confusion"):
         assert_frame_equal(*(getattr(each, name).select(FREE[1:]) for each in (result, blind)), check_exact=True)
     assert blind.table["estimate"].equals(blind.table["label_free"])
     assert (set(result.table["basis"]), set(blind.table["basis"])) == ({"realised"}, {"label-free"})
@@ -140,7 +140,7 @@ def test_the_confusion_matrix_agrees_with_the_other_figures():
     for column in ("estimate", "label_free"):
         counts = result.confusion[column].to_numpy().reshape(4, 4)
         assert np.trace(counts) / 2000 == pytest.approx(row(result)[column])
-        recall = result.classes.filter(metric="recall")[column].to_numpy()
+        recall = result.by_class.filter(metric="recall")[column].to_numpy()
         np.testing.assert_allclose(counts.diagonal() / counts.sum(axis=1), recall, atol=0.003)
     real = metrics.confusion_matrix(items["truth"], top_of(items)).ravel()
     assert ((result.confusion["low"] <= real) & (result.confusion["high"] >= real)).sum() >= 14
@@ -278,10 +278,10 @@ def test_a_top_class_and_confidence_give_no_invented_figures():
     items = stated(posts(3000, 1))
     alone = ct.estimate(items.drop("truth"))
     assert row(alone)["estimate"] == pytest.approx(items["confidence"].mean())
-    assert alone.overall.drop_nulls("estimate")["metric"].to_list() == ["accuracy", "error", "precision"]
+    assert alone.summary.drop_nulls("estimate")["metric"].to_list() == ["accuracy", "error", "precision"]
     assert alone.confusion.drop_nulls("estimate").select(pl.col("truth") == pl.col("answer"))["truth"].all()
     assert "Recall" not in repr(alone)
-    learned = ct.estimate(items.drop("truth"), stated(posts(3000, 2))).classes.filter(metric="recall")
+    learned = ct.estimate(items.drop("truth"), stated(posts(3000, 2))).by_class.filter(metric="recall")
     real = metrics.recall_score(items["truth"], items["prediction"], average=None)
     np.testing.assert_allclose(learned["estimate"], real, atol=0.04)
 
@@ -326,13 +326,13 @@ def test_periods(period, first):
     every = {"hour": "1h", "day": "1d", "month": "1mo", "quarter": "1q", "year": "1y"}.get(period, "1w")
     means = items.group_by_dynamic("when", every=every).agg(((pl.col("score") - 0.5).abs() + 0.5).mean())
     assert table["estimate"].to_list() == pytest.approx(means["score"].to_list())
-    assert (table["label"][0], table["chunk"].is_unique().all()) == (first, True)
+    assert (table["name"][0], table["chunk"].is_unique().all()) == (first, True)
 
 
 def test_gaps_in_time_keep_their_place_and_empty_dates_come_last():
     days = [datetime(2024, 3, 1) + timedelta(days=day) for day in (5, 0, 1)]
     table = ct.estimate(pl.DataFrame({"score": [0.9] * 4, "day": [None, *days]}), time="day").table
-    assert table.filter(metric="accuracy").select("chunk", "label").rows() == [
+    assert table.filter(metric="accuracy").select("chunk", "name").rows() == [
         (0, "2024-03-01"), (1, "2024-03-02"), (5, "2024-03-06"), (6, "no date"),
     ]  # fmt: skip
 
@@ -383,7 +383,7 @@ def test_a_named_pipe_is_read_once(tmp_path):
 
 def test_partitions_can_be_tallied_elsewhere_and_merged_in_any_order():
     items, reference = posts(900, 1), posts(400, 2)
-    request = Request(Wanted(others=["kind"]), Chunking(rows=250, by=("kind",)), None, None, 0)
+    request = EstimateRequest(Wanted(others=["kind"]), Chunking(rows=250, by=("kind",)), None, None, 0)
     estimator, learned, _ = prepare(request, _estimate_batches.Source(items, Wanted()), reference)
     sent = pickle.loads(pickle.dumps(estimator))
     tallies = [sent.tally(read_table(items[start : start + 300], "a part"), start) for start in (600, 0, 300)]

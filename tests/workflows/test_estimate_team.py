@@ -16,7 +16,7 @@ def policies():
 
 
 def row(result, metric="accuracy"):
-    return result.overall.filter(metric=metric).row(0, named=True)
+    return result.summary.filter(metric=metric).row(0, named=True)
 
 
 def unvoted(log):
@@ -129,7 +129,7 @@ def test_with_many_classes_the_unlikely_votes_are_sampled_fairly(monkeypatch):
 def test_a_guarantee_is_judged_by_the_users_costs():
     policy = ct.plan(ct.simulate(3000), min_recall={"scam": 0.9}).policy
     assert policy._file.costs.matrix is not None
-    assert "cost" not in ct.estimate(unvoted(ct.simulate(200, seed=1)), policy=policy).overall["metric"]
+    assert "cost" not in ct.estimate(unvoted(ct.simulate(200, seed=1)), policy=policy).summary["metric"]
 
 
 def test_bad_input(policies):

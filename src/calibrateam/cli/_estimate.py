@@ -45,7 +45,7 @@ class _Limit:
         rows = result.table.filter(metric=self.metric).drop_nulls("estimate").sort("estimate")
         if rows.is_empty():
             needs = {"review_share": "--policy", "cost": "--costs or --stake", "total_cost": "--costs or --stake"}
-            has_metric = self.metric in result.overall["metric"]
+            has_metric = self.metric in result.summary["metric"]
             remedy = "--reference" if has_metric else needs[self.metric]
             raise InputError(f"--fail-{self.side} names {self.metric}, which has no estimate. It may need {remedy}.")
         below = self.side == "below"
@@ -55,7 +55,7 @@ class _Limit:
         worst = beyond.row(0 if below else -1, named=True)
         where = f" in {len(beyond):,} of {len(rows):,} chunks" * (len(rows) > 1)
         return (
-            f"Failed: {self.metric} is {self.side} {self.value:g}{where}: {worst['estimate']:.6g} for {worst['label']}."
+            f"Failed: {self.metric} is {self.side} {self.value:g}{where}: {worst['estimate']:.6g} for {worst['name']}."
         )
 
 

@@ -3,13 +3,14 @@
 from .._base.words import amount, counted, in_full, percent, points, share
 from ..workflows._audit_discrimination import REVIEWED
 from ..workflows._audit_summary import AuditSummary
-from ..workflows._audit_verdict import METHODS, area, repair_sentence
-from ._audit_calibration import all_groups, group_blocks, overall_blocks, slice_blocks, terminal_table
+from ..workflows._audit_verdict import repair_sentence
+from ..workflows._plan_notes import RECALIBRATIONS
+from ._audit_calibration import all_groups, area, group_blocks, overall_blocks, slice_blocks, terminal_table
 from ._audit_charts import reliability_chart, risk_chart, roc_chart
 from ._diagnostics import diagnosis_blocks
 from ._document import Block, Cell, Document, Grid, Panels, Paragraph, Section, Tile
 from ._figures import cell, tile
-from ._plan import subtitle
+from ._team import subtitle
 
 
 def document(audit: AuditSummary) -> Document:
@@ -28,10 +29,10 @@ def document(audit: AuditSummary) -> Document:
             Section("Discrimination: do they tell items apart?", _discrimination(audit)),
             Section("How much of the loss is due to each", _split(audit)),
             Section("What a repair is worth", _repair(audit)),
-            Section("Where the team of model and reviewers falls short", diagnosis_blocks(audit.diagnoses)),
+            Section("Where the team of model and reviewers falls short", diagnosis_blocks(audit.diagnostics)),
         ],
         table=terminal_table(audit),
-        chart=reliability_chart(audit, found.by_mass, "Observed against stated", with_counts=False),
+        chart=reliability_chart(audit, found.by_mass, "Observed against predicted", with_counts=False),
         notes=audit.notes,
     )
 
@@ -40,7 +41,7 @@ def _tiles(audit: AuditSummary) -> list[Tile]:
     found, groups, gap = audit.discrimination, all_groups(audit), cell(audit.calibration.overall.ece, points)
     off = Tile("Groups that are off", f"{sum(group.matters for group in groups)} of {len(groups)}")
     return [
-        Tile("Calibration gap", f"{gap.text}{' points' * bool(audit.calibration.overall.ece)}", gap.detail),
+        Tile("Calibration: average gap", f"{gap.text}{' points' * bool(audit.calibration.overall.ece)}", gap.detail),
         *[off] * bool(groups),
         tile("Discrimination: AUROC", found.auroc or found.error_auroc, area),
         tile("Wrong answers", found.error, percent),
@@ -48,7 +49,7 @@ def _tiles(audit: AuditSummary) -> list[Tile]:
 
 
 def _discrimination(audit: AuditSummary) -> list[Block]:
-    found, n_items = audit.discrimination, audit.calibration.overall.count
+    found, n_items = audit.discrimination, audit.calibration.overall.n_items
     guess = f"Always giving the commonest class would be {percent(found.guess_error.estimate)} wrong"
     figures = [
         ("Wrong answers", guess, found.error, percent, n_items),
@@ -61,8 +62,8 @@ def _discrimination(audit: AuditSummary) -> list[Block]:
             n_items,
         ),
         (
-            "Mistakes met",
-            f"By reviewing the least confident {share(REVIEWED)} of items",
+            "Mistakes caught",
+            f"The share that lie among the least confident {share(REVIEWED)} of items",
             found.caught,
             percent,
             n_items,
@@ -100,7 +101,7 @@ def _split(audit: AuditSummary) -> list[Block]:
     loss = audit.discrimination.log_loss
     caption = (
         f"Of {'the classes' if split.of == 'classes' else 'the confidence'}, by isotonic regression, on "
-        f"{counted(split.count, 'item')}. Noise raises both middle rows alike."
+        f"{counted(split.n_items, 'item')}. Noise raises both middle rows alike."
     )
     return [
         Grid(
@@ -119,11 +120,12 @@ def _repair(audit: AuditSummary) -> list[Block]:
     basis = f"Chosen and fitted on {counted(repair.n_fitted, 'item')}, and scored on {repair.n_scored:,} others."
     if len(repair.stages) == 1:
         return [*blocks, Paragraph(basis, quiet=True)]
-    names = {"logged": "As they are", "multicalibration": "With multicalibration"}
+    method = RECALIBRATIONS[repair.recalibration].replace("recalibrated", "Recalibrated")
+    names = {"logged": "As they are", "recalibrated": method, "multicalibrated": "With multicalibration"}
     with_group, with_error = repair.worst_group is not None, repair.stages[0].error is not None
     rows: list[list[str | Cell]] = [
         [
-            names.get(stage.method) or f"With {METHODS.get(stage.method, stage.method)}",
+            names[stage.stage],
             cell(stage.log_loss, amount),
             cell(stage.ece, points),
             *[cell(stage.worst_group_gap, points)] * with_group,

@@ -6,14 +6,19 @@ from typing import TypeVar
 from .._base.errors import quote
 from .._base.words import counted, in_full, percent, points
 from ..workflows._audit_calibration import MOST_CLASSES
-from ..workflows._audit_summary import AuditSummary, Group, GroupingResult, Information, Tested
-from ..workflows._audit_verdict import area, fault
+from ..workflows._audit_summary import AuditSummary, Generalized, Group, GroupingResult, Tested
+from ..workflows._audit_verdict import fault
 from ._audit_charts import gap_chart, reliability_chart
 from ._document import Block, Cell, Grid, Panels, Paragraph, Tabs
 from ._figures import cell
 
 _MOST_ROWS, _MOST_IN_A_TERMINAL = 24, 12
 _T = TypeVar("_T", bound=Tested)
+
+
+def area(value: float) -> str:
+    """An AUROC. It is never rounded to 1."""
+    return f"{value:.{4 if 0.9995 <= value < 1 - 1e-12 else 3}f}"
 
 
 def all_groups(audit: AuditSummary) -> list[Group]:
@@ -25,7 +30,7 @@ def _worst(rows: Sequence[_T], most: int) -> list[_T]:
 
     def rank(at: int) -> tuple[bool, float]:
         row = rows[at]
-        return not row.matters, -max(row.gap.low, -row.gap.high) if row.matters else -row.count
+        return not row.matters, -max(row.gap.low, -row.gap.high) if row.matters else -row.n_items
 
     return [rows[at] for at in sorted(sorted(range(len(rows)), key=rank)[:most])]
 
@@ -42,7 +47,7 @@ def _tested(row: Tested, audit: AuditSummary) -> list[Cell]:
     return [
         Cell(
             row.group or "",
-            "" if row in audit.calibration.classes and row.grouping == "class" else counted(row.count, "item"),
+            "" if row.is_class else counted(row.n_items, "item"),
         ),
         Cell(_finding(row, audit), _p(row.p_adjusted)),
         Cell(percent(row.predicted)),
@@ -51,7 +56,7 @@ def _tested(row: Tested, audit: AuditSummary) -> list[Cell]:
     ]
 
 
-_TESTED = ["Fault found", "Stated", "Observed", "Gap, in points"]
+_TESTED = ["Fault found", "Predicted", "Observed", "Gap, in points"]
 
 
 def _marked(rows: Sequence[Tested]) -> list[int]:
@@ -63,9 +68,9 @@ def terminal_table(audit: AuditSummary) -> Grid:
     shown = [audit.calibration.overall, *_worst(groups, _MOST_IN_A_TERMINAL)]
     rows: list[list[str | Cell]] = [
         [
-            row.condition,
+            row.name,
             _finding(row, audit),
-            f"{row.count:,}",
+            f"{row.n_items:,}",
             percent(row.predicted),
             percent(row.observed),
             cell(row.gap, points),
@@ -80,18 +85,18 @@ def terminal_table(audit: AuditSummary) -> Grid:
 def overall_blocks(audit: AuditSummary) -> list[Block]:
     found, of_class = audit.calibration, audit.event == "class"
     kinds = [
-        ("Marginal", "Each class's mean probability, against its frequency", found.marginal, found.overall.count),
+        ("Marginal", "Each class's mean probability, against its frequency", found.marginal, found.overall.n_items),
         (
             "Confidence",
             "The answer's probability, against how often it is right",
             found.confidence,
-            found.overall.count,
+            found.overall.n_items,
         ),
         (
             "Class-wise",
             "Each class's probability, bin by bin",
             found.classwise,
-            found.overall.count if of_class else found.n_sampled,
+            found.overall.n_items if of_class else found.n_sampled,
         ),
         ("Smooth", "The diagrams' gap, without bins", found.smooth, found.n_sampled),
     ]
@@ -116,17 +121,17 @@ def overall_blocks(audit: AuditSummary) -> list[Block]:
             "Noise alone makes an average gap positive, so an interval that reaches 0 shows no fault.",
         ),
     ]
-    if found.classes:
-        by_answer = found.classes[0].grouping == "answer"
+    if found.by_class:
+        by_answer = found.by_class[0].by == "answer"
         caption = (
             "The confidence in each answer."
             if by_answer
             else f"Each class's probability, on {counted(found.n_sampled, 'item')}."
         )
         caption += " A fault can hide in a gap of 0, where high and low scores err in opposite ways."
-        caption += f" These are the {len(found.classes)} most suspect." * (len(audit.classes) > MOST_CLASSES)
-        rows = [_tested(row, audit) for row in found.classes]
-        blocks.append(Grid(["Answer" if by_answer else "Class", *_TESTED], rows, caption, 2, _marked(found.classes)))
+        caption += f" These are the {len(found.by_class)} most suspect." * (len(audit.classes) > MOST_CLASSES)
+        rows = [_tested(row, audit) for row in found.by_class]
+        blocks.append(Grid(["Answer" if by_answer else "Class", *_TESTED], rows, caption, 2, _marked(found.by_class)))
     return blocks
 
 
@@ -140,7 +145,7 @@ def group_blocks(audit: AuditSummary) -> list[Block]:
     )
     faulty_first = sorted(groupings, key=lambda grouping: not _marked(grouping.groups))
     tabs = {
-        grouping.name + f" ({n_off} off)" * (n_off > 0): _grouping(grouping, audit)
+        grouping.by + f" ({n_off} off)" * (n_off > 0): _grouping(grouping, audit)
         for grouping, n_off in ((each, len(_marked(each.groups))) for each in faulty_first)
     }
     return [Paragraph(intro), *([Tabs("By", tabs)] if len(tabs) > 1 else next(iter(tabs.values())))]
@@ -152,10 +157,10 @@ def _grouping(grouping: GroupingResult, audit: AuditSummary) -> list[Block]:
     rows = [[*_tested(row, audit), *[cell(row.error, percent)] * of_class, cell(row.auroc, area)] for row in shown]
     ranks = "the classes" if of_class else "right answers against wrong"
     return [
-        *([Paragraph(_information(grouping.name, grouping.information))] if grouping.information else []),
-        gap_chart(f"Gap by {grouping.name}", shown, len(grouping.groups) - len(shown)),
+        *([Paragraph(_generalized(grouping.by, grouping.generalized))] if grouping.generalized else []),
+        gap_chart(f"Gap by {grouping.by}", shown, len(grouping.groups) - len(shown)),
         Grid(
-            [grouping.name, *_TESTED, *["Wrong answers"] * of_class, "AUROC"],
+            [grouping.by, *_TESTED, *["Wrong answers"] * of_class, "AUROC"],
             rows,
             f"The AUROC, of {ranks}, is discrimination and not calibration.",
             n_text=2,
@@ -164,10 +169,10 @@ def _grouping(grouping: GroupingResult, audit: AuditSummary) -> list[Block]:
     ]
 
 
-def _information(name: str, found: Information) -> str:
+def _generalized(name: str, found: Generalized) -> str:
     whole = max(found.baseline_loss, 1e-9)
     gain = f"{in_full(found.gain, lambda value: percent(value / whole))} of the log loss"
-    basis = f"generalized calibration, {_p(found.p_adjusted)}, {counted(found.count, 'item')}"
+    basis = f"generalized calibration, {_p(found.p_adjusted)}, {counted(found.n_items, 'item')}"
     if found.significant:
         return (
             f"{quote(name)} tells something about the truth that the probabilities do not ({basis}), so one "

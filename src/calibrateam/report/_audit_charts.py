@@ -28,9 +28,9 @@ def reliability_chart(audit: AuditSummary, diagram: Diagram, title: str, *, with
     def draw(axes: "Axes") -> None:
         draw_reliability(axes, diagram.predicted, diagram.observed, BLUE, lowest)
         if audit.event == "class":
-            axes.set(xlabel=f"Stated probability of '{name}'", ylabel="Share that it was")
+            axes.set(xlabel=f"Predicted probability of '{name}'", ylabel="Share that it was")
         else:
-            axes.set(xlabel="Stated confidence", ylabel="Share right")
+            axes.set(xlabel="Confidence", ylabel="Share right")
         if with_counts:
             axes.set_ylim(bottom=lowest - 0.1 * (1 - lowest))
             for predicted, count in zip(diagram.predicted, diagram.counts, strict=True):
@@ -53,8 +53,10 @@ def gap_chart(title: str, rows: Sequence[Tested], n_left_out: int) -> Chart:
         for name, colour, marker, wanted in (("Off", RED, "D", True), ("No fault that matters", INK, "o", False)):
             if at := [place for place, row in enumerate(rows) if row.matters == wanted]:
                 whiskers(axes, at, [rows[place].gap for place in at], name, colour, sideways=True, marker=marker)
-        axes.set_yticks(np.arange(len(rows)), [f"{label(row.group or '')} ({row.count:,})" for row in rows], fontsize=9)
-        axes.set(xlabel="Observed less stated, in points", ylim=(len(rows) - 0.5, -0.5))
+        axes.set_yticks(
+            np.arange(len(rows)), [f"{label(row.group or '')} ({row.n_items:,})" for row in rows], fontsize=9
+        )
+        axes.set(xlabel="Observed less predicted, in points", ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="y", visible=False)
         axes.locator_params(axis="x", nbins=5)
         axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.6g}")

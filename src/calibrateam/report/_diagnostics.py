@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _MOST_ITEMS = 10
 _MOST_STAND_INS = 8
+_MEMBERS = {"human": "a person", "model": "the model"}
 
 
 def diagnosis_blocks(diagnoses: list[Diagnosis]) -> list[Block]:
@@ -95,7 +96,7 @@ def _reversals(reversals: Sequence[Reversal]) -> Grid:
         [
             Cell(
                 each.cell,
-                f"{counted(each.n_items, 'item')} should go to {'a person' if each.better == 'human' else 'the model'}",
+                f"{counted(each.n_items, 'item')} should go to {_MEMBERS[each.stronger]}",
             ),
             cell(each.model_error, percent),
             cell(each.human_error, percent),
@@ -115,7 +116,7 @@ def _boundary(boundary: Boundary) -> Grid:
     shown = boundary.items[:_MOST_ITEMS]
     rows: list[list[str | Cell]] = [
         [
-            Cell(each.item, f"now goes to {'a person' if each.goes_to == 'human' else 'the model'}"),
+            Cell(each.item, f"now goes to {_MEMBERS[each.goes_to]}"),
             percent(each.model_confidence),
             percent(each.human_accuracy),
             amount(each.expected_gain, 2),

@@ -22,7 +22,7 @@ def document(summary: EstimateSummary) -> Document:
     facts += [counted(len(summary.chunks), summary.period or "chunk")] * (len(summary.chunks) > 1)
     against = "" if summary.reference is None else f" Calibrated on {summary.reference}."
     return Document(
-        title=f"How the {'model' if summary.strategy is None else 'team'} is doing",
+        title=f"How the {summary.subject} is doing",
         subtitle=f"From {summary.source}: {', '.join(facts)}.{against}",
         verdict=summary.verdict,
         support=summary.support,
@@ -73,7 +73,7 @@ def _main_chart(summary: EstimateSummary) -> Chart:
 
 def _name(each: Slice) -> Cell:
     flags = ["shift"] * (isinstance(each, Chunk) and each.shifted) + ["contradicted"] * each.contradicted
-    return Cell(each.label, ", ".join([each.basis] * (each.basis != "label-free") + flags))
+    return Cell(each.name, ", ".join([each.basis] * (each.basis != "label-free") + flags))
 
 
 def _grid(first: str, slices: Sequence[Slice], metric: str, caption: str, also: Sequence[str] = ()) -> Grid:
@@ -137,25 +137,25 @@ def _chunks(summary: EstimateSummary) -> list[Block]:
 def _groups(summary: EstimateSummary) -> list[Block]:
     tabs: dict[str, list[Block]] = {NAMES[name]: [] for name in _shown(summary)}
     for by in dict.fromkeys(group.by for group in summary.groups):
-        groups = [g.model_copy(update={"label": g.label[len(by) + 3 :]}) for g in summary.groups if g.by == by]
+        groups = [g.model_copy(update={"name": g.group}) for g in summary.groups if g.by == by]
         drawn, (listed, caption) = _largest(groups, _MOST_DRAWN)[0], _largest(groups, _MOST_ROWS)
-        tabs["Accuracy"].append(list_chart(f"Accuracy by {by}", [(g.label, g.metrics["accuracy"]) for g in drawn]))
+        tabs["Accuracy"].append(list_chart(f"Accuracy by {by}", [(g.name, g.metrics["accuracy"]) for g in drawn]))
         for name in _shown(summary):
             tabs[NAMES[name]].append(_grid(by, listed, name, caption))
     return [Tabs("Metric", tabs)] if summary.groups else []
 
 
 def _classes(summary: EstimateSummary) -> list[Block]:
-    classes, caption = summary.classes, "Over all items, with 95% intervals."
-    metrics = [name for name in _RATES[1:] if any(each.metrics[name].best for each in classes)]
+    names, by_class, caption = summary.classes, summary.by_class, "Over all items, with 95% intervals."
+    metrics = [metric for metric in _RATES[1:] if any(each[metric].best for each in by_class.values())]
     if not metrics:
         return []
-    if len(classes) > _MOST_ROWS:
-        defined = [each for each in classes if each.metrics[metrics[-1]].best]
-        classes = sorted(defined, key=lambda each: each.metrics[metrics[-1]].estimate or 0)[:_MOST_DRAWN]
-        caption += f" These are the {len(classes)} weakest of {len(summary.classes):,} classes. The JSON has all."
-    rows: _Rows = [[each.name, *(cell(each.metrics[name].best, percent) for name in metrics)] for each in classes]
-    return [Grid(["Class", *(NAMES[name] for name in metrics)], rows, caption)]
+    if len(names) > _MOST_ROWS:
+        defined = [name for name in names if by_class[name][metrics[-1]].best]
+        names = sorted(defined, key=lambda name: by_class[name][metrics[-1]].estimate or 0)[:_MOST_DRAWN]
+        caption += f" These are the {len(names)} weakest of {len(by_class):,} classes. The JSON has all."
+    rows: _Rows = [[name, *(cell(by_class[name][metric].best, percent) for metric in metrics)] for name in names]
+    return [Grid(["Class", *(NAMES[metric] for metric in metrics)], rows, caption)]
 
 
 def _count(figure: Figure) -> Cell:

@@ -83,7 +83,7 @@ def _ticks(axes: "Axes", summary: EstimateSummary) -> None:
     for chunk in chunks:
         if chunk.chunk - ticks[-1].chunk > (chunks[-1].chunk - chunks[0].chunk) / (most + 0.5):
             ticks.append(chunk)
-    texts = [chunk.label.removeprefix("week of ").replace(" ", "\n") for chunk in ticks]
+    texts = [chunk.name.removeprefix("week of ").replace(" ", "\n") for chunk in ticks]
     axes.set_xticks([chunk.chunk for chunk in ticks], texts)
     axes.set_xlabel("Week beginning" if summary.period == "week" else "")
 

@@ -13,21 +13,22 @@ from ..data._joining import LogLike
 from ..data._log import Wanted
 from ..teaming._learning import History
 from ..teaming._sampling import Circumstances
-from . import _audit_team
 from ._audit_calibration import calibration_of
 from ._audit_discrimination import discrimination_of
 from ._audit_forecasts import of_model, of_team
-from ._audit_groups import intersections
 from ._audit_notes import notes_of, warnings_of
 from ._audit_repair import repair_of
 from ._audit_request import AuditRequest, read_request
 from ._audit_result import Audit
 from ._audit_summary import AuditSummary
+from ._audit_team import deployed_team, fitted_team
 from ._audit_verdict import support, verdict
 from ._diagnostics import FEWEST_CLUSTERS, diagnose
 from ._diagnostics_summary import Diagnosis
-from ._plan_notes import counts_of
+from ._groupings import intersections
+from ._plan_summary import counts_of
 from ._policy import Policy
+from ._policy_option import as_policy
 from ._task import circumstances_of, history_of
 
 
@@ -71,10 +72,9 @@ def audit(
         abstain=as_names(abstain, "abstain"),
     )
     by, hidden, seed = as_names(by, "by"), as_names(hidden, "hidden"), as_whole(seed, "seed")
-    file = None if policy is None else (policy if isinstance(policy, Policy) else Policy.load(policy))._file
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
-        return Audit(_summary(read_request(log, wanted, by, hidden, file, seed)))
+        return Audit(_summary(read_request(log, wanted, by, hidden, as_policy(policy), seed)))
 
 
 def _summary(request: AuditRequest) -> AuditSummary:
@@ -104,6 +104,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
         support="",
         warnings=[],
         subject="model" if policy is None else "team",
+        strategy=None if policy is None else policy.strategy,
         event=forecasts.event,
         source=log.items.table.name,
         counts=counts_of(log),
@@ -111,7 +112,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
         calibration=calibration,
         discrimination=discrimination,
         repair=repair,
-        diagnoses=_diagnoses(request, history, about),
+        diagnostics=_diagnostics(request, history, about),
         notes=[],
     )
     asked = None if deployment is None else deployment.asked
@@ -124,11 +125,11 @@ def _summary(request: AuditRequest) -> AuditSummary:
     return summary.model_copy(update=words)
 
 
-def _diagnoses(request: AuditRequest, history: History, about: Circumstances) -> list[Diagnosis]:
+def _diagnostics(request: AuditRequest, history: History, about: Circumstances) -> list[Diagnosis]:
     log, policy, seed = request.log, request.policy, request.seed
     if len(np.unique(log.clusters[(log.truth != MISSING) & (log.votes.counts(len(log)) > 0)])) < FEWEST_CLUSTERS:
         return []
-    held = _audit_team.fitted(log, history, about, seed) if policy is None else _audit_team.deployed(policy, log, about)
+    held = fitted_team(log, history, about, seed) if policy is None else deployed_team(policy, log, about)
     if held is None:
         return []
     used = set() if policy is None else {feature.name for feature in policy.features}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base.arrays import Floats, Ints
+from .._base.errors import quote
 from .._base.intervals import LEVEL, Interval
 from .._base.progress import steps
 from ..calibration._bins import Binning, assign_bins, rows_by_code, totals
@@ -19,16 +20,15 @@ from ..calibration._slices import worst_slices
 from ..calibration._tails import holm
 from ..data._features import Feature
 from ._audit_forecasts import Forecasts
-from ._audit_groups import Grouping
-from ._audit_intervals import BINS, auroc, ece, mean_gap, rate
-from ._audit_summary import Calibration, Diagram, Group, GroupingResult, Information, Tested, Trust
+from ._audit_summary import Calibration, Diagram, Generalized, Group, GroupingResult, Tested, Trust
+from ._groupings import Grouping
+from ._quick_intervals import BINS, auroc, ece, mean_gap, rate
 
 MOST_CLASSES = 20
 """With more classes, only so many are listed or averaged over."""
 _MOST_ROWS = 100_000
 _MOST_INFORMATION_CELLS = 200_000
-_TOO_WIDE = 0.08
-"""Where the average gap could be this large, finding none says little."""
+_WIDEST_GAP = 0.002, 0.08
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ def calibration_of(
     overall = Group(**_fields(whole, next(adjusted)))
     class_rows = [Tested(**_fields(test, next(adjusted))) for test in by_class]
     results = [
-        GroupingResult(name=grouping.name, groups=[Group(**_fields(t, next(adjusted))) for t in part], information=gain)
-        for grouping, part, gain in zip(groupings, by_group, _information(forecasts, groupings, seed), strict=True)
+        GroupingResult(by=grouping.name, groups=[Group(**_fields(t, next(adjusted))) for t in part], generalized=gain)
+        for grouping, part, gain in zip(groupings, by_group, _generalized(forecasts, groupings, seed), strict=True)
     ]
     slices = None if features is None else _slices(forecasts, *features, seed)
     others = [*class_rows, *(group for result in results for group in result.groups), *(slices or ())]
@@ -69,14 +69,14 @@ def calibration_of(
     return Calibration(
         status=_status(overall, others),
         overall=overall,
-        by_mass=_diagram(forecasts, int(np.clip(overall.clusters // 30, 3, BINS)), "mass"),
+        by_mass=_diagram(forecasts, int(np.clip(overall.n_clusters // 30, 3, BINS)), "mass"),
         by_width=_diagram(forecasts, 10, "width"),
         marginal=_marginal(forecasts),
         confidence=overall.ece if forecasts.event == "answer" else ece(*by_confidence),
         classwise=overall.ece if forecasts.event == "class" else _classwise(sample),
         smooth=smooth_ece_interval(sample.outcome, sample.score, sample.weights, sample.clusters),
         n_sampled=sample.n_items,
-        classes=class_rows,
+        by_class=class_rows,
         groupings=results,
         slices=slices,
     )
@@ -89,20 +89,37 @@ def _status(overall: Group, others: Sequence[Tested]) -> Trust:
         return "partly"
     if any(row.significant for row in (overall, *others)):
         return "nearly"
-    return "unclear" if overall.ece is None or overall.ece.high > _TOO_WIDE else "calibrated"
+    return "calibrated" if is_precise(overall) else "unclear"
+
+
+def _rarity(predicted: float, observed: float) -> float:
+    """The frequency of the event or its opposite, whichever is rarer, by the higher of two accounts."""
+    return max(min(each, 1 - each) for each in (predicted, observed))
+
+
+def is_precise(overall: Group) -> bool:
+    """Finding no fault says little where the average gap could be large, or as large as a rare event's frequency."""
+    widest = np.clip(_rarity(overall.predicted, overall.observed), *_WIDEST_GAP)
+    return overall.ece is not None and bool(overall.ece.high <= widest)
 
 
 def _fields(test: _Test, p_adjusted: float) -> dict[str, Any]:
     """A gap matters from 2 points or, for something rare, from a fifth of its frequency."""
     row, significant = test.result, p_adjusted <= 1 - LEVEL
-    tolerance = min(0.02, max(min(each, 1 - each) for each in (row.predicted, row.observed)) / 5)
+    tolerance = min(0.02, _rarity(row.predicted, row.observed) / 5)
     one_way = abs(row.gap) > 0.7 * test.size
     return {
-        **{name: getattr(row, name) for name in ("grouping", "group", "count", "clusters", "share", "p_value")},
+        "name": f"{row.grouping} {quote(row.group)}" if row.grouping in ("class", "answer") else row.group,
+        "by": row.grouping,
+        "group": row.group,
+        "n_items": row.count,
+        "n_clusters": row.clusters,
+        "share": row.share,
         "predicted": row.predicted,
         "observed": row.observed,
         "gap": Interval(estimate=row.gap, low=row.low, high=row.high),
         "pattern": ("too low" if row.gap > 0 else "too high") if one_way else row.pattern,
+        "p_value": row.p_value,
         "p_adjusted": p_adjusted,
         "significant": significant,
         "matters": significant and test.size >= tolerance,
@@ -118,11 +135,11 @@ def _test(
     return _Test(replace(result, count=of.n_items, share=share), max(size, abs(result.gap)), {})
 
 
-def _test_group(forecasts: Forecasts, rows: Ints, grouping: str | None, group: str | None, condition: str) -> _Test:
+def _test_group(forecasts: Forecasts, rows: Ints, grouping: str | None, group: str | None, name: str) -> _Test:
     some = replace(forecasts, distribution=None)[rows]
     outcome, score, weights, clusters = forecasts.outcome[rows], forecasts.score[rows], some.weights, some.clusters
     extras = {
-        "condition": condition,
+        "name": name,
         "ece": ece(outcome, score, weights, clusters),
         "error": rate(1 - some.right, weights, clusters),
         "auroc": auroc([(outcome, score)], weights, clusters),
@@ -198,7 +215,7 @@ def _diagram(forecasts: Forecasts, bins: int, binning: Binning) -> Diagram:
     return Diagram(predicted=found.predicted.tolist(), observed=observed, counts=found.count.tolist())
 
 
-def _information(forecasts: Forecasts, groupings: Sequence[Grouping], seed: int) -> list[Information | None]:
+def _generalized(forecasts: Forecasts, groupings: Sequence[Grouping], seed: int) -> list[Generalized | None]:
     if not groupings:
         return []
     sample = forecasts.sampled(_MOST_INFORMATION_CELLS // forecasts.labelled(MOST_CLASSES)[1].shape[1], seed)
@@ -209,12 +226,12 @@ def _information(forecasts: Forecasts, groupings: Sequence[Grouping], seed: int)
     }
     adjusted = holm(np.array([each.p_value for each in found.values()])).tolist()
     results = {
-        index: Information(
+        index: Generalized(
             gain=Interval(estimate=each.gain, low=each.low, high=each.high),
             baseline_loss=each.baseline_loss,
             p_adjusted=p,
             significant=p <= 1 - LEVEL,
-            count=sample.n_items,
+            n_items=sample.n_items,
         )
         for (index, each), p in zip(found.items(), adjusted, strict=True)
     }

@@ -13,8 +13,8 @@ from ..calibration._ranking import Ranking
 from ..calibration._scores import RankedClasses, ScoreSplit, log_losses
 from ._audit_calibration import MOST_CLASSES, commonest
 from ._audit_forecasts import Forecasts
-from ._audit_intervals import auroc, rate
 from ._audit_summary import Discrimination, Power, Roc, Split
+from ._quick_intervals import auroc, rate
 
 REVIEWED = 0.2
 """The least confident share, for saying how many mistakes a review of it would meet."""
@@ -136,5 +136,5 @@ def _split(forecasts: Forecasts, seed: int) -> Split | None:
         miscalibration=miscalibration,
         discrimination=discrimination,
         uncertainty=uncertainty,
-        count=sample.n_items,
+        n_items=sample.n_items,
     )

@@ -7,13 +7,14 @@ from .._base.errors import listing, quote
 from .._base.words import counted, joined, share
 from ..teaming._sampling import FEWEST_TRUTHS, Circumstances
 from ._audit_calibration import MOST_CLASSES
-from ._audit_groups import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
 from ._audit_request import AuditRequest
 from ._audit_summary import AuditSummary
 from ._audit_team import N_TEAMS
 from ._decide import is_bare_output
 from ._diagnostics import FEWEST_CLUSTERS
-from ._plan_notes import _doubts_about_rows, _doubts_about_truth, coverage_notes
+from ._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
+from ._plan_notes import coverage_notes
+from ._plan_warnings import doubts_about_log
 from ._task import Request, costs_of
 
 
@@ -45,7 +46,7 @@ def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary
             f"The policy would send for review kinds of item that nobody in this log reviewed. They make up "
             f"{share(blind)} of it and could not be judged. They may be hard, and the team worse than shown."
         )
-    if request.hidden and not audit.diagnoses:
+    if request.hidden and not audit.diagnostics:
         warnings.append(
             "What the hidden columns cost could not be judged: that takes items with both a vote and a truth."
         )
@@ -53,7 +54,7 @@ def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary
         warnings.append(
             "This looks like the output of apply, so the probabilities audited as the model's are the team's."
         )
-    return warnings + _doubts_about_truth(log) + _doubts_about_rows(_as_planned(request))
+    return warnings + doubts_about_log(_as_planned(request))
 
 
 def notes_of(request: AuditRequest, about: Circumstances, audit: AuditSummary, asked: Bools | None) -> list[str]:
@@ -102,7 +103,7 @@ def _group_notes(request: AuditRequest, audit: AuditSummary) -> list[str]:
 
 
 def _size_notes(request: AuditRequest, audit: AuditSummary) -> list[str]:
-    notes, found, n_items = [], audit.calibration, audit.calibration.overall.count
+    notes, found, n_items = [], audit.calibration, audit.calibration.overall.n_items
     if request.log.form == "top":
         notes.append(
             "Without a probability for every class, marginal and class-wise calibration and the classes' AUROC could "
@@ -117,10 +118,10 @@ def _size_notes(request: AuditRequest, audit: AuditSummary) -> list[str]:
     sizes = {
         "the smooth gap" + " and the classes" * (len(audit.classes) > 2): found.n_sampled,
         "generalized calibration": min(
-            (g.information.count for g in found.groupings if g.information), default=n_items
+            (g.generalized.n_items for g in found.groupings if g.generalized), default=n_items
         ),
         "risk against coverage": audit.discrimination.n_sampled,
-        "the split of the Brier score": split.count if split else n_items,
+        "the split of the Brier score": split.n_items if split else n_items,
     }
     if sampled := [f"{count:,} items for {what}" for what, count in sizes.items() if count < n_items]:
         notes.append(f"Random samples were used: {joined(sampled)}.")
@@ -131,16 +132,16 @@ def _team_notes(request: AuditRequest, about: Circumstances, audit: AuditSummary
     log = request.log
     if not len(log.votes):
         return ["The log has no votes, so there is no team to diagnose."]
-    if not audit.diagnoses:
+    if not audit.diagnostics:
         return [
             f"The team was not diagnosed: that takes {FEWEST_CLUSTERS} independent items with both a vote and a truth."
         ]
-    n_votes, n_usable = audit.diagnoses[0].n_votes, int((log.truth[log.votes.item] != MISSING).sum())
+    n_votes, n_usable = audit.diagnostics[0].n_votes, int((log.truth[log.votes.item] != MISSING).sum())
     team = "the policy's own team, as if it asked about every item"
     if request.policy is None:
         team = f"a team that sees only scores and votes, fitted {N_TEAMS} times so that no item judges its own fit"
     notes = [
-        f"The diagnoses are of {team}. They rest on {'a random sample of ' * (n_votes < n_usable)}"
+        f"The diagnostics are of {team}. They rest on {'a random sample of ' * (n_votes < n_usable)}"
         f"{counted(n_votes, 'vote')}, and count every mistake alike."
     ]
     if log.form == "top":
@@ -151,7 +152,7 @@ def _team_notes(request: AuditRequest, about: Circumstances, audit: AuditSummary
         notes.append(
             f"They say nothing of the kinds of item that nobody reviewed, which are {share(unseen)} of the log."
         )
-    if not any(each.topic == "human_partition" for each in audit.diagnoses):
+    if not any(each.topic == "human_partition" for each in audit.diagnostics):
         notes.append(
             "Calibration on what the person sees could not be judged. It takes a stand-in: a column named with "
             "--hidden or --by, a stated confidence, or several votes on an item."

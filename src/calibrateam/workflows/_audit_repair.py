@@ -16,9 +16,9 @@ from ..teaming._learning import INNER_FOLDS
 from ..teaming._partitions import shares_removed
 from ..teaming._scoring import Inputs, fit_scorer
 from ._audit_forecasts import Forecasts
-from ._audit_groups import Grouping
-from ._audit_intervals import ece, rate
-from ._audit_summary import Repair, RepairStage
+from ._audit_summary import Repair, RepairStage, Stage
+from ._groupings import Grouping
+from ._quick_intervals import ece, rate
 
 FEWEST_UNITS = 60
 _MOST_CELLS, _MOST_CELLS_WITH_TREES, _MOST_SCORED_CELLS = 800_000, 120_000, 1_000_000
@@ -47,17 +47,17 @@ def repair_of(
     folds = assign_folds(units[fitted], INNER_FOLDS, seed)
     fit = fit_scorer(inputs(fitted), categorical, labels[fitted], weights, folds, units[fitted], seed)
     held = inputs(scored)
-    stages = {"logged": held.raw}
+    stages: dict[Stage, Floats] = {"logged": held.raw}
     if fit.method != "none":
-        stages[fit.method] = fit.scorer.transform(Inputs(held.raw))
+        stages["recalibrated"] = fit.scorer.transform(Inputs(held.raw))
     if fit.scorer.groups is not None:
-        stages["multicalibration"] = fit.scorer.transform(held)
+        stages["multicalibrated"] = fit.scorer.transform(held)
 
     test, worst = forecasts[scored], _worst_group(forecasts, fitted, groupings)
     inside = np.flatnonzero(worst[0].codes[test.item] == worst[1]) if worst else np.arange(0)
     losses = [log_losses(labels[scored], each) for each in stages.values()]
     return Repair(
-        method=fit.method,
+        recalibration=fit.method,
         multicalibration=fit.scorer.groups is not None,
         gain=_share_removed(losses[0], losses[-1], test) if len(stages) > 1 else None,
         worst_group=worst[0].condition(worst[1]) if worst and len(inside) > 1 else None,
@@ -94,13 +94,13 @@ def _worst_group(forecasts: Forecasts, rows: Ints, groupings: Sequence[Grouping]
     return max(candidates, key=lambda candidate: candidate[0])[1:] if candidates else None
 
 
-def _stage(method: str, test: Forecasts, labels: Ints, probs: Floats, inside: Ints) -> RepairStage:
+def _stage(stage: Stage, test: Forecasts, labels: Ints, probs: Floats, inside: Ints) -> RepairStage:
     right, confidence = top_label(labels, probs)
     outcome, score = (labels.astype(np.float64), probs[:, 1]) if probs.shape[1] == 2 else (right, confidence)
     weights, clusters = test.weights, test.clusters
     in_group = mean_interval((outcome - score)[inside], weights[inside], clusters[inside]) if len(inside) > 1 else None
     return RepairStage(
-        method=method,
+        stage=stage,
         log_loss=mean_interval(log_losses(labels, probs), weights, clusters),
         ece=ece(outcome, score, weights, clusters),
         worst_group_gap=in_group,

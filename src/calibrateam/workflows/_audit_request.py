@@ -11,8 +11,8 @@ from ..data._features import Feature, learn_features, read_features
 from ..data._joining import LogLike, load_table
 from ..data._layout import need_column
 from ..data._log import ReviewLog, Wanted, missing_role, read_log, refuse_bare_label
-from ._audit_groups import Grouping, column_grouping, feature_grouping
 from ._decide import read_for, wanted_by
+from ._groupings import Grouping, column_grouping, feature_grouping
 from ._policy_format import PolicyFile
 
 _FROM_A_REVIEW = ("human", "assisted", "human_confidence", "reviewer")

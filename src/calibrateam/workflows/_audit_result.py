@@ -6,10 +6,10 @@ from ._audit_summary import AuditSummary
 from ._result import Result
 
 _PLAIN = {
-    "grouping": pl.String,
+    "by": pl.String,
     "group": pl.String,
-    "count": pl.Int64,
-    "clusters": pl.Int64,
+    "n_items": pl.Int64,
+    "n_clusters": pl.Int64,
     "share": pl.Float64,
     "predicted": pl.Float64,
     "observed": pl.Float64,
@@ -37,10 +37,10 @@ class Audit(Result[AuditSummary]):
     _json_name = "audit.json"
 
     @property
-    def table(self) -> pl.DataFrame:
-        """A row for all items, whose `grouping` and `group` are null, and then one for each group.
+    def summary(self) -> pl.DataFrame:
+        """A row for all items, whose `by` and `group` are null, and then one for each group.
 
-        `count` and `clusters` are its items with a truth and their clusters, and `share` its part of the whole.
+        `n_items` and `n_clusters` are its items with a truth and their clusters, and `share` its part of the whole.
         `predicted` and `observed` are the mean probability and the frequency: of the second class where there are
         two, else of a right answer. `gap` (observed less predicted), `ece`, `error` and `auroc` each have their 95%
         interval in `_low` and `_high`. `pattern`, `p_value`, `p_adjusted` and `significant` give the test, and
@@ -60,13 +60,18 @@ class Audit(Result[AuditSummary]):
         return pl.DataFrame([*plain, *figures, *test])
 
     @property
+    def warnings(self) -> list[str]:
+        """The reasons to distrust the figures."""
+        return list(self._summary.warnings)
+
+    @property
     def boundary(self) -> pl.DataFrame:
         """The items for which collecting the `hidden` columns would pay, best first. It is empty if it would not.
 
         The columns are `item`, as text; `goes_to`, "model" or "human"; `model_confidence`; `human_accuracy`; and
         `expected_gain`, in mistakes.
         """
-        items = [item for each in self._summary.diagnoses if each.boundary for item in each.boundary.items]
+        items = [item for each in self._summary.diagnostics if each.boundary for item in each.boundary.items]
         return pl.DataFrame(
             [pl.Series(name, [getattr(item, name) for item in items], t) for name, t in _BOUNDARY.items()]
         )

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from .._base.intervals import Interval
 from .._base.stored import Stored
+from ..teaming._strategies import Strategy
 from ._diagnostics_summary import Diagnosis
 from ._plan_summary import Counts
 from ._result import Summary
@@ -12,15 +13,18 @@ Event: TypeAlias = Literal["class", "answer"]
 """What the audited probability is of: the second of two classes, or that the answer is right."""
 Trust: TypeAlias = Literal["calibrated", "nearly", "partly", "miscalibrated", "unclear"]
 Power: TypeAlias = Literal["useless", "backwards", "unproven", "weak", "fair", "strong", "undefined"]
+Stage: TypeAlias = Literal["logged", "recalibrated", "multicalibrated"]
 
 
 class Tested(Stored):
     """A test of calibration on some items. Its interval is not corrected for the number of tests; `p_adjusted` is."""
 
-    grouping: str | None
+    name: str
+    """Words such as "all items", "sex = female" or "class 'spam'"."""
+    by: str | None
     group: str | None
-    count: int
-    clusters: int
+    n_items: int
+    n_clusters: int
     share: float
     predicted: float
     observed: float
@@ -33,28 +37,32 @@ class Tested(Stored):
     matters: bool
     """Significant, and large enough to act on."""
 
+    @property
+    def is_class(self) -> bool:
+        """Whether one class's probability was tested, on all items. A user's column may be called "class" too."""
+        return self.by == "class" and not isinstance(self, Group)
+
 
 class Group(Tested):
-    condition: str
     ece: Interval | None
     error: Interval
     auroc: Interval | None
 
 
-class Information(Stored):
+class Generalized(Stored):
     """Generalized calibration: the log loss, in nats, that knowing the group removes from recalibrated scores."""
 
     gain: Interval
     baseline_loss: float
     p_adjusted: float
     significant: bool
-    count: int
+    n_items: int
 
 
 class GroupingResult(Stored):
-    name: str
+    by: str
     groups: list[Group]
-    information: Information | None
+    generalized: Generalized | None
 
 
 class Diagram(Stored):
@@ -73,8 +81,8 @@ class Calibration(Stored):
     classwise: Interval | None
     smooth: Interval | None
     n_sampled: int
-    """The items behind `smooth` and `classes` and, with more than two classes, `classwise`."""
-    classes: list[Tested]
+    """The items behind `smooth` and `by_class` and, with more than two classes, `classwise`."""
+    by_class: list[Tested]
     """Each class's probability against the rest or, where only the top one is logged, each answer's confidence."""
     groupings: list[GroupingResult]
     slices: list[Tested] | None
@@ -89,7 +97,7 @@ class Split(Stored):
     miscalibration: Interval
     discrimination: Interval
     uncertainty: Interval
-    count: int
+    n_items: int
 
 
 class Roc(Stored):
@@ -120,7 +128,7 @@ class Discrimination(Stored):
 
 
 class RepairStage(Stored):
-    method: str
+    stage: Stage
     log_loss: Interval | None
     ece: Interval | None
     worst_group_gap: Interval | None
@@ -130,8 +138,8 @@ class RepairStage(Stored):
 class Repair(Stored):
     """Chosen and fitted on some items, and scored on the others."""
 
-    method: str
-    """The recalibration, or "none"."""
+    recalibration: str
+    """The method, or "none"."""
     multicalibration: bool
     gain: Interval | None
     """The share of the log loss that it removes. None where nothing was chosen."""
@@ -147,6 +155,8 @@ class AuditSummary(Summary):
     support: str
     warnings: list[str]
     subject: Literal["model", "team"]
+    strategy: Strategy | None
+    """The policy's. None for the model alone."""
     event: Event
     source: str
     counts: Counts
@@ -154,5 +164,5 @@ class AuditSummary(Summary):
     calibration: Calibration
     discrimination: Discrimination
     repair: Repair | None
-    diagnoses: list[Diagnosis]
+    diagnostics: list[Diagnosis]
     notes: list[str]

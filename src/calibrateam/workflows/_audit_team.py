@@ -21,12 +21,12 @@ N_TEAMS = 3
 _MOST_ITEMS, _MOST_CELLS, _ALWAYS_FITTED = 20_000, 400_000, 4_000
 
 
-def deployed(policy: PolicyFile, log: ReviewLog, about: Circumstances) -> HeldOut:
+def deployed_team(policy: PolicyFile, log: ReviewLog, about: Circumstances) -> HeldOut:
     view = view_of(policy, log, slice(0, len(log)))
     return HeldOut(log, [Batch(policy.team, view, log.truth, log.votes, about)], np.arange(len(log)))
 
 
-def fitted(log: ReviewLog, history: History, about: Circumstances, seed: int) -> HeldOut | None:
+def fitted_team(log: ReviewLog, history: History, about: Circumstances, seed: int) -> HeldOut | None:
     """A team that sees only the scores and the votes, so that the diagnoses can say which columns it lacks.
 
     None where the items with a vote and a truth cannot be split.

@@ -1,37 +1,19 @@
-"""An audit in a few sentences."""
+"""An audit in a few plain sentences. The names of measures and methods are left to the tables."""
 
 from .._base.errors import quote
 from .._base.intervals import Interval
 from .._base.words import counted, in_full, joined, percent, points, share
+from ._audit_calibration import is_precise
 from ._audit_discrimination import REVIEWED
 from ._audit_summary import AuditSummary, Group, Tested
 from ._diagnostics_summary import Diagnosis
 
-METHODS = {
-    "temperature": "temperature scaling",
-    "platt": "Platt scaling",
-    "beta": "beta calibration",
-    "vector": "vector scaling",
-    "matrix": "matrix scaling",
-    "isotonic": "isotonic regression",
-}
-_FAULTS = {
-    "model_partition": "its confidence after a vote is off",
-    "human_partition": "one vote loses part of what people see",
-    "double_counting": "the model and the reviewers are misled by the same things",
-    "rejector": "the routing misses where the better member changes",
-    "hidden": "the routing pays for not seeing the hidden columns",
-}
-
-
-def area(value: float) -> str:
-    """An AUROC. It is never rounded to 1."""
-    return f"{value:.{4 if 0.9995 <= value < 1 - 1e-12 else 3}f}"
+_ONE_WAY = ("too high", "too low")
 
 
 def fault(row: Tested, audit: AuditSummary) -> str:
     """How some probabilities are off, in a word or two."""
-    if audit.event == "answer" and row.grouping != "class":
+    if audit.event == "answer" and not row.is_class:
         return {"too high": "overconfident", "too low": "underconfident"}.get(row.pattern, row.pattern)
     return row.pattern
 
@@ -40,99 +22,95 @@ def verdict(audit: AuditSummary) -> str:
     whose = f"The {audit.subject}'s probabilities"
     if audit.calibration.status in ("calibrated", "nearly") and audit.discrimination.status == "useless":
         return (
-            f"{whose} are calibrated and useless. They are right on average, but cannot tell one item from another"
-            f"{_auroc(audit)}, so do not decide or route items by them."
+            f"{whose} are calibrated and useless. They are right on average, but cannot tell one item from another, "
+            "so do not decide or route items by them."
         )
     return f"{whose} {_trust(audit)} {_power(audit)}"
-
-
-def _faulty(audit: AuditSummary) -> list[Tested]:
-    """The groups and slices that are off, led by the largest sure gap, and then the classes."""
-    found = audit.calibration
-    rows = [
-        *(group for grouping in found.groupings for group in grouping.groups),
-        *(found.slices or ()),
-        *found.classes,
-    ]
-    return sorted((row for row in rows if row.matters), key=lambda row: (row in found.classes, -_sure(row.gap)))
 
 
 def _sure(gap: Interval) -> float:
     return max(gap.low, -gap.high)
 
 
-def _where(row: Tested, audit: AuditSummary) -> str:
-    place = f"where {row.condition if isinstance(row, Group) else row.group}"
-    if row in audit.calibration.classes:
-        place = f"for the {row.grouping} {quote(row.group)}"
-    if row.pattern not in ("too high", "too low"):
-        return f"{place} (they are {row.pattern} there, on {counted(row.count, 'item')})"
-    return (
-        f"{place} ({percent(row.predicted)} stated, {percent(row.observed)} observed, on {counted(row.count, 'item')})"
-    )
+def _faulty(rows: list[Tested]) -> list[Tested]:
+    """Those that are off, led by the largest sure gap."""
+    return sorted((row for row in rows if row.matters), key=lambda row: -_sure(row.gap))
+
+
+def _where(row: Tested) -> str:
+    place = f"where {row.name}" if isinstance(row, Group) or row.by == "slice" else f"for the {row.name}"
+    figures = f"{percent(row.predicted)} predicted, {percent(row.observed)} observed"
+    how = figures if row.pattern in _ONE_WAY else f"they are {row.pattern} there"
+    return f"{place} ({how}, on {counted(row.n_items, 'item')})"
 
 
 def _trust(audit: AuditSummary) -> str:
-    found, faulty = audit.calibration, _faulty(audit)
-    overall, tested = found.overall, ", overall and in every group tested" * bool(found.groupings)
-    gap = f", with an average gap of {in_full(overall.ece, points, ' points')}" if overall.ece else ""
+    found, overall = audit.calibration, audit.calibration.overall
+    groups = _faulty([*(group for grouping in found.groupings for group in grouping.groups), *(found.slices or ())])
+    classes = _faulty(found.by_class)
+    gap = f"by {in_full(overall.ece, points, ' points')} on average" if overall.ece else ""
+    no_group = " No group was found to be off by enough to matter." * bool(found.groupings)
     if found.status == "miscalibrated":
-        named = f" for {quote(audit.classes[1])}" * (
-            audit.event == "class" and overall.pattern in ("too high", "too low")
-        )
-        worse = [row for row in faulty if _sure(row.gap) > abs(overall.gap.estimate)]
-        worst = f" They are worst {_where(worse[0], audit)}." if worse else ""
-        return f"cannot be taken at face value: they are {fault(overall, audit)}{named}{gap}.{worst}"
+        named = f" for {quote(audit.classes[1])}" * (audit.event == "class" and overall.pattern in _ONE_WAY)
+        worse = [row for row in (*groups, *classes) if _sure(row.gap) > abs(overall.gap.estimate)]
+        worst = f" They are worst {_where(worse[0])}." if worse else ""
+        size = f", and off {gap}" * bool(gap)
+        return f"cannot be taken at face value: they are {fault(overall, audit)}{named}{size}.{worst}"
     if found.status == "partly":
-        more = f", nor in {counted(len(faulty) - 1, 'other case')}" * (len(faulty) > 1)
-        if overall.ece is None or overall.ece.high > 0.08:
-            return f"cannot be trusted {_where(faulty[0], audit)}{more}."
-        return f"hold on the whole, but cannot be trusted {_where(faulty[0], audit)}{more}."
+        n_groups, n_classes = max(len(groups) - 1, 0), len(classes) - (not groups)
+        others = [f"in {counted(n_groups, 'other group')}"] * (n_groups > 0)
+        noun = "class" if groups else "other class"
+        others += [f"for {counted(n_classes, noun, noun + 'es')}"] * (n_classes > 0)
+        more = f", and also {joined(others)}" * bool(others)
+        return f"{'hold on the whole, but ' * is_precise(overall)}are off {_where([*groups, *classes][0])}{more}."
     if found.status == "nearly":
-        return f"can be trusted for most purposes: they are nearly calibrated{tested}{gap}."
+        return f"can be trusted for most purposes: they are only slightly off{f', {gap}' * bool(gap)}.{no_group}"
     if found.status == "calibrated" and overall.ece:
         return (
-            f"can be trusted for averages: they are calibrated{tested}, with an average gap of at most "
-            f"{points(overall.ece.high)} points."
+            "can be trusted for averages: they are calibrated, or off by at most "
+            f"{points(overall.ece.high)} points on average.{no_group}"
         )
-    units = counted(overall.clusters, "item" if overall.clusters == overall.count else "cluster")
+    units = counted(overall.n_clusters, "item" if overall.n_clusters == overall.n_items else "cluster")
     return f"show no fault, but there is not enough data to tell whether they are calibrated: only {units} had a truth."
-
-
-def _auroc(audit: AuditSummary) -> str:
-    figure = audit.discrimination.auroc or audit.discrimination.error_auroc
-    return "" if figure is None else f" (AUROC {area(figure.estimate)})"
 
 
 def _power(audit: AuditSummary) -> str:
     found = audit.discrimination
-    what, wrong = "the classes" if found.auroc else "right answers from wrong ones", in_full(found.error, percent)
+    what = "the classes apart" if found.auroc else "right answers from wrong ones"
+    wrong = f"{in_full(found.error, percent)} of answers are wrong"
     if found.status in ("weak", "fair", "strong"):
         how = {"weak": "poorly", "fair": "fairly well", "strong": "well"}[found.status]
-        return f"For single decisions, they separate {what} {how}{_auroc(audit)}, and {wrong} of answers are wrong."
+        return f"For single decisions they tell {what} {how}, and {wrong}."
     return {
-        "useless": f"They are useless for single decisions: they cannot separate {what}{_auroc(audit)}.",
-        "backwards": f"They rank items backwards{_auroc(audit)}, so check that no labels or columns are swapped.",
-        "unproven": f"It is not shown that they separate {what} better than chance{_auroc(audit)}.",
-        "undefined": f"This log cannot show how well they separate {what}; {wrong} of answers are wrong.",
+        "useless": f"They are useless for single decisions: they tell {what} no better than a coin would.",
+        "backwards": "They rank items backwards, so check that no labels or columns are swapped.",
+        "unproven": f"It is not shown that they tell {what} better than a coin would.",
+        "undefined": f"This log cannot show how well they tell {what}; {wrong}.",
     }[found.status]
 
 
 def repair_sentence(audit: AuditSummary) -> str:
     if (repair := audit.repair) is None:
         return "There are too few true labels to choose and test a repair."
-    if repair.gain is None:
+    if repair.gain is None or repair.gain.low <= 0:
         return "No repair did clearly better than leaving the probabilities as they are."
-    names = joined(
-        [*filter(None, [METHODS.get(repair.method)]), *["multicalibration"] * repair.multicalibration], "and then"
-    )
-    before, after, gain = repair.stages[0], repair.stages[-1], in_full(repair.gain, percent)
-    if repair.gain.low <= 0 or before.ece is None or after.ece is None:
-        return f"No repair is shown to help: the best, {names}, removed {gain} of the log loss on other items."
-    return (
-        f"Recalibrating helps: on other items, {names} brings the average gap down to {points(after.ece.estimate)} "
-        f"points, and removes {gain} of the log loss. A policy from plan makes such a repair for you."
-    )
+    before, after = repair.stages[0], repair.stages[-1]
+    # A repair is judged by the log loss, which can fall while any one of these does not.
+    changes = [
+        f"{what} from {show(old.estimate)} to {show(new.estimate)}{unit}"
+        for what, old, new, show, unit in (
+            ("the average gap", before.ece, after.ece, points, " points"),
+            (f"the gap where {repair.worst_group}", before.worst_group_gap, after.worst_group_gap, _size, " points"),
+            ("wrong answers", before.error, after.error, percent, ""),
+        )
+        if old and new and abs(new.estimate) < 0.9 * abs(old.estimate)
+    ]
+    effect = f"took {joined(changes)}" if changes else "brought the probabilities nearer to the truth"
+    return f"Recalibrating helps: on items that it was not fitted on, it {effect}. plan makes such a repair for you."
+
+
+def _size(gap: float) -> str:
+    return points(abs(gap))
 
 
 def support(audit: AuditSummary) -> str:
@@ -142,15 +120,29 @@ def support(audit: AuditSummary) -> str:
             f"The least confident {share(REVIEWED)} of items hold {in_full(caught, percent)} of the wrong answers."
         )
     sentences.append(repair_sentence(audit))
-    faults = [_in_brief(diagnosis) for diagnosis in audit.diagnoses if diagnosis.matters]
-    if audit.diagnoses:
-        team = "the team" if audit.subject == "team" else "a team of this model and these reviewers, without features"
-        sentences.append(f"In {team}, {'; '.join(faults) or 'no fault was found'}.")
+    found = [each for each in audit.diagnostics if each.matters]
+    if faults := [_in_brief(each) for each in found if each.topic != "double_counting"]:
+        team = "the team" if audit.subject == "team" else "a team of this model and these reviewers"
+        sentences.append(f"In {team}, {'; '.join(faults)}.")
+    elif audit.diagnostics:
+        sentences.append("No fault that needs action was found in how the model and the reviewers work together.")
+    if len(faults) < len(found):
+        sentences.append("The model and the reviewers tend to make the same mistakes, which plan allows for.")
     return " ".join(sentences)
 
 
 def _in_brief(diagnosis: Diagnosis) -> str:
     if diagnosis.topic == "vote_worth":
-        return "merging a vote does harm" if "harm" in diagnosis.answer else "a vote adds nothing to the model"
-    kinds = {stand_in.kind for stand_in in diagnosis.stand_ins if stand_in.matters}
-    return "the confidence after a vote is off within groups" if kinds == {"column"} else _FAULTS[diagnosis.topic]
+        return "merging a vote does harm" if "harm" in diagnosis.answer else "a vote adds next to nothing to the model"
+    if diagnosis.topic == "human_partition":
+        worst = max(diagnosis.stand_ins, key=lambda each: (each.matters, each.gap.estimate))
+        return {
+            "other_votes": "a second opinion would often add to the first",
+            "stated_confidence": "the reviewers' stated confidence tells more than is used",
+            "column": f"the confidence after a vote is off for some values of {quote(worst.name)}",
+        }[worst.kind]
+    return {
+        "model_partition": "the confidence after a vote is off",
+        "rejector": "some items go to whichever is worse at them",
+        "hidden": "items would be routed better if the hidden columns were known first",
+    }[diagnosis.topic]

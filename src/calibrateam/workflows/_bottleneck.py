@@ -6,9 +6,9 @@ import numpy as np
 
 from .._base.arrays import Floats
 from ..decisions._rules import cost_matrix
-from ._decision_summary import Bottleneck, Rung
 from ._ledger import Ledger
 from ._solo import Solo
+from ._solo_summary import Bottleneck, Rung
 
 _SLIGHT = 0.1
 """Calibration is no bottleneck where it accounts for less than this share of the cost that could be avoided."""

@@ -10,10 +10,10 @@ from ..data._log import ReviewLog
 from ..teaming._judged import judge, usable
 from ..teaming._tallies import Batch
 from ..teaming._validation import Validation
-from ._audit_groups import Grouping, feature_grouping
 from ._diagnostics_merging import double_counting, partitions, worth
 from ._diagnostics_routing import Delegation, Outlook
 from ._diagnostics_summary import Diagnosis
+from ._groupings import Grouping, feature_grouping
 
 FEWEST_CLUSTERS = 50
 """With fewer independent items that have both a vote and a truth, nothing is diagnosed."""

@@ -14,8 +14,8 @@ from ..teaming._double_counting import TEMPERATURES, agreement, sweep
 from ..teaming._judged import Judged
 from ..teaming._partitions import PartitionCheck, vote_worth
 from ..teaming._shifts import bands
-from ._audit_groups import Grouping
 from ._diagnostics_summary import Diagnosis, StandIn, TemperatureSweep
+from ._groupings import Grouping
 
 _NEGLIGIBLE = 0.02
 """As a share of the model's log loss, or of the disagreement between model and person."""

@@ -16,8 +16,8 @@ from ..teaming._judged import FOLDS, Judged
 from ..teaming._partitions import common_answers
 from ..teaming._regret import Loss, RejectorCheck, Routing, Switch
 from ..teaming._tallies import Batch
-from ._audit_groups import REST, Grouping, number_grouping
 from ._diagnostics_summary import Boundary, BoundaryItem, Diagnosis, Reversal
+from ._groupings import REST, Grouping, number_grouping
 
 MOST_LISTED = 10_000
 _WORTH_LISTING = 0.9
@@ -164,7 +164,7 @@ class Delegation:
             parts.append(f"the person's expected lead is {' to '.join(ends)} points")
         return Reversal(
             cell=" and ".join(parts),
-            better="human" if switch.to_human else "model",
+            stronger="human" if switch.to_human else "model",
             n_items=len(np.unique(judged.item[rows])),
             n_votes=len(rows),
             model_error=error(judged.model_answer),

@@ -35,7 +35,7 @@ class Reversal(Stored):
     """Items in one cell on which the member that the rule passes over is the better one."""
 
     cell: str
-    better: Literal["model", "human"]
+    stronger: Literal["model", "human"]
     n_items: int
     n_votes: int
     model_error: Interval

@@ -72,7 +72,7 @@ class Chunking:
         np.minimum.at(earliest, items.of_row, starts.to_numpy())
         return earliest
 
-    def label(self, number: int, n_rows: int) -> str:
+    def name(self, number: int, n_rows: int) -> str:
         if self.time is None:
             size = self.rows or n_rows
             return f"rows {number * size + 1:,} to {min((number + 1) * size, n_rows):,}"
@@ -80,8 +80,8 @@ class Chunking:
             return "no date"
         start = _EPOCH + timedelta(microseconds=number)
         day = start.date().isoformat()
-        labels = {"hour": f"{day} {start.hour:02}:00", "week": f"week of {day}", "month": day[:7], "year": day[:4]}
-        return (labels | {"quarter": f"{day[:4]}-Q{(start.month + 2) // 3}"}).get(self.period or "", day)
+        names = {"hour": f"{day} {start.hour:02}:00", "week": f"week of {day}", "month": day[:7], "year": day[:4]}
+        return (names | {"quarter": f"{day[:4]}-Q{(start.month + 2) // 3}"}).get(self.period or "", day)
 
     def position(self, number: int, first: int) -> float | None:
         """How many chunks after the first this one lies, counting those without items."""

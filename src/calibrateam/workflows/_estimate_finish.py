@@ -13,8 +13,9 @@ from ._estimate_figures import Findings, is_uneven, positive_class
 from ._estimate_notes import Signs, notes_of, support, verdict, warnings_of
 from ._estimate_reference import Reference
 from ._estimate_result import Estimate
-from ._estimate_summary import Chunk, ClassFigures, Confusion, EstimateSummary, Figure, Group, Slice
+from ._estimate_summary import Chunk, Confusion, EstimateSummary, Figure, Group, Slice
 from ._estimate_tally import REVIEWED, TO_ASK, Estimator, Tally
+from ._groupings import EMPTY
 
 _CELLS_AT_ONCE = 3_000_000
 _SMALL_MATRIX = 900
@@ -48,7 +49,7 @@ def finish(
     last = max((place for place in places if place is not None), default=-1)
     chunks = [
         Chunk(
-            label=chunking.label(number, tally.n_rows),
+            name=chunking.name(number, tally.n_rows),
             chunk=last + 1 if place is None else place,
             shifted=shifted,
             **row,
@@ -57,10 +58,10 @@ def finish(
     ]
     rows = [row for findings in found(group_keys, uneven) for row in _slices(findings, n_tests)]
     groups = [
-        Group(label=f"{by} = {'(empty)' if level is None else level}", by=by, group=level, **row)
+        Group(name=f"{by} = {level or EMPTY}", by=by, group=level or EMPTY, **row)
         for (by, level), row in zip(group_keys, rows, strict=True)
     ]
-    overall = Slice(label="all items", **_slices(whole, n_tests)[0])
+    overall = Slice(name="all items", **_slices(whole, n_tests)[0])
     by_class = {name: _columns(whole, *_pair(whole, f"{name}_by_class"))[0] for name in RATIOS}
     cells = None
     if tally.confusion is not None:
@@ -73,18 +74,17 @@ def finish(
         warnings=warnings_of(whole, overall, chunks, groups, of_all, by_chunk, n_tests),
         source=source,
         reference=None if reference is None else reference.name,
+        subject="model" if estimator.policy is None else "team",
         strategy=None if estimator.policy is None else estimator.policy.strategy,
-        positive=None if positive is None else classes[positive],
+        positive_class=None if positive is None else classes[positive],
         period=chunking.period,
         chunk_rows=chunking.rows,
         overall=overall,
         chunks=chunks,
         groups=groups,
+        classes=list(classes),
         actions=list(estimator.actions),
-        classes=[
-            ClassFigures(name=name, metrics={metric: _figure(values[k]) for metric, values in by_class.items()})
-            for k, name in enumerate(classes)
-        ],
+        by_class={name: {metric: _figure(by_class[metric][k]) for metric in RATIOS} for k, name in enumerate(classes)},
         confusion=[] if cells is None else _listed(cells, estimator),
         notes=[*notes_of(whole, overall, chunks, tally), *notes, *tally.notes, *(reference.notes if reference else ())],
     )

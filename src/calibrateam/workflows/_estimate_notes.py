@@ -58,7 +58,7 @@ def verdict(estimator: Estimator, overall: Slice, chunks: Sequence[Chunk]) -> st
     if len(chunks) > 1:
         worst = min(chunks, key=lambda chunk: chunk.metrics["accuracy"].estimate or 0)
         if (lowest := worst.metrics["accuracy"].best) and lowest.high < right.estimate:
-            text += f". Accuracy is lowest for {worst.label}: {in_full(lowest, percent)}"
+            text += f". Accuracy is lowest for {worst.name}: {in_full(lowest, percent)}"
     return text + "."
 
 
@@ -87,7 +87,7 @@ def support(reference: Reference | None, overall: Slice, *, uneven: bool) -> str
 
 def _which(slices: Sequence[Slice], flags: Sequence[bool] | Bools, noun: str = "chunk") -> str:
     """Words such as "in 2 of 12 chunks (2024-01 and 2024-02)"."""
-    labels = [each.label for each, flag in zip(slices, flags, strict=True) if flag]
+    labels = [each.name for each, flag in zip(slices, flags, strict=True) if flag]
     if not labels or (len(slices) == 1 and noun == "chunk"):
         return "overall"
     shown = "; ".join(labels[:4]) + (f"; and {len(labels) - 4:,} more" if len(labels) > 4 else "")

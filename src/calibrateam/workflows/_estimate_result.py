@@ -24,7 +24,7 @@ class Estimate(Result[EstimateSummary]):
     - `label_free`, `label_free_low`, `label_free_high`: the same, as if no new item had a truth.
     - `realised`: the real value, where every item has a truth and a final answer.
 
-    `table`, `overall` and `groups` also have the counts `n_items`, `n_truths`, `n_reviewed` and `n_to_ask`; `basis`,
+    `summary`, `table` and `groups` also have the counts `n_items`, `n_truths`, `n_reviewed` and `n_to_ask`; `basis`,
     which says whether the estimate is "label-free", "corrected" by some truth, or "realised"; and `contradicted`,
     which says whether that truth is at odds with the label-free figures.
     """
@@ -39,12 +39,12 @@ class Estimate(Result[EstimateSummary]):
     def table(self) -> pl.DataFrame:
         """A row for each `chunk`, numbered from 0, and `metric`. Without chunking there is one chunk.
 
-        `label` names the chunk's rows or period, and `shifted` says whether its items are unlike the reference.
+        `name` gives the chunk's rows or period, and `shifted` says whether its items are unlike the reference.
         """
-        return _frame(self._summary.chunks, {"chunk": pl.Int64}, {"shifted": pl.Boolean, "label": pl.String})
+        return _frame(self._summary.chunks, {"chunk": pl.Int64}, {"shifted": pl.Boolean, "name": pl.String})
 
     @property
-    def overall(self) -> pl.DataFrame:
+    def summary(self) -> pl.DataFrame:
         """A row for each `metric`, over all items."""
         return _frame([self._summary.overall], {}, {})
 
@@ -54,12 +54,12 @@ class Estimate(Result[EstimateSummary]):
         return _frame(self._summary.groups, {"by": pl.String, "group": pl.String}, {})
 
     @property
-    def classes(self) -> pl.DataFrame:
+    def by_class(self) -> pl.DataFrame:
         """A row for each `class` and `metric`: precision, recall and F1, over all items."""
         rows = [
-            (each.name, metric, *vars(figure).values())
-            for each in self._summary.classes
-            for metric, figure in each.metrics.items()
+            (name, metric, *vars(figure).values())
+            for name, metrics in self._summary.by_class.items()
+            for metric, figure in metrics.items()
         ]
         return pl.DataFrame(rows, {"class": pl.String, "metric": pl.String, **_FIGURE}, orient="row")
 
@@ -69,7 +69,7 @@ class Estimate(Result[EstimateSummary]):
         cells = np.zeros((0, 1, len(_FIGURE))) if self._cells is None else self._cells
         truth, answer = np.divmod(np.arange(cells[..., 0].size), cells.shape[1])
         columns = [
-            pl.Series("truth", [each.name for each in self._summary.classes]).gather(truth),
+            pl.Series("truth", self._summary.classes).gather(truth),
             pl.Series("answer", self._summary.actions).gather(answer),
             *(pl.Series(name, cells[..., at].ravel(), nan_to_null=True) for at, name in enumerate(_FIGURE)),
         ]

@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from .._base.intervals import Interval
 from .._base.stored import Stored
+from ..teaming._strategies import Strategy
 from ._result import Summary
 
 Basis: TypeAlias = Literal["label-free", "corrected", "realised"]
@@ -39,7 +40,8 @@ def _interval(estimate: float | None, low: float | None, high: float | None) -> 
 class Slice(Stored):
     """Some of the new items."""
 
-    label: str
+    name: str
+    """Words such as "all items", "2024-03" or "language = fr"."""
     n_items: int
     n_truths: int
     n_reviewed: int
@@ -59,12 +61,7 @@ class Chunk(Slice):
 
 class Group(Slice):
     by: str
-    group: str | None
-
-
-class ClassFigures(Stored):
-    name: str
-    metrics: dict[str, Figure]
+    group: str
 
 
 class Confusion(Stored):
@@ -81,17 +78,20 @@ class EstimateSummary(Summary):
     warnings: list[str]
     source: str
     reference: str | None
-    strategy: str | None
+    subject: Literal["model", "team"]
+    strategy: Strategy | None
     """The policy's. None for the model alone."""
-    positive: str | None
+    positive_class: str | None
     """The class whose precision, recall and F1 are shown. None where they are means over the classes."""
     period: str | None
     chunk_rows: int | None
     overall: Slice
     chunks: list[Chunk]
     groups: list[Group]
+    classes: list[str]
     actions: list[str]
-    classes: list[ClassFigures]
+    by_class: dict[str, dict[str, Figure]]
+    """Each class's precision, recall and F1, over all items."""
     confusion: list[Confusion]
     """Every cell of a small matrix, and the commonest mistakes of a large one."""
     notes: list[str]

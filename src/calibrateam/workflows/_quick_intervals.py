@@ -1,4 +1,4 @@
-"""The audit's intervals, at a cost that hardly grows with the number of rows."""
+"""Intervals for rates, gaps and rankings, at a cost that hardly grows with the number of rows."""
 
 from collections.abc import Iterable
 
