@@ -1,7 +1,11 @@
-"""The cells of any column as text."""
+"""Cells of any type as text, and nested ones back from it."""
 
+import json
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 SPACE = (
@@ -36,3 +40,33 @@ def as_text(values: pl.Series) -> pl.Series:
     is_ascii = text.str.len_bytes().equals(text.str.len_chars())
     text = text.str.strip_chars() if is_ascii else text.str.strip_chars(SPACE).str.normalize("NFC")
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
+
+
+def as_cell(value: object) -> str | None:
+    """A Python value as the text of a cell."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if value is None or (isinstance(value, float | np.floating) and value != value):
+        return None
+    if isinstance(value, float | np.floating):
+        return np.format_float_positional(value, trim="-")
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, Mapping | list | tuple | np.ndarray):
+        return json.dumps(value, default=_plain, skipkeys=True)
+    return as_cell(str(value))
+
+
+def _plain(value: Any) -> object:
+    for method in ("tolist", "model_dump"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def nested(cell: Any) -> Any:
+    """The value of a cell that may hold JSON text; None if that text is no JSON."""
+    try:
+        return json.loads(cell) if isinstance(cell, str) else cell
+    except (ValueError, RecursionError):
+        return None

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import Floats, Ints, sum_tolerance
 from .._base.errors import listing, quote
 from . import _limits
-from ._json import as_cell, nested
+from ._cells import as_cell, nested
 from ._labels import Names, in_natural_order
 from ._logprobs import class_masses, holds_logprobs
 from ._table import Table
@@ -151,7 +151,7 @@ def _from_ranking(table: Table, column: str, labels: Sequence[str]) -> tuple[dic
     keys = np.sort(rows * len(seen) + codes)
     refuse(keys[1:][np.diff(keys) == 0] // len(seen), "a label is there twice. Give each class one score.")
     counts, sums = np.bincount(rows), np.bincount(rows, scores)
-    slack = np.minimum(0.005 * counts + 0.001, 0.1)
+    slack = sum_tolerance(int(counts.max()))
     refuse(np.flatnonzero(sums > 1 + slack), f"the scores sum to more than 1, {_MULTI_LABEL}")
 
     read, mine = f"Column {quote(column)} was read as Hugging Face output", Names(classes)

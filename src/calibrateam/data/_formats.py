@@ -9,8 +9,9 @@ from itertools import chain
 import polars as pl
 
 from .._base.errors import InputError, quote
+from ._cells import nested
 from ._delimited import read_delimited
-from ._json import nested, read_json, read_json_lines
+from ._json import read_json, read_json_lines
 from ._origins import Notes, Origin
 from ._parquet import read_parquet
 from ._sources import File

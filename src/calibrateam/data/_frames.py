@@ -8,8 +8,8 @@ import polars as pl
 
 from .._base.errors import InputError, quote
 from . import _limits
+from ._cells import as_cell
 from ._grid import with_headers
-from ._json import as_cell
 from ._origins import Notes
 from ._table import Table
 

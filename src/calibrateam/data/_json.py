@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 
 from .._base.errors import InputError, quote
 from . import _bits, _limits
+from ._cells import as_cell, nested
 from ._grid import with_headers
 from ._json_layouts import SHAPE, records_in
 from ._origins import Notes, Origin, Rows
@@ -36,36 +37,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
-
-
-def as_cell(value: object) -> str | None:
-    """A Python value as the text of a cell."""
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
-    if value is None or (isinstance(value, float | np.floating) and value != value):
-        return None
-    if isinstance(value, float | np.floating):
-        return np.format_float_positional(value, trim="-")
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    if isinstance(value, Mapping | list | tuple | np.ndarray):
-        return json.dumps(value, default=_plain, skipkeys=True)
-    return as_cell(str(value))
-
-
-def _plain(value: Any) -> object:
-    for method in ("tolist", "model_dump"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    return dict(value) if isinstance(value, Mapping) else str(value)
-
-
-def nested(cell: Any) -> Any:
-    """The value of a cell that may hold JSON text; None if that text is no JSON."""
-    try:
-        return json.loads(cell) if isinstance(cell, str) else cell
-    except (ValueError, RecursionError):
-        return None
 
 
 def _structure(text: bytes) -> bytes:

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._base.errors import listing, quote
 from . import _limits
-from ._json import as_cell, nested, records_table
+from ._cells import as_cell, nested
+from ._json import records_table
 from ._layout import own_id
 from ._origins import Notes, Rows
 from ._table import Table

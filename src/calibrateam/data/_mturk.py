@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from .._base.errors import listing, quote
-from ._json import as_cell, nested
+from ._cells import as_cell, nested
 from ._layout import own_id
 from ._origins import Notes
 from ._table import Table

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from . import _limits
+from ._cells import as_cell, nested
 from ._grid import with_headers
-from ._json import as_cell, nested
 from ._origins import Notes, Origin, Rows
 from ._table import Table
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from ._json import nested
+from ._cells import nested
 from ._label_studio import from_label_studio, is_label_studio
 from ._mturk import from_mturk, is_mturk
 from ._origins import Notes

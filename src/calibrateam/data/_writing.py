@@ -15,9 +15,8 @@ from polars.io.plugins import register_io_source
 
 from .._base.errors import InputError, quote
 from .._base.files import PathLike, replacing
-from ._cells import as_text, is_plain
+from ._cells import as_cell, as_text, is_plain
 from ._formulas import guarded
-from ._json import as_cell
 
 _FORMATS = {".csv": ",", ".tsv": "\t", ".jsonl": "lines", ".ndjson": "lines", ".parquet": "parquet"}
 _SLICE_CELLS = 1_000_000
