@@ -50,5 +50,15 @@ def test_numbers_are_never_rounded_to_all_or_nothing():
     assert [amount(x) for x in (12345.6, -0.01234, 0)] == ["12,346", "-0.0123", "0"]
 
 
+def test_a_weighted_mean_is_that_of_its_copies_with_the_interval_of_its_rows():
+    rng = np.random.default_rng(0)
+    values, weights, sample = (rng.random(400) < 0.3) * 1.0, rng.integers(1, 6, 400), Sample(np.arange(400))
+    found, copies = sample.weighted_mean(values, weights * 1.0, 0, 1), values.repeat(weights)
+    assert found.estimate == pytest.approx(copies.mean())
+    error = Sample(np.arange(400).repeat(weights)).standard_error(copies)
+    assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.03)
+    assert sample.weighted_mean(values, np.full(400, 4.0), 0, 1).low == pytest.approx(sample.mean(values, 0, 1).low)
+
+
 def test_text_cannot_steer_a_terminal():
     assert visible("a\x1b[2Jb\n\u202ec é 猫") == "a\\x1b[2Jb\\n\\u202ec é 猫"

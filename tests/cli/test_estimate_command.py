@@ -23,7 +23,7 @@ def test_it_prints_the_verdict_and_writes_both_files(tmp_path):
     assert done.status == 0
     assert saved == ct.estimate(new, log, 100, by="kind").to_dict()
     assert saved["verdict"] in " ".join(done.out.split())
-    assert "Accuracy by kind" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "Wrong answers by kind" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,8 @@ def test_a_failure_still_saves_and_keeps_the_json_clean(items, tmp_path):
     done = run("estimate", items, "--config", tmp_path / "job.toml", "--json", "--out", tmp_path / "out")
     assert done.status == 1
     assert json.loads(done.out) == json.loads((tmp_path / "out/estimate.json").read_text())
-    assert "in 1 of 2 chunks: 0.7 for rows 101 to 200" in done.err
+    assert done.err.strip() == "Failed: accuracy is below 80.0% in 1 of 2 chunks. In rows 101 to 200 it is 70.0%."
+    assert json.loads(done.out)["warnings"][0] == done.err.strip()
 
 
 @pytest.mark.parametrize("options", [["--by", "nothing"], ["--fail-above", "cost=3"]])

@@ -33,7 +33,7 @@ def test_users_text_stays_text(open_page, html, audit):
     assert page.locator("svg text:visible", has_text=SCRIPT).count() == 1
     assert page.locator("svg text", has_text="Predicted probability of '<script>'").count() == 2
     assert page.locator("td", has_text=f"{COLUMN} = ").count() > 0
-    assert page.locator("td", has_text=audit.boundary["item"][0]).count() > 0
+    assert page.locator("td", has_text=audit.boundary_items["item"][0]).count() > 0
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
     assert "\x1b" not in html + repr(audit)
     assert "[bold]" in repr(audit)

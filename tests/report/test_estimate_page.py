@@ -39,7 +39,7 @@ def test_users_text_stays_text(open_page, html, result):
 
 def test_the_tabs_switch_metrics(open_page, html):
     page = open_page(html)
-    assert page.locator("figure h3:visible").first.inner_text() == "Accuracy by chunk"
+    assert page.locator("figure h3:visible").first.inner_text() == "Wrong answers by chunk"
     page.get_by_label("Recall", exact=True).first.check()
     assert page.locator("figure h3:visible").first.inner_text() == "Recall by chunk"
 
@@ -51,7 +51,7 @@ def test_the_page_fits_a_phone(open_page, html):
 
 def test_the_plot_shows_the_tables_figures(result):
     lines = {line.get_label(): line.get_ydata() for line in result.plot().axes[0].lines}
-    table = result.table.filter(metric="accuracy")
+    table = result.table.filter(metric="error")
     np.testing.assert_allclose(lines["Label-free estimate"][::2], table["label_free"])
     assert [*lines["Realised"], *lines["Corrected by some truth"]] == table["estimate"].to_list()[:2]
     assert result._repr_html_().startswith("<iframe")

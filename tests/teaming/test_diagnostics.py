@@ -6,7 +6,7 @@ from audit_logs import echo, figure_2b, independent, judged_of, two_sites
 
 from calibrateam import World
 from calibrateam._base.votes import Votes
-from calibrateam.teaming._double_counting import TEMPERATURES, agreement, sweep
+from calibrateam.teaming._double_counting import TEMPERATURES, agreement, on_answers, sweep
 from calibrateam.teaming._judged import _support, few_each
 from calibrateam.teaming._partitions import PartitionCheck, vote_worth
 from calibrateam.teaming._regret import RejectorCheck, Routing
@@ -29,6 +29,17 @@ def exact_excess(world):
 def test_a_votes_worth_is_the_exact_share_of_log_loss(world):
     exact = 1 - world.log_loss(world.best_combination()) / world.log_loss(world.predict(world.model))
     assert vote_worth(judged_of(world, 40_000)[0]).estimate == pytest.approx(exact, abs=0.008)
+
+
+@pytest.mark.parametrize("world", [independent(), echo()])
+def test_shared_mistakes_are_those_beyond_independence(world):
+    answer = world.predict(world.model).argmax(axis=1)
+    wrong, states = answer[:, None] != np.arange(3), np.arange(len(answer))
+    both = (world.outcomes()[states, answer] * wrong).sum()
+    if_independent = (world.joint * wrong * world.confusion()[:, answer].T).sum()
+    found = on_answers(judged_of(world, 20_000)[0], only_wrong=True)
+    assert found.observed == pytest.approx(both, abs=0.01)
+    assert near(found.excess, both - if_independent)
 
 
 def test_the_gaps_are_those_of_figure_2b():

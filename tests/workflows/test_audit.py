@@ -41,6 +41,7 @@ def test_the_table_agrees_with_independent_answers(shifted):
         assert row["gap"] == pytest.approx(y.mean() - p.mean())
         assert row["ece"] == pytest.approx(ct.metrics.ece(y, p))
         assert row["auroc"] == pytest.approx(roc_auc_score(y, p))
+        assert row["error_auroc"] == pytest.approx(roc_auc_score((p > 0.5) == y, (p - 0.5).abs()))
         assert row["error"] == pytest.approx(((p > 0.5) != y).mean())
     found = figures(audit, "discrimination")
     assert found["log_loss"]["estimate"] == pytest.approx(log_loss(log["truth"], log["score"]))
@@ -51,6 +52,7 @@ def test_the_group_that_is_off_is_named_and_repaired(shifted):
     _, audit = shifted
     assert audit.summary.filter("matters")["group"].drop_nulls().str.contains("g[123]").not_().all()
     assert "where group = g0" in audit.verdict
+    assert not re.search("AUROC|log loss|scaling", audit.verdict + figures(audit, "support"))
     informative = [each["generalized"]["significant"] for each in figures(audit, "calibration")["groupings"]]
     assert informative == [True, False, True]
     repair = figures(audit, "repair")
@@ -66,7 +68,7 @@ def test_calibrated_scores_are_trusted_and_left_alone(shifted):
     assert (figures(audit, "calibration")["slices"], figures(audit, "diagnostics")) == ([], [])
     assert (figures(audit, "repair")["recalibration"], figures(audit, "repair")["gain"]) == ("none", None)
     assert audit.summary.schema == shifted[1].summary.schema
-    assert audit.boundary.is_empty()
+    assert audit.boundary_items.is_empty()
 
 
 def test_many_classes_agree_with_the_metrics():
@@ -81,7 +83,7 @@ def test_many_classes_agree_with_the_metrics():
     for name in ("error_auroc", "aurc", "augrc"):
         assert found[name]["estimate"] == pytest.approx(getattr(ct.metrics, name)(y, probs))
     wrong = (probs.argmax(axis=1) != y)[np.argsort(probs.max(axis=1))]
-    assert found["caught"]["estimate"] == pytest.approx(wrong[:300].sum() / wrong.sum())
+    assert found["mistakes_caught"]["estimate"] == pytest.approx(wrong[:300].sum() / wrong.sum())
 
 
 @pytest.mark.parametrize("rates", [[0.7, 0.3], [0.5, 0.3, 0.2], [0.25] * 4])
@@ -89,7 +91,7 @@ def test_a_constant_at_the_base_rate_is_calibrated_and_useless(rates):
     truth = np.random.default_rng(0).choice(len(rates), 2000, p=rates)
     audit = ct.audit(pl.DataFrame({"truth": truth}).with_columns(**{f"p_{k}": rate for k, rate in enumerate(rates)}))
     assert "calibrated and useless" in audit.verdict
-    assert figures(audit, "discrimination")["caught"]["estimate"] == pytest.approx(0.2)
+    assert figures(audit, "discrimination")["mistakes_caught"]["estimate"] == pytest.approx(0.2)
 
 
 def test_other_verdicts():
@@ -97,6 +99,24 @@ def test_other_verdicts():
     assert "backwards" in ct.audit(log.with_columns(score=1 - pl.col("score"))).verdict
     assert "not enough data" in ct.audit(log.head(40)).verdict
     assert "too high for '1'" in ct.audit(log.with_columns(score=pl.col("score").sqrt())).verdict
+
+
+def test_verdicts_claim_no_more_than_was_shown():
+    rare = pl.DataFrame({"score": [0.01] * 200, "truth": [0] * 198 + [1] * 2})
+    assert figures(ct.audit(rare), "calibration")["status"] == "unclear"
+    log = scored(2000).with_columns(site=pl.when(pl.col("item") < 20).then(pl.lit("few")).otherwise(pl.lit("many")))
+    audit = ct.audit(log, by="site")
+    assert "1 of 2 had too few items to tell: where site = few" in audit.verdict
+    assert "too few items" in repr(audit)
+
+
+def test_the_class_that_is_scored_is_the_one_audited(shifted):
+    log, whole = shifted
+    named = log.with_columns(pl.col("truth").replace_strict({1: "fraud", 0: "legit"})).rename({"score": "p_fraud"})
+    audit = ct.audit(named)
+    assert figures(audit, "positive_class") == "fraud"
+    for column in ("predicted", "observed", "auroc", "error_auroc"):
+        assert audit.summary[column].item() == pytest.approx(whole.summary[column][0])
 
 
 def test_a_planted_slice_is_found():
@@ -224,7 +244,8 @@ def policies():
 def test_a_policy_is_audited_as_it_would_be_deployed(policies, strategy):
     log = make_log(2000, seed=1)
     final = deploy(policies[strategy], log)
-    for each in (log, hide(log, "human", ~final["asked"]).with_columns(review_prob=final["asked"] * 1.0)):
+    seen = hide(log, "human", ~final["asked"])
+    for each in (log, seen.with_columns(review_prob=final["asked"] * 1.0) if strategy == "delegate" else seen):
         audit = ct.audit(each, policy=policies[strategy])
         assert audit.summary["error"].item() == pytest.approx(final["wrong"].mean())
         assert audit.summary["predicted"].item() == pytest.approx(final["confidence"].mean())

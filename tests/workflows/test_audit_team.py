@@ -34,7 +34,7 @@ def test_an_independent_expert_shows_no_fault():
     audit = ct.audit(make_log(3000, shared=0))
     assert faults(audit) == set()
     assert diagnoses(audit)["vote_worth"]["answer"] == "Yes"
-    assert any("what the person sees could not be judged" in note for note in audit.to_dict()["notes"])
+    assert any("whatever the person saw could not be judged" in note for note in audit.to_dict()["notes"])
 
 
 def test_reviews_aimed_at_doubt_do_not_look_like_double_counting():
@@ -91,11 +91,11 @@ def test_hidden_columns_are_priced_and_the_boundary_listed():
     assert holds(found["effect"], seen.regret(seen.rule()))
     assert "rejector" not in faults(audit)
 
-    listed = log.join(audit.boundary.with_columns(pl.col("item").cast(int)), on="item")
+    listed = log.join(audit.boundary_items.with_columns(pl.col("item").cast(int)), on="item")
     assert len(listed) == found["boundary"]["n_items"] == len(found["boundary"]["items"])
     assert listed["p_1"].max() < 0.9
     assert (listed["item"] % 4 == 0).mean() == pytest.approx(0.25, abs=0.02)
-    assert audit.boundary["expected_gain"].is_sorted(descending=True)
+    assert audit.boundary_items["expected_gain"].is_sorted(descending=True)
     assert found["boundary"]["gain"]["estimate"] > 0.8 * found["effect"]["estimate"]
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 import threading
 from datetime import datetime, timedelta
 from functools import reduce
@@ -69,7 +70,7 @@ def test_without_a_reference_the_estimate_is_the_mean_loss_under_the_scores():
     assert row(result, "recall")["estimate"] == pytest.approx(hits / score.sum())
     assert result.confusion.filter(truth="1", answer="1")["estimate"].item() == pytest.approx(hits)
     assert warned(result, "assume that the scores are calibrated")
-    assert "P(y|x)" in result.to_dict()["support"]
+    assert "P(y|x)" in repr(result)
     assert result.table["chunk"].unique().to_list() == [0]
 
 
@@ -250,7 +251,43 @@ def test_a_shift_in_the_scores_is_flagged_in_its_own_chunk():
     items = pl.concat([scored(1000, 1), scored(1000, 2, signal=0.8), scored(1000, 3)]).drop("truth")
     result = ct.estimate(items, scored(2000), 1000)
     assert result.table.filter(metric="accuracy")["shifted"].to_list() == [False, True, False]
-    assert warned(result, "confidences")
+    [warning] = result.warnings
+    edge, now, before = map(float, re.search(r"under ([\d.]+)% for (\d+)% of items, against (\d+)%", warning).groups())
+    for frame, shown in ((items[1000:2000], now), (scored(2000), before)):
+        assert 100 * ((frame["score"] - 0.5).abs() + 0.5 < edge / 100).mean() == pytest.approx(shown, abs=1)
+    assert "in doubt more often" in warning
+
+
+def test_a_shift_towards_one_class_or_surer_scores_says_so():
+    items = scored(1000, 1, signal=3).filter((pl.col("score") > 0.5) | (pl.int_range(1000) < 300))
+    [warning] = ct.estimate(items.drop("truth"), scored(1000)).warnings
+    assert "in doubt less often" in warning
+    assert f"says '1' more often (for {(items['score'] > 0.5).mean():.0%} of items" in warning
+
+
+def test_the_verdict_tells_a_clear_trend_and_not_noise():
+    steady = ct.estimate(scored(3000, sharpness=1), chunk=300).verdict
+    assert steady.endswith("on 3,000 items.")
+    spike = pl.DataFrame({"score": np.repeat([0.9, 0.6, 0.9], 500)})
+    assert "peak in rows 501 to 1,000, at 40.0%" in ct.estimate(spike, chunk=500).verdict
+    items = pl.DataFrame({"score": [0.9] * 500 + [0.7] * 500, "site": ["a"] * 500 + ["A"] * 500})
+    result = ct.estimate(items, chunk=500, by="site")
+    assert "rose from 10.0% (rows 1 to 500) to 30.0% (rows 501 to 1,000). The worst group is site = A" in result.verdict
+    assert any("differ only in case" in note for note in result.to_dict()["notes"])
+
+
+def test_precision_and_recall_are_those_of_the_class_that_is_scored_or_named():
+    items = (
+        scored(300).with_columns(pl.col("truth").replace_strict({1: "fraud", 0: "legit"})).rename({"score": "p_fraud"})
+    )
+    said = np.where(items["p_fraud"] > 0.5, "fraud", "legit")
+    for named, positive in ((None, "fraud"), ("Legit", "legit")):
+        result = ct.estimate(items, positive_class=named)
+        assert row(result, "recall")["estimate"] == pytest.approx(
+            metrics.recall_score(items["truth"], said, pos_label=positive)
+        )
+        assert f"Recall of '{positive}'" in repr(result)
+    assert "Recall, mean of 2 classes" in repr(ct.estimate(items.with_columns(p_legit=1 - pl.col("p_fraud"))))
 
 
 def test_copies_in_a_cluster_do_not_narrow_the_interval():
@@ -438,6 +475,7 @@ def test_degenerate_tables_give_ordered_figures(score, truth):
         ({"reference": posts(5, 2).clear()}, "no rows"),
         ({"reference": scored(50)}, "classes"),
         ({"reference": stated(posts(200, 2))}, "another form"),
+        ({"positive_class": "nothing"}, "must be one of"),
         ({"policy": 3}, "must be a Policy"),
         ({"items": posts(5, 1).clear()}, "no rows"),
         ({"items": scored(20_001), "chunk": 1}, "larger --chunk"),

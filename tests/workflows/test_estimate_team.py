@@ -126,10 +126,31 @@ def test_with_many_classes_the_unlikely_votes_are_sampled_fairly(monkeypatch):
     assert sampled["estimate"] == pytest.approx(row(ct.estimate(unvoted(log), policy=policy))["estimate"], abs=0.002)
 
 
-def test_a_guarantee_is_judged_by_the_users_costs():
+def test_a_guarantee_is_judged_by_the_users_costs_and_on_its_own_class():
     policy = ct.plan(ct.simulate(3000), min_recall={"scam": 0.9}).policy
     assert policy._file.costs.matrix is not None
-    assert "cost" not in ct.estimate(unvoted(ct.simulate(200, seed=1)), policy=policy).summary["metric"]
+    seen, final = deployed(policy, ct.simulate(1000, seed=1))
+    result, recall = ct.estimate(seen, policy=policy), (final["label"] == "scam").filter(seen["truth"] == "scam").mean()
+    assert "cost" not in result.summary["metric"]
+    assert row(result, "recall")["realised"] == pytest.approx(recall)
+
+    audit = ct.audit(seen, policy=policy).to_dict()
+    [bound] = audit["guarantee"]
+    assert (bound["observed"]["estimate"], bound["status"]) == (pytest.approx(recall), "kept")
+    assert audit["discrimination"]["error"]["estimate"] == pytest.approx((final["label"] != seen["truth"]).mean())
+    changed = seen.with_columns(pl.col("truth").replace("spam", "scam"))
+    assert ct.audit(changed, policy=policy).verdict.startswith("On these items the guarantee is broken")
+
+
+def test_a_policy_brings_its_features_and_its_budget():
+    policy = ct.plan(ct.simulate(400), 0.2, features="kind", strategy="threshold").policy
+    items, reference = unvoted(ct.simulate(1000, seed=1)), ct.simulate(500, seed=2)
+    hard = items.sort(pl.max_horizontal("^p_.*$"))[:500]
+    result = ct.estimate(hard, reference, policy=policy)
+    assert "confidence, answer and 'kind'" in " ".join(result.to_dict()["notes"])
+    reviews = (policy.apply(items)["action"] == "ask").sum() / len(hard)
+    assert f"with {reviews:.0%} reviewed on a budget of 20%" in result.verdict
+    assert "budget" not in " ".join(ct.estimate(items, chunk=100, policy=policy).warnings)
 
 
 def test_bad_input(policies):

@@ -52,6 +52,17 @@ def stake_noise(stake: Floats) -> float:
     return float(np.sqrt(2) * (stake @ stake / stake.sum() - stake.mean())) if stake.any() else 0.0
 
 
+def _linearised(values: Floats, weights: Floats) -> Floats:
+    """Values whose plain mean is the weighted mean and, to first order, varies as it does."""
+    mean = np.average(values, weights=weights)
+    return np.asarray(mean + (values - mean) * weights / weights.mean())
+
+
+def _unevenness(weights: Floats) -> float:
+    """How much more than an average row the weight of a missed event would be. 0 for equal weights."""
+    return float(weights @ weights / weights.sum() / weights.mean() - 1)
+
+
 class Sample:
     """Rows grouped into independent clusters, over which means are taken.
 
@@ -85,6 +96,14 @@ class Sample:
         centre, error = self._padded(values, -size, size, 1, unseen)
         low, high = centre - self._reach * error, centre + self._reach * error
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
+
+    def weighted_mean(self, values: Floats, weights: Floats, lowest: float, highest: float) -> Interval:
+        """The same as `mean`, where each row stands for as many as its weight."""
+        return self.mean(_linearised(values, weights), lowest, highest, _unevenness(weights) * (highest - lowest))
+
+    def weighted_difference(self, values: Floats, weights: Floats, size: float) -> Interval:
+        """The same as `difference`, where each row stands for as many as its weight."""
+        return self.difference(_linearised(values, weights), size, _unevenness(weights) * size)
 
     def standard_error(self, values: Floats) -> float:
         """The standard error of the mean, with nothing added."""

@@ -1,13 +1,14 @@
 """The layout of an audit's report."""
 
-from .._base.words import amount, counted, in_full, percent, points, share
+from .._base.errors import quote
+from .._base.words import amount, counted, percent, points, share
 from ..workflows._audit_discrimination import REVIEWED
 from ..workflows._audit_summary import AuditSummary
 from ..workflows._audit_verdict import repair_sentence
 from ..workflows._plan_notes import RECALIBRATIONS
-from ._audit_calibration import all_groups, area, group_blocks, overall_blocks, slice_blocks, terminal_table
+from ._audit_calibration import area, group_blocks, kinds_table, overall_blocks, slice_blocks, terminal_table
 from ._audit_charts import reliability_chart, risk_chart, roc_chart
-from ._diagnostics import diagnosis_blocks
+from ._diagnostics import diagnosis_blocks, sweep_charts
 from ._document import Block, Cell, Document, Grid, Panels, Paragraph, Section, Tile
 from ._figures import cell, tile
 from ._team import subtitle
@@ -27,9 +28,12 @@ def document(audit: AuditSummary) -> Document:
             Section("Calibration within groups: for whom?", group_blocks(audit)),
             Section("Calibration in the worst slices", slice_blocks(audit)),
             Section("Discrimination: do they tell items apart?", _discrimination(audit)),
-            Section("How much of the loss is due to each", _split(audit)),
             Section("What a repair is worth", _repair(audit)),
-            Section("Where the team of model and reviewers falls short", diagnosis_blocks(audit.diagnostics)),
+            Section("How the model and the reviewers work together", diagnosis_blocks(audit.diagnostics)),
+            Section(
+                "For statisticians",
+                [kinds_table(audit), _rankings(audit), *_split(audit), *sweep_charts(audit.diagnostics)],
+            ),
         ],
         table=terminal_table(audit),
         chart=reliability_chart(audit, found.by_mass, "Observed against predicted", with_counts=False),
@@ -38,52 +42,48 @@ def document(audit: AuditSummary) -> Document:
 
 
 def _tiles(audit: AuditSummary) -> list[Tile]:
-    found, groups, gap = audit.discrimination, all_groups(audit), cell(audit.calibration.overall.ece, points)
-    off = Tile("Groups that are off", f"{sum(group.matters for group in groups)} of {len(groups)}")
+    found, groups, gap = audit.discrimination, audit.calibration.groups, cell(audit.calibration.overall.ece, points)
+    off = Tile("Groups shown to be off", f"{sum(group.matters for group in groups)} of {len(groups)}")
+    recalls = [each for each in audit.guarantee if each.metric == "recall"][:1]
     return [
         Tile("Calibration: average gap", f"{gap.text}{' points' * bool(audit.calibration.overall.ece)}", gap.detail),
         *[off] * bool(groups),
-        tile("Discrimination: AUROC", found.auroc or found.error_auroc, area),
+        tile(f"AUROC of {'the classes' if found.auroc else 'error detection'}", found.auroc or found.error_auroc, area),
         tile("Wrong answers", found.error, percent),
+        *(tile(f"Recall of {quote(each.positive_class, 24)}", each.observed, percent) for each in recalls),
     ]
 
 
 def _discrimination(audit: AuditSummary) -> list[Block]:
-    found, n_items = audit.discrimination, audit.calibration.overall.n_items
-    guess = f"Always giving the commonest class would be {percent(found.guess_error.estimate)} wrong"
-    figures = [
-        ("Wrong answers", guess, found.error, percent, n_items),
-        ("AUROC of the classes", "A class's items score above the others'. 0.5 is chance", found.auroc, area, n_items),
-        (
-            "AUROC of error detection",
-            "A right answer is more confident than a wrong one",
-            found.error_auroc,
-            area,
-            n_items,
-        ),
-        (
-            "Mistakes caught",
-            f"The share that lie among the least confident {share(REVIEWED)} of items",
-            found.caught,
-            percent,
-            n_items,
-        ),
-        ("AURC", "The area under risk against coverage. Lower is better", found.aurc, amount, found.n_sampled),
-        ("AUGRC", "The same for wrong answers as a share of all items", found.augrc, amount, found.n_sampled),
-    ]
-    rows = [
-        [Cell(name, meaning), Cell(f"{n:,}"), cell(figure, show)]
-        for name, meaning, figure, show, n in figures
-        if figure
-    ]
+    found = audit.discrimination
     return [
         Paragraph(
             "Discrimination limits how good decisions can be, and how well a review can be aimed at the mistakes. "
-            "Softening the scores does not raise it: that takes more evidence, such as a person's."
+            "Softening the scores does not raise it: that takes more evidence, such as a person's. Here "
+            f"{percent(found.error.estimate)} of answers are wrong, against {percent(found.baseline_error.estimate)} "
+            "for always giving the commonest class."
         ),
         Panels([*([roc_chart(audit, found.roc)] if found.roc else []), risk_chart(found)]),
-        Grid(["Measure", "Items", "Value"], rows),
     ]
+
+
+def _rankings(audit: AuditSummary) -> Grid:
+    found, n = audit.discrimination, audit.calibration.overall.n_items
+    caught = f"The share that lie among the least confident {share(REVIEWED)} of items"
+    figures = [
+        ("AUROC of the classes", "A class's items score above the others'. 0.5 is chance", found.auroc, area, n),
+        ("AUROC of error detection", "A right answer is more confident than a wrong one", found.error_auroc, area, n),
+        ("Mistakes caught", caught, found.mistakes_caught, percent, n),
+        ("AURC", "The area under risk against coverage. Lower is better", found.aurc, amount, found.n_sampled),
+        ("AUGRC", "The same for wrong answers as a share of all items", found.augrc, amount, found.n_sampled),
+        ("Log loss", "Calibration and discrimination together. Lower is better", found.log_loss, amount, n),
+    ]
+    rows = [
+        [Cell(name, meaning), Cell(f"{count:,}"), cell(figure, show)]
+        for name, meaning, figure, show, count in figures
+        if figure
+    ]
+    return Grid(["Measure", "Items", "Value"], rows)
 
 
 def _split(audit: AuditSummary) -> list[Block]:
@@ -98,19 +98,11 @@ def _split(audit: AuditSummary) -> list[Block]:
         ],
         [Cell("Brier score", "The mean squared error of the probabilities"), cell(split.brier, amount)],
     ]
-    loss = audit.discrimination.log_loss
     caption = (
         f"Of {'the classes' if split.of == 'classes' else 'the confidence'}, by isotonic regression, on "
         f"{counted(split.n_items, 'item')}. Noise raises both middle rows alike."
     )
-    return [
-        Grid(
-            ["Part", "Value"],
-            rows,
-            caption + (f" The log loss is {in_full(loss, amount)}." if loss else ""),
-            marked=[3],
-        )
-    ]
+    return [Grid(["Part of the Brier score", "Value"], rows, caption)]
 
 
 def _repair(audit: AuditSummary) -> list[Block]:

@@ -6,8 +6,8 @@ from typing import TypeVar
 from .._base.errors import quote
 from .._base.words import counted, in_full, percent, points
 from ..workflows._audit_calibration import MOST_CLASSES
-from ..workflows._audit_summary import AuditSummary, Generalized, Group, GroupingResult, Tested
-from ..workflows._audit_verdict import fault
+from ..workflows._audit_summary import AuditSummary, Generalized, GroupingResult, Tested
+from ..workflows._audit_verdict import fault, is_thin
 from ._audit_charts import gap_chart, reliability_chart
 from ._document import Block, Cell, Grid, Panels, Paragraph, Tabs
 from ._figures import cell
@@ -21,10 +21,6 @@ def area(value: float) -> str:
     return f"{value:.{4 if 0.9995 <= value < 1 - 1e-12 else 3}f}"
 
 
-def all_groups(audit: AuditSummary) -> list[Group]:
-    return [group for grouping in audit.calibration.groupings for group in grouping.groups]
-
-
 def _worst(rows: Sequence[_T], most: int) -> list[_T]:
     """The rows that are most clearly off, and then the largest, in their own order."""
 
@@ -36,7 +32,9 @@ def _worst(rows: Sequence[_T], most: int) -> list[_T]:
 
 
 def _finding(row: Tested, audit: AuditSummary) -> str:
-    return "none" if not row.significant else fault(row, audit) + ", slightly" * (not row.matters)
+    if not row.significant:
+        return "too few items" if is_thin(row) else "none"
+    return fault(row, audit) + ", slightly" * (not row.matters)
 
 
 def _p(value: float) -> str:
@@ -64,7 +62,7 @@ def _marked(rows: Sequence[Tested]) -> list[int]:
 
 
 def terminal_table(audit: AuditSummary) -> Grid:
-    groups = all_groups(audit)
+    groups = audit.calibration.groups
     shown = [audit.calibration.overall, *_worst(groups, _MOST_IN_A_TERMINAL)]
     rows: list[list[str | Cell]] = [
         [
@@ -83,25 +81,9 @@ def terminal_table(audit: AuditSummary) -> Grid:
 
 
 def overall_blocks(audit: AuditSummary) -> list[Block]:
-    found, of_class = audit.calibration, audit.event == "class"
-    kinds = [
-        ("Marginal", "Each class's mean probability, against its frequency", found.marginal, found.overall.n_items),
-        (
-            "Confidence",
-            "The answer's probability, against how often it is right",
-            found.confidence,
-            found.overall.n_items,
-        ),
-        (
-            "Class-wise",
-            "Each class's probability, bin by bin",
-            found.classwise,
-            found.overall.n_items if of_class else found.n_sampled,
-        ),
-        ("Smooth", "The diagrams' gap, without bins", found.smooth, found.n_sampled),
-    ]
+    found, of_class = audit.calibration, audit.positive_class is not None
     example = (
-        f"a probability of 80% turn out to be {quote(audit.classes[1])}" if of_class else "80% confidence are right"
+        f"a probability of 80% turn out to be {quote(audit.positive_class)}" if of_class else "80% confidence are right"
     )
     blocks: list[Block] = [
         Paragraph(
@@ -111,14 +93,9 @@ def overall_blocks(audit: AuditSummary) -> list[Block]:
         ),
         Panels(
             [
-                reliability_chart(audit, found.by_mass, "In bins of equal size", with_counts=False),
+                reliability_chart(audit, found.by_mass, "In bins of about equal size", with_counts=False),
                 reliability_chart(audit, found.by_width, "In bins of equal width", with_counts=True),
             ]
-        ),
-        Grid(
-            ["Kind of calibration", "Items", "Average gap, in points"],
-            [[Cell(name, meaning), f"{count:,}", cell(gap, points)] for name, meaning, gap, count in kinds if gap],
-            "Noise alone makes an average gap positive, so an interval that reaches 0 shows no fault.",
         ),
     ]
     if found.by_class:
@@ -133,6 +110,22 @@ def overall_blocks(audit: AuditSummary) -> list[Block]:
         rows = [_tested(row, audit) for row in found.by_class]
         blocks.append(Grid(["Answer" if by_answer else "Class", *_TESTED], rows, caption, 2, _marked(found.by_class)))
     return blocks
+
+
+def kinds_table(audit: AuditSummary) -> Grid:
+    found, n_items = audit.calibration, audit.calibration.overall.n_items
+    n_classwise = found.n_sampled if audit.positive_class is None else n_items
+    kinds = [
+        ("Marginal", "Each class's mean probability, against its frequency", found.marginal, n_items),
+        ("Confidence", "The answer's probability, against how often it is right", found.confidence, n_items),
+        ("Class-wise", "Each class's probability, bin by bin", found.classwise, n_classwise),
+        ("Smooth", "The diagrams' gap, without bins", found.smooth, found.n_sampled),
+    ]
+    return Grid(
+        ["Kind of calibration", "Items", "Average gap, in points"],
+        [[Cell(name, meaning), f"{count:,}", cell(gap, points)] for name, meaning, gap, count in kinds if gap],
+        "Noise alone makes an average gap positive, so an interval that reaches 0 shows no fault.",
+    )
 
 
 def group_blocks(audit: AuditSummary) -> list[Block]:
@@ -153,20 +146,21 @@ def group_blocks(audit: AuditSummary) -> list[Block]:
 
 def _grouping(grouping: GroupingResult, audit: AuditSummary) -> list[Block]:
     shown = _worst(grouping.groups, _MOST_ROWS)
-    of_class = audit.event == "class"
-    rows = [[*_tested(row, audit), *[cell(row.error, percent)] * of_class, cell(row.auroc, area)] for row in shown]
-    ranks = "the classes" if of_class else "right answers against wrong"
-    return [
-        *([Paragraph(_generalized(grouping.by, grouping.generalized))] if grouping.generalized else []),
-        gap_chart(f"Gap by {grouping.by}", shown, len(grouping.groups) - len(shown)),
-        Grid(
-            [grouping.by, *_TESTED, *["Wrong answers"] * of_class, "AUROC"],
-            rows,
-            f"The AUROC, of {ranks}, is discrimination and not calibration.",
-            n_text=2,
-            marked=_marked(shown),
-        ),
+    of_class = audit.positive_class is not None
+    rows = [
+        [*_tested(row, audit), cell(row.error, percent), cell(row.auroc if of_class else row.error_auroc, area)]
+        for row in shown
     ]
+    ranking = "AUROC of the classes" if of_class else "AUROC of error detection"
+    caption = "The last two columns are discrimination, and not calibration."
+    blocks: list[Block] = [
+        gap_chart(f"Gap by {grouping.by}", shown, len(grouping.groups) - len(shown)),
+        Grid([grouping.by, *_TESTED, "Wrong answers", ranking], rows, caption, n_text=2, marked=_marked(shown)),
+    ]
+    # This test is the weaker one, so its finding nothing is no news where a group is off.
+    if (found := grouping.generalized) and (found.significant or not _marked(shown)):
+        blocks.append(Paragraph(_generalized(grouping.by, found), quiet=True))
+    return blocks
 
 
 def _generalized(name: str, found: Generalized) -> str:

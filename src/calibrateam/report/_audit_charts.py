@@ -22,12 +22,12 @@ def _short(count: int) -> str:
 
 def reliability_chart(audit: AuditSummary, diagram: Diagram, title: str, *, with_counts: bool) -> Chart:
     """With `with_counts`, each bin's count stands at its foot. Otherwise the caption gives their range."""
-    lowest = 0 if audit.event == "class" else int(10 * min(*diagram.predicted, *(o.low for o in diagram.observed))) / 10
-    lowest, name = min(lowest, 0.9), label(audit.classes[1])
+    lowest = 0 if audit.positive_class else int(10 * min(*diagram.predicted, *(o.low for o in diagram.observed))) / 10
+    lowest, name = min(lowest, 0.9), label(audit.positive_class or "")
 
     def draw(axes: "Axes") -> None:
         draw_reliability(axes, diagram.predicted, diagram.observed, BLUE, lowest)
-        if audit.event == "class":
+        if audit.positive_class:
             axes.set(xlabel=f"Predicted probability of '{name}'", ylabel="Share that it was")
         else:
             axes.set(xlabel="Confidence", ylabel="Share right")
@@ -42,7 +42,7 @@ def reliability_chart(audit: AuditSummary, diagram: Diagram, title: str, *, with
     counts = (
         f"The figures at the foot count each bin's {unit}s."
         if with_counts
-        else f"{counted(len(diagram.counts), 'bin')} of {sizes}."
+        else f"{counted(len(diagram.counts), 'bin')} of {sizes}." + " Tied scores share a bin." * (most > 1.2 * fewest)
     )
     return Chart(title, f"{counts} Whiskers are 95% intervals.", draw, height=3.6)
 
@@ -66,20 +66,20 @@ def gap_chart(title: str, rows: Sequence[Tested], n_left_out: int) -> Chart:
 
 
 def roc_chart(audit: AuditSummary, roc: Roc) -> Chart:
-    name = label(audit.classes[1])
+    name = label(audit.positive_class or "")
 
     def draw(axes: "Axes") -> None:
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
         axes.plot(roc.false_positive_rate, roc.true_positive_rate, color=BLUE, linewidth=2)
-        if audit.event == "class":
-            axes.set(xlabel=f"Share of '{label(audit.classes[0])}' flagged", ylabel=f"Share of '{name}' flagged")
+        if audit.positive_class:
+            axes.set(xlabel="Share of the others flagged", ylabel=f"Share of '{name}' flagged")
         else:
             axes.set(xlabel="Wrong answers accepted", ylabel="Right answers accepted")
         for axis in (axes.xaxis, axes.yaxis):
             as_percent(axis)
 
-    what = f"as {quote(audit.classes[1])}" if audit.event == "class" else "by confidence"
-    verb = "Flagging items" if audit.event == "class" else "Accepting answers"
+    what = f"as {quote(audit.positive_class)}" if audit.positive_class else "by confidence"
+    verb = "Flagging items" if audit.positive_class else "Accepting answers"
     return Chart("ROC curve", f"{verb} {what}, at every cutoff. The diagonal is chance.", draw, height=3.6)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._base.words import amount, counted, percent, points
+from .._base.words import amount, counted, in_full, percent, points
 from ..workflows._diagnostics_summary import Boundary, Diagnosis, Reversal, StandIn, TemperatureSweep
 from ._charts import BLUE, INK, banded
 from ._document import Block, Cell, Chart, Grid, Paragraph, Tile, Tiles
@@ -17,18 +17,31 @@ _MOST_STAND_INS = 8
 _MEMBERS = {"human": "a person", "model": "the model"}
 
 
-def diagnosis_blocks(diagnoses: list[Diagnosis]) -> list[Block]:
-    """For each: the question with its answer and effect, the finding, the advice and the evidence."""
-    return [block for diagnosis in diagnoses for block in _blocks(diagnosis)]
+def diagnosis_blocks(diagnostics: Sequence[Diagnosis]) -> list[Block]:
+    """What was found, in full; and then a row for each question that showed no fault."""
+    blocks = [block for each in diagnostics if each.matters for block in _blocks(each)]
+    rows: list[list[str | Cell]] = [
+        [Cell(each.question, each.finding), each.answer] for each in diagnostics if not each.matters
+    ]
+    if rows:
+        caption = f"On {_counts(diagnostics[0])}, with 95% intervals."
+        blocks.append(Grid(["Other questions" if blocks else "Question", "Answer"], rows, caption, n_text=2))
+    return blocks
+
+
+def sweep_charts(diagnostics: Sequence[Diagnosis]) -> list[Chart]:
+    return [_sweep(each.sweep) for each in diagnostics if each.sweep is not None]
+
+
+def _counts(diagnosis: Diagnosis) -> str:
+    items = f" on {diagnosis.n_items:,} items" * (diagnosis.n_items < diagnosis.n_votes)
+    return counted(diagnosis.n_votes, "vote") + items
 
 
 def _blocks(diagnosis: Diagnosis) -> list[Block]:
     is_share = diagnosis.topic == "vote_worth"
     effect, unit = cell(diagnosis.effect, percent if is_share else points), "" if is_share else " points"
-    counts = counted(diagnosis.n_votes, "vote") + f" on {diagnosis.n_items:,} items" * (
-        diagnosis.n_items < diagnosis.n_votes
-    )
-    detail = "; ".join(filter(None, [str(effect.detail), counts]))
+    detail = "; ".join(filter(None, [str(effect.detail), _counts(diagnosis)]))
     blocks: list[Block] = [
         Tiles([Tile(diagnosis.question, diagnosis.answer), Tile(diagnosis.measure, f"{effect.text}{unit}", detail)]),
         Paragraph(diagnosis.finding),
@@ -36,13 +49,11 @@ def _blocks(diagnosis: Diagnosis) -> list[Block]:
     ]
     if len(diagnosis.stand_ins) > 1:
         blocks.append(_stand_ins(diagnosis.stand_ins))
-    if diagnosis.sweep is not None:
-        blocks.append(_sweep(diagnosis.sweep))
     if diagnosis.reversals:
         blocks.append(_reversals(diagnosis.reversals))
     if diagnosis.boundary is not None and diagnosis.boundary.items:
         blocks.append(_boundary(diagnosis.boundary))
-    if (diagnosis.matters or diagnosis.topic == "hidden") and diagnosis.effect_by_confidence is not None:
+    if diagnosis.effect_by_confidence is not None:
         other = cell(diagnosis.effect_by_confidence, points)
         text = f"Taking the model's confidence for its accuracy, the figure is {other.text} points ({other.detail})."
         blocks.append(Paragraph(text, quiet=True))
@@ -85,7 +96,8 @@ def _sweep(sweep: TemperatureSweep) -> Chart:
         "The model's best temperature, and the team's",
         "Lower is better. The recalibrated model's probabilities are softened, and then multiplied by the reviewers' "
         "confusion matrix. Were the two independent, one temperature would be best for both. Shared evidence "
-        "parts them, most often by calling for a less sure model. Bands are 95% intervals.",
+        "parts them, most often by calling for a less sure model. At the model's best, the product loses "
+        f"{in_full(sweep.cost, lambda loss: amount(loss, 2))} in log loss. Bands are 95% intervals.",
         draw,
         height=3.0,
     )

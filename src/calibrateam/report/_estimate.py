@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from .._base.words import Format, amount, counted, percent
+from ..decisions._metrics import RATIOS
 from ..workflows._estimate_summary import Chunk, EstimateSummary, Figure, Slice
 from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tabs, Tile
-from ._estimate_charts import NAMES, chunk_chart, list_chart
+from ._estimate_charts import NAMES, chunk_chart, list_chart, title_of
 from ._figures import cell, tile
 
 _MOST_ROWS, _MOST_LINES, _MOST_DRAWN, _MOST_ANSWERS = 60, 12, 20, 10
 _Rows: TypeAlias = list[list[str | Cell]]
-
-_RATES = ("accuracy", "precision", "recall", "f1")
 
 
 def document(summary: EstimateSummary) -> Document:
@@ -30,7 +29,10 @@ def document(summary: EstimateSummary) -> Document:
         tiles=_tiles(summary),
         sections=[
             Section("Over time" if summary.period else "Chunk by chunk", _chunks(summary)),
-            Section("All items", [] if len(summary.chunks) > 1 else [_main_chart(summary)]),
+            Section(
+                "With and without the truth",
+                [_main_chart(summary)] * (len(summary.chunks) == 1 and overall.basis != "label-free"),
+            ),
             Section("By group", _groups(summary)),
             Section("By class", _classes(summary)),
             Section("What is taken for what", _confusion(summary)),
@@ -61,13 +63,14 @@ def _shown(summary: EstimateSummary) -> list[str]:
 
 
 def _tiles(summary: EstimateSummary) -> list[Tile]:
-    return [tile(NAMES[name], summary.overall.metrics[name].best, _show(name)) for name in _shown(summary)]
+    names = [name for name in _shown(summary) if name != "f1" or summary.strategy is None]
+    return [tile(title_of(summary, name), summary.overall.metrics[name].best, _show(name)) for name in names]
 
 
 def _main_chart(summary: EstimateSummary) -> Chart:
     if len(summary.chunks) > 1:
-        return chunk_chart(summary, "accuracy")
-    rows = [(NAMES[name], summary.overall.metrics[name]) for name in _shown(summary) if name in _RATES]
+        return chunk_chart(summary, "error")
+    rows = [(NAMES[name], summary.overall.metrics[name]) for name in _shown(summary) if name in ("error", *RATIOS)]
     return list_chart("Estimated performance", rows)
 
 
@@ -76,7 +79,9 @@ def _name(each: Slice) -> Cell:
     return Cell(each.name, ", ".join([each.basis] * (each.basis != "label-free") + flags))
 
 
-def _grid(first: str, slices: Sequence[Slice], metric: str, caption: str, also: Sequence[str] = ()) -> Grid:
+def _grid(
+    summary: EstimateSummary, first: str, slices: Sequence[Slice], metric: str, caption: str, also: Sequence[str] = ()
+) -> Grid:
     """One metric: label-free and, where any truth was used, with it. Otherwise there is room for those in `also`."""
     beside = metric != "review_share" and any(each.basis != "label-free" for each in slices)
 
@@ -87,20 +92,19 @@ def _grid(first: str, slices: Sequence[Slice], metric: str, caption: str, also: 
         return [cell(figure.unaided, show), Cell("") if each.basis == "label-free" else cell(figure.best, show)]
 
     rows: _Rows = [[_name(each), f"{each.n_items:,}", *figures(each)] for each in slices]
-    names = [f"{NAMES[metric]}, label-free", "With truth"] if beside else [NAMES[name] for name in (metric, *also)]
+    names = [title_of(summary, name) for name in (metric, *also)]
+    names = [f"{names[0]}, label-free", "With truth"] if beside else names
     marked = [at for at, each in enumerate(slices) if each.contradicted or (isinstance(each, Chunk) and each.shifted)]
     return Grid([first, "Items", *names], rows, f"With 95% intervals.{caption}", marked=marked)
 
 
 def _picked(chunks: Sequence[Chunk], most: int) -> tuple[list[Chunk], str]:
-    """The latest chunks, and the least accurate of the others."""
+    """The latest chunks, and the worst of the others."""
     if len(chunks) <= most:
         return list(chunks), ""
     n_latest = most - most // 3
-    worst = sorted(chunks[:-n_latest], key=lambda chunk: chunk.metrics["accuracy"].estimate or 0)[: most // 3]
-    words = (
-        f" Of {len(chunks):,} chunks, these are the last {n_latest} and the {len(worst)} least accurate before them."
-    )
+    worst = sorted(chunks[:-n_latest], key=lambda chunk: -(chunk.metrics["error"].estimate or 0))[: most // 3]
+    words = f" Of {len(chunks):,} chunks, these are the last {n_latest} and the {len(worst)} worst before them."
     return [*sorted(worst, key=lambda chunk: chunk.chunk), *chunks[-n_latest:]], words + " The JSON has all."
 
 
@@ -114,14 +118,17 @@ def _terminal(summary: EstimateSummary) -> Grid:
     overall, metrics = summary.overall, _shown(summary)
     if len(summary.chunks) == 1 and not summary.groups:
         beside = overall.basis != "label-free"
-        figures = ((name, overall.metrics[name]) for name in metrics)
-        rows: _Rows = [[NAMES[n], *(cell(i, _show(n)) for i in (f.best, f.unaided)[: 1 + beside])] for n, f in figures]
+        rows: _Rows = []
+        for name in ("accuracy", *metrics):
+            figures = (overall.metrics[name].best, overall.metrics[name].unaided)[: 1 + beside]
+            title = "Accuracy" if name == "accuracy" else title_of(summary, name)
+            rows.append([title, *(cell(figure, _show(name)) for figure in figures)])
         columns = ["Metric", overall.basis.capitalize(), "Label-free"][: 2 + beside]
         return Grid(columns, rows, f"On {counted(overall.n_items, 'item')}, with 95% intervals.")
     chunks, of_chunks = _picked(summary.chunks if len(summary.chunks) > 1 else [], _MOST_LINES)
     groups, of_groups = _largest(summary.groups, _MOST_LINES)
-    also = [name for name in ("cost", "review_share", "f1") if name in metrics][:1]
-    return _grid("", [*chunks, *groups, overall], "accuracy", of_chunks + of_groups, also)
+    also = [name for name in ("review_share", "cost", "recall") if name in metrics][:1]
+    return _grid(summary, "", [*chunks, *groups, overall], "error", of_chunks + of_groups, also)
 
 
 def _chunks(summary: EstimateSummary) -> list[Block]:
@@ -129,7 +136,8 @@ def _chunks(summary: EstimateSummary) -> list[Block]:
         return []
     unit, (chunks, caption) = (summary.period or "chunk").capitalize(), _picked(summary.chunks, _MOST_LINES)
     tabs: dict[str, list[Block]] = {
-        NAMES[name]: [chunk_chart(summary, name), _grid(unit, chunks, name, caption)] for name in _shown(summary)
+        NAMES[name]: [chunk_chart(summary, name), _grid(summary, unit, chunks, name, caption)]
+        for name in _shown(summary)
     }
     return [Tabs("Metric", tabs)]
 
@@ -139,15 +147,15 @@ def _groups(summary: EstimateSummary) -> list[Block]:
     for by in dict.fromkeys(group.by for group in summary.groups):
         groups = [g.model_copy(update={"name": g.group}) for g in summary.groups if g.by == by]
         drawn, (listed, caption) = _largest(groups, _MOST_DRAWN)[0], _largest(groups, _MOST_ROWS)
-        tabs["Accuracy"].append(list_chart(f"Accuracy by {by}", [(g.name, g.metrics["accuracy"]) for g in drawn]))
+        tabs[NAMES["error"]].append(list_chart(f"Wrong answers by {by}", [(g.name, g.metrics["error"]) for g in drawn]))
         for name in _shown(summary):
-            tabs[NAMES[name]].append(_grid(by, listed, name, caption))
+            tabs[NAMES[name]].append(_grid(summary, by, listed, name, caption))
     return [Tabs("Metric", tabs)] if summary.groups else []
 
 
 def _classes(summary: EstimateSummary) -> list[Block]:
     names, by_class, caption = summary.classes, summary.by_class, "Over all items, with 95% intervals."
-    metrics = [metric for metric in _RATES[1:] if any(each[metric].best for each in by_class.values())]
+    metrics = [metric for metric in RATIOS if any(each[metric].best for each in by_class.values())]
     if not metrics:
         return []
     if len(names) > _MOST_ROWS:

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._base.errors import quote
 from .._base.intervals import Interval
+from ..decisions._metrics import RATIOS
 from ..workflows._estimate_summary import Chunk, EstimateSummary, Figure
 from ._charts import BLUE, INK, ORANGE, as_percent, label, whiskers
 from ._document import Chart
@@ -14,16 +16,25 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NAMES = {
-    "accuracy": "Accuracy",
+    "error": "Wrong answers",
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
-    "cost": "Cost an item",
+    "cost": "Cost per item",
     "review_share": "Reviewed",
 }
 """The metrics that a report shows."""
 
 _MOST_MARKS = 120
+
+
+def title_of(summary: EstimateSummary, metric: str) -> str:
+    """A metric's name, with the class that it is of."""
+    if metric not in RATIOS:
+        return NAMES[metric]
+    if summary.positive_class is None:
+        return f"{NAMES[metric]}, mean of {len(summary.classes):,} classes"
+    return f"{NAMES[metric]} of {quote(summary.positive_class, 24)}"
 
 
 def chunk_chart(summary: EstimateSummary, metric: str) -> Chart:
@@ -48,7 +59,7 @@ def chunk_chart(summary: EstimateSummary, metric: str) -> Chart:
         else:
             as_percent(axes.yaxis)
 
-    caption = f"{NAMES[metric]} in each {unit}."
+    caption = f"{title_of(summary, metric)} in each {unit}."
     caption += " The band is the 95% interval for the real figure." * (metric != "review_share")
     return Chart(f"{NAMES[metric]} by {unit}", caption, draw)
 

@@ -5,7 +5,7 @@ confusion matrix. That is right if the two are independent given the truth (Thm 
 (Prop. 3.5).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -52,6 +52,14 @@ def agreement(judged: Judged) -> Agreement:
     widened = (products - mean) * np.sqrt(np.maximum(undo, 1))
     excess = judged.effect(mean + widened - judged.mean(widened), 0.5)
     return Agreement(judged.mean(pick(judged.probs, judged.vote)), excess)
+
+
+def on_answers(judged: Judged, *, only_wrong: bool = False) -> Agreement:
+    """How often the vote is the model's answer or, with `only_wrong`, is that and a mistake."""
+    answers = np.arange(judged.probs.shape[1]) == judged.model_answer[:, None]
+    if only_wrong:
+        answers &= (judged.model_answer != judged.y)[:, None]
+    return agreement(replace(judged, probs=answers.astype(np.float64)))
 
 
 @dataclass(frozen=True)

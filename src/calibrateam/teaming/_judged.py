@@ -72,8 +72,7 @@ class Judged:
 
     def effect(self, values: Floats, size: float = 1) -> Interval:
         """The mean of paired differences, of which a typical non-zero one is `size`."""
-        mean = self.mean(values)
-        return self._sample.difference(mean + (values - mean) * self.weights / self.weights.mean(), size)
+        return self._sample.weighted_difference(values, self.weights, size)
 
     def is_clear(self, gains: Floats, errors: float) -> bool:
         """Whether the mean gain is so many standard errors above 0."""
@@ -97,7 +96,7 @@ def few_each(votes: Votes, most: int, seed: int) -> Bools:
     return np.asarray(place < max(1, int(kept_by_limit.searchsorted(most, "right"))))
 
 
-def usable(batch: Batch) -> Bools:
+def _usable(batch: Batch) -> Bools:
     """The items that have both a vote and a truth."""
     return np.asarray((batch.y != MISSING) & (batch.votes.counts(len(batch)) > 0))
 
@@ -106,7 +105,7 @@ def judge(batches: Sequence[Batch], items: Ints, most: int, seed: int) -> Judged
     """Try up to about `most` of the batches' votes, of which some must have a truth. `items` names their items."""
     most = min(most, max(_FEWEST_KEPT, _MOST_CELLS // batches[0].view.n_classes))
     starts = np.cumsum([len(batch) for batch in batches])[:-1]
-    chosen = thinned(np.concatenate([usable(batch) for batch in batches]), most, seed)
+    chosen = thinned(np.concatenate([_usable(batch) for batch in batches]), most, seed)
     parts = [
         part
         for batch, names, kept in zip(batches, np.split(items, starts), np.split(chosen, starts), strict=True)

@@ -63,17 +63,12 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
 
     def rival(name: str, tally: Tally, rows: Bools) -> Rival:
         sample, weights = Sample(about.clusters[rows]), 1 / about.truth_prob[rows]
-
-        def weighted(values: Floats) -> Floats:
-            mean = np.average(values[rows], weights=weights)
-            return np.asarray(mean + (values[rows] - mean) * weights / weights.mean())
-
         return Rival(
             name=name,
             n_items=int(rows.sum()),
-            error=sample.mean(weighted(tally.wrong), 0, 1).clipped(0, 1),
-            cost=sample.mean(weighted(tally.cost), least, most),
-            gain=sample.difference(weighted(own.cost - tally.cost), most - least),
+            error=sample.weighted_mean(tally.wrong[rows], weights, 0, 1).clipped(0, 1),
+            cost=sample.weighted_mean(tally.cost[rows], weights, least, most),
+            gain=sample.weighted_difference((own.cost - tally.cost)[rows], weights, most - least),
         )
 
     same, rivals, over_threshold = rival("assisted", own, judged), [rival("logged", logged, judged)], None
@@ -90,11 +85,11 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
         cost=same.cost,
         gain_over_threshold=over_threshold,
         rivals=rivals,
-        **_reliance(log),
+        **_reliance(log, about.truth_prob[np.argsort(validation.items)]),
     )
 
 
-def _reliance(log: ReviewLog) -> dict[str, Reliance | None]:
+def _reliance(log: ReviewLog, truth_prob: Floats) -> dict[str, Reliance | None]:
     after, before = log.ballots.assisted, log.ballots.unassisted
     truth, advice = log.truth[after.item], log.probs.argmax(axis=1)[after.item]
     split, followed = (truth != MISSING) & (before != MISSING) & (before != advice), (after.label == advice) * 1.0
@@ -102,7 +97,9 @@ def _reliance(log: ReviewLog) -> dict[str, Reliance | None]:
     def rate(values: Floats, rows: Bools) -> Reliance | None:
         if not rows.any():
             return None
-        return Reliance(rate=Sample(log.clusters[after.item[rows]]).mean(values[rows], 0, 1), n_votes=int(rows.sum()))
+        items = after.item[rows]
+        found = Sample(log.clusters[items]).weighted_mean(values[rows], 1 / truth_prob[items], 0, 1)
+        return Reliance(rate=found.clipped(0, 1), n_votes=len(items))
 
     return {
         "over_reliance": rate(followed, split & (before == truth)),

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
-from .._base.arrays import MISSING
 from .._base.files import PathLike
 from .._base.options import as_name, as_names, as_whole
 from .._base.progress import steps
@@ -16,6 +14,7 @@ from ..teaming._sampling import Circumstances
 from ._audit_calibration import calibration_of
 from ._audit_discrimination import discrimination_of
 from ._audit_forecasts import of_model, of_team
+from ._audit_guarantee import bounds_of
 from ._audit_notes import notes_of, warnings_of
 from ._audit_repair import repair_of
 from ._audit_request import AuditRequest, read_request
@@ -23,12 +22,13 @@ from ._audit_result import Audit
 from ._audit_summary import AuditSummary
 from ._audit_team import deployed_team, fitted_team
 from ._audit_verdict import support, verdict
-from ._diagnostics import FEWEST_CLUSTERS, diagnose
+from ._diagnostics import diagnose, is_diagnosable
 from ._diagnostics_summary import Diagnosis
 from ._groupings import intersections
 from ._plan_summary import counts_of
 from ._policy import Policy
 from ._policy_option import as_policy
+from ._positive import positive_class
 from ._task import circumstances_of, history_of
 
 
@@ -55,7 +55,7 @@ def audit(
         cluster: A column, such as the patient, whose items depend on each other.
         abstain: Votes, such as "unsure", that mean that the reviewer gave no answer.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
-        seed: Deals the folds and draws the samples.
+        seed: The random seed.
 
     Raises:
         InputError: The log or an option cannot be used. The message says where and why.
@@ -88,13 +88,22 @@ def _summary(request: AuditRequest) -> AuditSummary:
             "the policy sends every item that has a truth for review, and none of them has a vote. Add the votes, or "
             "leave out --policy to audit the model."
         )
+    asked = None if deployment is None else deployment.asked
+    is_complete = asked is not None and (len(log.votes) > 0 or not asked.any())
+    bounds = list(bounds_of(policy, forecasts)) if policy is not None and is_complete else []
+    positive = None
+    if forecasts.event == "class":
+        positive = 0 if positive_class(log.classes, request.wanted.layout(log.items.table), policy) == 0 else 1
+        forecasts = forecasts if positive else forecasts.swapped()
 
     groupings = [*request.by, *intersections(request.by)]
     features = None if request.values is None else (request.features, request.values)
     calibration = calibration_of(
         forecasts, log.classes, policy.actions if policy else log.classes, groupings, features, seed
     )
-    [discrimination] = (discrimination_of(forecasts, seed) for _ in steps("Measuring discrimination", [0]))
+    [discrimination] = (
+        discrimination_of(forecasts, calibration.overall, seed) for _ in steps("Measuring discrimination", [0])
+    )
     [repair] = (
         repair_of(forecasts, history.clusters, *request.repair_inputs(), request.by, seed)
         for _ in steps("Trying repairs", [0])
@@ -105,17 +114,17 @@ def _summary(request: AuditRequest) -> AuditSummary:
         warnings=[],
         subject="model" if policy is None else "team",
         strategy=None if policy is None else policy.strategy,
-        event=forecasts.event,
+        positive_class=None if positive is None else log.classes[positive],
         source=log.items.table.name,
         counts=counts_of(log),
         classes=list(log.classes),
+        guarantee=bounds,
         calibration=calibration,
         discrimination=discrimination,
         repair=repair,
         diagnostics=_diagnostics(request, history, about),
         notes=[],
     )
-    asked = None if deployment is None else deployment.asked
     words = {
         "verdict": verdict(summary),
         "support": support(summary),
@@ -127,7 +136,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
 
 def _diagnostics(request: AuditRequest, history: History, about: Circumstances) -> list[Diagnosis]:
     log, policy, seed = request.log, request.policy, request.seed
-    if len(np.unique(log.clusters[(log.truth != MISSING) & (log.votes.counts(len(log)) > 0)])) < FEWEST_CLUSTERS:
+    if not is_diagnosable(log):
         return []
     held = fitted_team(log, history, about, seed) if policy is None else deployed_team(policy, log, about)
     if held is None:

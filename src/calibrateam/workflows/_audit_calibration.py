@@ -28,7 +28,9 @@ MOST_CLASSES = 20
 """With more classes, only so many are listed or averaged over."""
 _MOST_ROWS = 100_000
 _MOST_INFORMATION_CELLS = 200_000
-_WIDEST_GAP = 0.002, 0.08
+WIDEST_GAP = 0.08
+"""Where the gap could be larger, finding none says little."""
+_NEGLIGIBLE_GAP = 0.002
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def _rarity(predicted: float, observed: float) -> float:
 
 def is_precise(overall: Group) -> bool:
     """Finding no fault says little where the average gap could be large, or as large as a rare event's frequency."""
-    widest = np.clip(_rarity(overall.predicted, overall.observed), *_WIDEST_GAP)
+    widest = np.clip(_rarity(overall.predicted, overall.observed), _NEGLIGIBLE_GAP, WIDEST_GAP)
     return overall.ece is not None and bool(overall.ece.high <= widest)
 
 
@@ -142,7 +144,8 @@ def _test_group(forecasts: Forecasts, rows: Ints, grouping: str | None, group: s
         "name": name,
         "ece": ece(outcome, score, weights, clusters),
         "error": rate(1 - some.right, weights, clusters),
-        "auroc": auroc([(outcome, score)], weights, clusters),
+        "auroc": auroc([(outcome, score)], weights, clusters) if forecasts.event == "class" else None,
+        "error_auroc": auroc([(some.right, some.confidence)], weights, clusters),
     }
     return replace(_test(outcome, score, some, weights.sum() / forecasts.weights.sum(), grouping, group), extras=extras)
 

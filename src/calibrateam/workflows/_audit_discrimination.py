@@ -13,7 +13,7 @@ from ..calibration._ranking import Ranking
 from ..calibration._scores import RankedClasses, ScoreSplit, log_losses
 from ._audit_calibration import MOST_CLASSES, commonest
 from ._audit_forecasts import Forecasts
-from ._audit_summary import Discrimination, Power, Roc, Split
+from ._audit_summary import Discrimination, Group, Power, Roc, Split
 from ._quick_intervals import auroc, rate
 
 REVIEWED = 0.2
@@ -23,11 +23,11 @@ _MOST_SPLIT_CELLS = 200_000
 _DRAWS = 100
 
 
-def discrimination_of(forecasts: Forecasts, seed: int) -> Discrimination:
+def discrimination_of(forecasts: Forecasts, overall: Group, seed: int) -> Discrimination:
     weights, clusters = forecasts.weights, forecasts.clusters
-    error = rate(1 - forecasts.right, weights, clusters)
-    guess_error = rate((forecasts.truth != totals(forecasts.truth, weights).argmax()) * 1.0, weights, clusters)
-    of_classes, of_errors = _class_auroc(forecasts), auroc([(forecasts.right, forecasts.confidence)], weights, clusters)
+    error, of_errors = overall.error, overall.error_auroc
+    baseline_error = rate((forecasts.truth != totals(forecasts.truth, weights).argmax()) * 1.0, weights, clusters)
+    of_classes = overall.auroc if forecasts.event == "class" else _class_auroc(forecasts)
     sample = replace(forecasts, distribution=None).sampled_keeping_mistakes(_MOST_RANKED, seed)
     ranking = Ranking(sample.right, sample.confidence)
     aurc, augrc = (
@@ -35,14 +35,14 @@ def discrimination_of(forecasts: Forecasts, seed: int) -> Discrimination:
         for area in (ranking.aurc, ranking.augrc)
     )
     coverage, risk = _risks(sample, ranking)
-    beats_guessing = forecasts.distribution is None and error.high < guess_error.estimate
+    beats_guessing = forecasts.distribution is None and error.high < baseline_error.estimate
     return Discrimination(
         status=_status(of_errors if forecasts.distribution is None else of_classes, beats_guessing),
         error=error,
-        guess_error=guess_error,
+        baseline_error=baseline_error,
         auroc=of_classes,
         error_auroc=of_errors,
-        caught=_caught(forecasts),
+        mistakes_caught=_caught(forecasts),
         aurc=aurc,
         augrc=augrc,
         n_sampled=sample.n_items,
@@ -72,7 +72,7 @@ def _status(area: Interval | None, beats_guessing: bool) -> Power:
 def _class_auroc(forecasts: Forecasts) -> Interval | None:
     if (probs := forecasts.distribution) is None:
         return None
-    classes = [1] if probs.shape[1] == 2 else commonest(totals(forecasts.truth, forecasts.weights)).tolist()
+    classes = commonest(totals(forecasts.truth, forecasts.weights)).tolist()
     return auroc((((forecasts.truth == k) * 1.0, probs[:, k]) for k in classes), forecasts.weights, forecasts.clusters)
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ..data._log import ReviewLog
 from ..teaming._judged import few_each
 from ..teaming._sampling import Circumstances
 from ..teaming._strategies import VOTE_STANDS
-from ._audit_summary import Event
 from ._decide import answer, view_of
 from ._policy_format import PolicyFile
 from ._routing import Terms, route
@@ -50,7 +50,8 @@ class Forecasts:
         return int(np.count_nonzero(np.bincount(self.item)))
 
     @property
-    def event(self) -> Event:
+    def event(self) -> Literal["class", "answer"]:
+        """What the audited probability is of: the second of two classes, or that the answer is right."""
         return "class" if self.distribution is not None and self.distribution.shape[1] == 2 else "answer"
 
     @cached_property
@@ -60,6 +61,11 @@ class Forecasts:
     @cached_property
     def score(self) -> Floats:
         return self.confidence if self.distribution is None or self.event == "answer" else self.distribution[:, 1]
+
+    def swapped(self) -> "Forecasts":
+        """With the two classes in the other order."""
+        assert self.distribution is not None
+        return replace(self, truth=1 - self.truth, distribution=np.asfortranarray(self.distribution[:, ::-1]))
 
     def labelled(self, most_classes: float = np.inf) -> tuple[Ints, Floats]:
         """Labels and probabilities: of the classes or, failing that, of the answer being wrong or right."""
@@ -115,6 +121,16 @@ class Deployment:
     """The items that the policy sends for review."""
 
 
+def _review_chance(log: ReviewLog, about: Circumstances, waits: Bools) -> Floats:
+    """Among the items that a policy asks about. Chances that are estimated from the whole log blur at its cutoff."""
+    chance, seen = about.review_prob, log.reviewed[waits]
+    if log.review_prob is not None or about.together.any() or not seen.any():
+        return chance
+    if seen.all():
+        return np.ones(len(log))
+    return np.asarray(chance * (1 / chance[waits][seen]).sum() / np.count_nonzero(chance[waits]))
+
+
 def of_team(policy: PolicyFile, log: ReviewLog, about: Circumstances, seed: int) -> Deployment:
     """Replay a policy. A vote counts only where the policy would have asked for it, and then as one trial."""
     nobody, costs = slice(0, 0), policy.costs
@@ -139,6 +155,6 @@ def of_team(policy: PolicyFile, log: ReviewLog, about: Circumstances, seed: int)
         action[at] = costs.answer[some.label] if policy.strategy in VOTE_STANDS else costs.best(after)
 
     shares = np.concatenate([np.where(waits, 1 - answered, 1)[alone], votes.shares() * answered[votes.item]])
-    weights = shares / (about.truth_prob * np.where(waits, about.review_prob, 1))[items]
+    weights = shares / (about.truth_prob * np.where(waits, _review_chance(log, about, waits), 1))[items]
     right, confidence = 1 - costs.wrong(log.truth[items], action), costs.confidence(probs, action).clip(max=1)
     return Deployment(_forecasts(log, items, probs, action, right, confidence, weights), asked)

@@ -12,7 +12,7 @@ from ._audit_summary import AuditSummary
 from ._audit_team import N_TEAMS
 from ._decide import is_bare_output
 from ._diagnostics import FEWEST_CLUSTERS
-from ._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
+from ._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST, lookalike_notes
 from ._plan_notes import coverage_notes
 from ._plan_warnings import doubts_about_log
 from ._task import Request, costs_of
@@ -59,7 +59,9 @@ def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary
 
 def notes_of(request: AuditRequest, about: Circumstances, audit: AuditSummary, asked: Bools | None) -> list[str]:
     log = request.log
-    event = f"the probability of {quote(log.classes[1])}" if audit.event == "class" else "the confidence in the answer"
+    event = (
+        f"the probability of {quote(audit.positive_class)}" if audit.positive_class else "the confidence in the answer"
+    )
     unit = "item" if request.wanted.cluster is None else quote(request.wanted.cluster)
     # The share of reviews matters only to the figures about the team.
     coverage = [
@@ -90,12 +92,13 @@ def _policy_notes(request: AuditRequest, asked: Bools | None) -> list[str]:
 
 
 def _group_notes(request: AuditRequest, audit: AuditSummary) -> list[str]:
-    notes, named = [], [*request.by, *request.hidden]
+    named = [*request.by, *request.hidden]
+    notes = [note for each in request.by for note in lookalike_notes(each.name, each.labels)]
     if banded := [quote(each.name) for each in named if each.banded]:
         notes.append(
             f"With over {MOST_CODES} different numbers, {joined(list(dict.fromkeys(banded)))} went into ranges."
         )
-    if any(group.group == REST for grouping in audit.calibration.groupings for group in grouping.groups):
+    if any(group.group == REST for group in audit.calibration.groups):
         notes.append(f"{REST} pools tiny intersections, and the groups beyond a column's {MOST_GROUPS} largest.")
     if len(request.by) * (len(request.by) - 1) // 2 >= MOST_INTERSECTIONS:
         notes.append(f"Only the first {MOST_INTERSECTIONS} pairs of columns were intersected.")
@@ -154,7 +157,7 @@ def _team_notes(request: AuditRequest, about: Circumstances, audit: AuditSummary
         )
     if not any(each.topic == "human_partition" for each in audit.diagnostics):
         notes.append(
-            "Calibration on what the person sees could not be judged. It takes a stand-in: a column named with "
-            "--hidden or --by, a stated confidence, or several votes on an item."
+            "Whether the confidence holds whatever the person saw could not be judged. That takes a stand-in: "
+            "a column named with --hidden or --by, a stated confidence, or several votes on an item."
         )
     return notes

@@ -14,7 +14,7 @@ _PLAIN = {
     "predicted": pl.Float64,
     "observed": pl.Float64,
 }
-_FIGURES = ("gap", "ece", "error", "auroc")
+_FIGURES = ("gap", "ece", "error", "auroc", "error_auroc")
 _TEST = {
     "pattern": pl.String,
     "p_value": pl.Float64,
@@ -41,13 +41,13 @@ class Audit(Result[AuditSummary]):
         """A row for all items, whose `by` and `group` are null, and then one for each group.
 
         `n_items` and `n_clusters` are its items with a truth and their clusters, and `share` its part of the whole.
-        `predicted` and `observed` are the mean probability and the frequency: of the second class where there are
-        two, else of a right answer. `gap` (observed less predicted), `ece`, `error` and `auroc` each have their 95%
-        interval in `_low` and `_high`. `pattern`, `p_value`, `p_adjusted` and `significant` give the test, and
-        `matters` says that it found a gap large enough to act on.
+        `predicted` and `observed` are the mean probability and the frequency: of the positive class where there are
+        two, else of a right answer. `gap` (observed less predicted), `ece`, `error`, `auroc` (of two classes) and
+        `error_auroc` each have their 95% interval in `_low` and `_high`. `pattern`, `p_value`, `p_adjusted` and
+        `significant` give the test, and `matters` says that it found a gap large enough to act on.
         """
         calibration = self._summary.calibration
-        rows = [calibration.overall, *(group for grouping in calibration.groupings for group in grouping.groups)]
+        rows = [calibration.overall, *calibration.groups]
         plain, test = (
             [pl.Series(name, [getattr(row, name) for row in rows], dtype) for name, dtype in part.items()]
             for part in (_PLAIN, _TEST)
@@ -65,7 +65,7 @@ class Audit(Result[AuditSummary]):
         return list(self._summary.warnings)
 
     @property
-    def boundary(self) -> pl.DataFrame:
+    def boundary_items(self) -> pl.DataFrame:
         """The items for which collecting the `hidden` columns would pay, best first. It is empty if it would not.
 
         The columns are `item`, as text; `goes_to`, "model" or "human"; `model_confidence`; `human_accuracy`; and

@@ -9,8 +9,6 @@ from ._diagnostics_summary import Diagnosis
 from ._plan_summary import Counts
 from ._result import Summary
 
-Event: TypeAlias = Literal["class", "answer"]
-"""What the audited probability is of: the second of two classes, or that the answer is right."""
 Trust: TypeAlias = Literal["calibrated", "nearly", "partly", "miscalibrated", "unclear"]
 Power: TypeAlias = Literal["useless", "backwards", "unproven", "weak", "fair", "strong", "undefined"]
 Stage: TypeAlias = Literal["logged", "recalibrated", "multicalibrated"]
@@ -47,6 +45,8 @@ class Group(Tested):
     ece: Interval | None
     error: Interval
     auroc: Interval | None
+    """Of the classes, where there are two."""
+    error_auroc: Interval | None
 
 
 class Generalized(Stored):
@@ -88,6 +88,10 @@ class Calibration(Stored):
     slices: list[Tested] | None
     """Confirmed on items that the search did not see, which alone the figures describe. None without features."""
 
+    @property
+    def groups(self) -> list[Group]:
+        return [group for grouping in self.groupings for group in grouping.groups]
+
 
 class Split(Stored):
     """The Brier score is miscalibration - discrimination + uncertainty."""
@@ -108,12 +112,12 @@ class Roc(Stored):
 class Discrimination(Stored):
     status: Power
     error: Interval
-    guess_error: Interval
+    baseline_error: Interval
     """That of always answering with the commonest class."""
     auroc: Interval | None
     """Of the classes: with more than two, the mean of each against the rest."""
     error_auroc: Interval | None
-    caught: Interval | None
+    mistakes_caught: Interval | None
     """The share of wrong answers that lie among the least confident fifth."""
     aurc: Interval | None
     augrc: Interval | None
@@ -150,6 +154,17 @@ class Repair(Stored):
     n_scored: int
 
 
+class Bound(Stored):
+    """One bound of a policy's guarantee, beside what the log shows."""
+
+    metric: Literal["error", "recall"]
+    positive_class: str | None
+    bound: float
+    observed: Interval
+    status: Literal["kept", "unclear", "broken"]
+    """It is "unclear" where the figure is beyond the bound, but its interval is not."""
+
+
 class AuditSummary(Summary):
     kind: Literal["audit"] = "audit"
     support: str
@@ -157,10 +172,13 @@ class AuditSummary(Summary):
     subject: Literal["model", "team"]
     strategy: Strategy | None
     """The policy's. None for the model alone."""
-    event: Event
+    positive_class: str | None
+    """Of two classes, the one whose probability is audited. None where it is the confidence in the answer."""
     source: str
     counts: Counts
     classes: list[str]
+    guarantee: list[Bound]
+    """Empty without a guaranteed policy, or without the votes that it relies on."""
     calibration: Calibration
     discrimination: Discrimination
     repair: Repair | None

@@ -2,10 +2,11 @@
 
 from .._base.errors import quote
 from .._base.intervals import Interval
+from .._base.text import visible
 from .._base.words import counted, in_full, joined, percent, points, share
-from ._audit_calibration import is_precise
+from ._audit_calibration import WIDEST_GAP, is_precise
 from ._audit_discrimination import REVIEWED
-from ._audit_summary import AuditSummary, Group, Tested
+from ._audit_summary import AuditSummary, Bound, Group, Tested
 from ._diagnostics_summary import Diagnosis
 
 _ONE_WAY = ("too high", "too low")
@@ -13,12 +14,50 @@ _ONE_WAY = ("too high", "too low")
 
 def fault(row: Tested, audit: AuditSummary) -> str:
     """How some probabilities are off, in a word or two."""
-    if audit.event == "answer" and not row.is_class:
+    if audit.positive_class is None and not row.is_class:
         return {"too high": "overconfident", "too low": "underconfident"}.get(row.pattern, row.pattern)
     return row.pattern
 
 
 def verdict(audit: AuditSummary) -> str:
+    return visible(" ".join([*map(_kept, audit.guarantee), _on_probabilities(audit), *_worst_group(audit)]))
+
+
+def _kept(bound: Bound) -> str:
+    observed, limit = in_full(bound.observed, percent), percent(bound.bound)
+    figures = f"the recall of {quote(bound.positive_class)} is {observed}, against a floor of {limit}"
+    if bound.metric == "error":
+        figures = f"{observed} of answers are wrong, against a limit of {limit}"
+    status = {"kept": "is kept", "unclear": "is missed, though by no more than chance explains", "broken": "is broken"}
+    return f"On these items the guarantee {status[bound.status]}: {figures}."
+
+
+def _worst_group(audit: AuditSummary) -> list[str]:
+    overall = audit.calibration.overall
+    worst = max(audit.calibration.groups, key=lambda group: group.error.low, default=overall)
+    if worst.error.low <= overall.error.high:
+        return []
+    return [f"Wrong answers are highest where {worst.name}: {in_full(worst.error, percent)}."]
+
+
+def is_thin(row: Tested) -> bool:
+    """Whether a large gap could hide behind a test that found none."""
+    return not row.significant and max(row.gap.high, -row.gap.low) > WIDEST_GAP
+
+
+def _no_group(audit: AuditSummary) -> str:
+    if not (groups := audit.calibration.groups):
+        return ""
+    if not (thin := [group for group in groups if is_thin(group)]):
+        return " No group is shown to be off by enough to matter."
+    worst = max(thin, key=lambda group: _sure(group.gap))
+    return (
+        f" No group is shown to be off, but {len(thin):,} of {len(groups):,} had too few items to tell: where "
+        f"{worst.name}, the gap could be {points(max(worst.gap.high, -worst.gap.low))} points."
+    )
+
+
+def _on_probabilities(audit: AuditSummary) -> str:
     whose = f"The {audit.subject}'s probabilities"
     if audit.calibration.status in ("calibrated", "nearly") and audit.discrimination.status == "useless":
         return (
@@ -46,12 +85,14 @@ def _where(row: Tested) -> str:
 
 def _trust(audit: AuditSummary) -> str:
     found, overall = audit.calibration, audit.calibration.overall
-    groups = _faulty([*(group for grouping in found.groupings for group in grouping.groups), *(found.slices or ())])
+    groups = _faulty([*audit.calibration.groups, *(found.slices or ())])
     classes = _faulty(found.by_class)
     gap = f"by {in_full(overall.ece, points, ' points')} on average" if overall.ece else ""
-    no_group = " No group was found to be off by enough to matter." * bool(found.groupings)
+    no_group = _no_group(audit)
     if found.status == "miscalibrated":
-        named = f" for {quote(audit.classes[1])}" * (audit.event == "class" and overall.pattern in _ONE_WAY)
+        named = f" for {quote(audit.positive_class)}" * (
+            audit.positive_class is not None and overall.pattern in _ONE_WAY
+        )
         worse = [row for row in (*groups, *classes) if _sure(row.gap) > abs(overall.gap.estimate)]
         worst = f" They are worst {_where(worse[0])}." if worse else ""
         size = f", and off {gap}" * bool(gap)
@@ -80,7 +121,7 @@ def _power(audit: AuditSummary) -> str:
     wrong = f"{in_full(found.error, percent)} of answers are wrong"
     if found.status in ("weak", "fair", "strong"):
         how = {"weak": "poorly", "fair": "fairly well", "strong": "well"}[found.status]
-        return f"For single decisions they tell {what} {how}, and {wrong}."
+        return f"For single decisions the probabilities tell {what} {how}, and {wrong}."
     return {
         "useless": f"They are useless for single decisions: they tell {what} no better than a coin would.",
         "backwards": "They rank items backwards, so check that no labels or columns are swapped.",
@@ -114,7 +155,7 @@ def _size(gap: float) -> str:
 
 
 def support(audit: AuditSummary) -> str:
-    sentences, caught = [], audit.discrimination.caught
+    sentences, caught = [], audit.discrimination.mistakes_caught
     if caught is not None:
         sentences.append(
             f"The least confident {share(REVIEWED)} of items hold {in_full(caught, percent)} of the wrong answers."
@@ -125,7 +166,7 @@ def support(audit: AuditSummary) -> str:
         team = "the team" if audit.subject == "team" else "a team of this model and these reviewers"
         sentences.append(f"In {team}, {'; '.join(faults)}.")
     elif audit.diagnostics:
-        sentences.append("No fault that needs action was found in how the model and the reviewers work together.")
+        sentences.append("No problem was found in how the model and the reviewers work together.")
     if len(faults) < len(found):
         sentences.append("The model and the reviewers tend to make the same mistakes, which plan allows for.")
     return " ".join(sentences)

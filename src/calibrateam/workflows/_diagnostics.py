@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.arrays import Ints
+from .._base.arrays import MISSING, Ints
 from ..data._log import ReviewLog
-from ..teaming._judged import judge, usable
+from ..teaming._judged import judge
 from ..teaming._tallies import Batch
 from ..teaming._validation import Validation
-from ._diagnostics_merging import double_counting, partitions, worth
-from ._diagnostics_routing import Delegation, Outlook
+from ._diagnostics_merging import double_counting, partitions, temperature_sweep, worth
+from ._diagnostics_routing import Delegation, Expected
 from ._diagnostics_summary import Diagnosis
 from ._groupings import Grouping, feature_grouping
 
@@ -30,26 +30,25 @@ class HeldOut:
     items: Ints
     """The log's row behind each item of the batches."""
 
-    @property
-    def is_enough(self) -> bool:
-        clusters = [batch.about.clusters[usable(batch)] for batch in self.batches]
-        return len(np.unique(np.concatenate(clusters))) >= FEWEST_CLUSTERS
+
+def is_diagnosable(log: ReviewLog) -> bool:
+    usable = (log.truth != MISSING) & (log.votes.counts(len(log)) > 0)
+    return len(np.unique(log.clusters[usable])) >= FEWEST_CLUSTERS
 
 
 def findings_that_matter(log: ReviewLog, validation: Validation, seed: int) -> list[Diagnosis]:
     """The faults that a plan's own held-out batches show. No team is fitted."""
-    held = HeldOut(log, validation.batches, validation.items)
-    if not held.is_enough:
+    if not is_diagnosable(log):
         return []
-    judged = judge(held.batches, held.items, _MOST_IN_A_PLAN, seed)
+    judged = judge(validation.batches, validation.items, _MOST_IN_A_PLAN, seed)
     values = () if log.features is None else log.features[judged.item].T
     features = [feature_grouping(*pair) for pair in zip(log.vocabulary.features, values, strict=True)]
     used = {feature.name for feature in features}
-    delegation = Delegation(judged, np.arange(len(judged)), Outlook.of_votes(judged), log.classes, features, [], seed)
+    delegation = Delegation(judged, np.arange(len(judged)), Expected.of_votes(judged), log.classes, features, [], seed)
     found = [
         worth(judged),
         *partitions(judged, [], used, seed),
-        double_counting(judged, log.form, seed),
+        double_counting(judged, log.form),
         delegation.rejector(used, always_in_full=False),
     ]
     return [diagnosis for diagnosis in found if diagnosis.matters]
@@ -60,12 +59,12 @@ def diagnose(
 ) -> list[Diagnosis]:
     """Every question that the log can answer. `used` names the columns that the team already takes as features."""
     judged = judge(held.batches, held.items, _MOST_VOTES, seed)
-    outlook = Outlook.of_batches(held.batches, held.items)
-    delegation = Delegation(judged, judged.item, outlook, held.log.classes, visible, hidden, seed)
+    expected = Expected.of_batches(held.batches, held.items)
+    delegation = Delegation(judged, judged.item, expected, held.log.classes, visible, hidden, seed)
     return [
         worth(judged),
         *partitions(judged, [*hidden, *visible], used, seed),
-        double_counting(judged, held.log.form, seed),
+        double_counting(judged, held.log.form, temperature_sweep(judged, seed)),
         delegation.rejector(used),
         *([delegation.hidden(held.log)] if hidden else []),
     ]

@@ -1,16 +1,15 @@
 """The diagnoses of merging a vote with the model's probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from .._base.arrays import Ints
 from .._base.errors import quote
-from .._base.words import amount, in_full, joined, percent, points
+from .._base.words import in_full, joined, percent, points
 from ..data._scores import ScoreForm
-from ..teaming._double_counting import TEMPERATURES, agreement, sweep
+from ..teaming._double_counting import TEMPERATURES, agreement, on_answers, sweep
 from ..teaming._judged import Judged
 from ..teaming._partitions import PartitionCheck, vote_worth
 from ..teaming._shifts import bands
@@ -29,7 +28,7 @@ def worth(judged: Judged) -> Diagnosis:
         answer = "No: merging it does harm"
         advice = "These reviewers are not like those that the team was fitted on, so run plan again on recent votes."
     elif effect.high < _NEGLIGIBLE:
-        answer = "No: it adds nothing"
+        answer = "No: next to nothing"
         advice = "Stop paying for these reviews, or show reviewers evidence that the model lacks, and not its answer."
     elif effect.low > 0:
         answer, advice = "Yes", "Keep asking people, and merge their votes with the scores."
@@ -40,12 +39,12 @@ def worth(judged: Judged) -> Diagnosis:
         question="Does a vote add anything to the model?",
         answer=answer,
         matters=effect.high < _NEGLIGIBLE,
-        measure="Log loss removed",
+        measure="Uncertainty removed",
         effect=effect,
         n_items=judged.n_items,
         n_votes=len(judged),
-        finding=f"Merging one vote removes {in_full(effect, percent)} of the recalibrated model's log loss, and takes "
-        f"wrong answers from {before} to {after}.",
+        finding=f"Merging one vote takes wrong answers from {before} to {after}. It removes "
+        f"{in_full(effect, percent)} of the recalibrated model's uncertainty, measured as log loss.",
         advice=advice,
     )
 
@@ -57,7 +56,7 @@ def partitions(judged: Judged, columns: Sequence[Grouping], used: set[str], seed
     matters = gap.clear and gap.size.estimate >= least
     on_model = Diagnosis(
         topic="model_partition",
-        question="Is the team calibrated on what the model sees?",
+        question="Does the confidence after a vote hold, however sure the model was?",
         answer="No: it is off" if matters else "No fault found",
         matters=matters,
         measure="Calibration gap",
@@ -110,7 +109,7 @@ def _on_human(judged: Judged, stand_ins: list[StandIn], used: set[str]) -> Diagn
     names[4:] = [f"{len(names) - 4} more columns"] if len(names) > 5 else names[4:]
     return Diagnosis(
         topic="human_partition",
-        question="Is the team calibrated on what the person sees?",
+        question="Does the confidence after a vote hold, whatever the person saw?",
         answer="No: it is off" if worst.matters else "No fault found",
         matters=worst.matters,
         measure="Calibration gap",
@@ -125,39 +124,34 @@ def _on_human(judged: Judged, stand_ins: list[StandIn], used: set[str]) -> Diagn
     )
 
 
-def double_counting(judged: Judged, form: ScoreForm, seed: int) -> Diagnosis:
+def double_counting(judged: Judged, form: ScoreForm, swept: TemperatureSweep | None = None) -> Diagnosis:
     """Where only the model's top class is logged, agreement is with that alone."""
-    opening, compared = "The model gives the class that a person votes for {} on average.", judged
-    if form == "top":
-        answers = np.arange(judged.probs.shape[1]) == judged.model_answer[:, None]
-        opening, compared = "{} of votes name the model's answer.", replace(judged, probs=answers.astype(np.float64))
-    found, swept = agreement(compared), sweep(judged, seed)
+    found, shared = on_answers(judged) if form == "top" else agreement(judged), on_answers(judged, only_wrong=True)
     expected = found.observed - found.excess.estimate
     matters = found.excess.low > 0 and found.excess.estimate >= _NEGLIGIBLE * (1 - expected)
-    finding = (
-        f"{opening.format(percent(found.observed))} Were the two "
-        f"independent given the truth, it would be {percent(expected)}: an excess of "
-        f"{in_full(found.excess, points, ' points')}."
-    )
-    if matters and swept.cost.low > 0:
-        finding += (
-            f" If their probabilities are simply multiplied, the temperature that suits the model "
-            f"({amount(swept.model_best)}) costs {in_full(swept.cost, lambda x: amount(x, 2))} in log loss against "
-            f"the one that suits the team ({amount(swept.team_best)})."
-        )
+    measured = f"The model gives the class that a person votes for {percent(found.observed)} on average"
+    if form == "top":
+        measured = f"{percent(found.observed)} of votes name the model's answer"
     return Diagnosis(
         topic="double_counting",
-        question="Do the model and the person count the same evidence twice?",
-        answer="Yes: they overlap" if matters else "No fault found",
+        question="Are the model and the reviewers misled by the same things?",
+        answer="Yes, and plan allows for it" if matters else "No sign of it",
         matters=matters,
         measure="Excess agreement",
         effect=found.excess,
         n_items=judged.n_items,
         n_votes=len(judged),
-        finding=finding,
-        advice="Do not treat their agreement as two independent checks: merge them with plan's policy, which allows "
-        "for the overlap."
+        finding=f"They give the same wrong answer on {percent(shared.observed)} of items, where two independent checks "
+        f"would on {percent(max(shared.observed - shared.excess.estimate, 0))}: a difference of "
+        f"{in_full(shared.excess, points, ' points')}. {measured}, against {percent(expected)} if independent.",
+        advice="This is usual, and needs no action with a policy from plan, which learns from the log how much a vote "
+        "adds. In a rule of your own, do not count their agreement as two independent checks."
         if matters
-        else "Nothing needs doing: no sign was found that they are misled by the same things.",
-        sweep=TemperatureSweep(temperatures=TEMPERATURES.tolist(), **vars(swept)),
+        else "Nothing needs doing.",
+        shared_mistakes=shared.excess,
+        sweep=swept,
     )
+
+
+def temperature_sweep(judged: Judged, seed: int) -> TemperatureSweep:
+    return TemperatureSweep(temperatures=TEMPERATURES.tolist(), **vars(sweep(judged, seed)))

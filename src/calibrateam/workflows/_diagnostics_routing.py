@@ -27,7 +27,7 @@ _NEGLIGIBLE = 0.02
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Expected:
     """What the team expects of each item before anybody votes."""
 
     rho: Floats
@@ -35,11 +35,11 @@ class Outlook:
     answer: Ints
 
     @classmethod
-    def of_votes(cls, judged: Judged) -> "Outlook":
+    def of_votes(cls, judged: Judged) -> "Expected":
         return cls(judged.rho, judged.model_confidence, judged.model_answer)
 
     @classmethod
-    def of_batches(cls, batches: Sequence[Batch], items: Ints) -> "Outlook":
+    def of_batches(cls, batches: Sequence[Batch], items: Ints) -> "Expected":
         """In the order of the log, all of whose items the batches hold."""
         views = ((batch.team, batch.view[rows]) for batch in batches for rows in blocks(*batch.view.probs.shape))
         parts = [(team.rho(view), view.probs.max(axis=1), view.probs.argmax(axis=1)) for team, view in views]
@@ -49,13 +49,13 @@ class Outlook:
 
 
 class Delegation:
-    """Checks Eq. 4's rule. The outlook and the groupings have the same rows, and `rows` gives each vote's."""
+    """Checks Eq. 4's rule. `expected` and the groupings have the same rows, and `rows` gives each vote's."""
 
     def __init__(
         self,
         judged: Judged,
         rows: Ints,
-        outlook: Outlook,
+        expected: Expected,
         classes: Sequence[str],
         visible: Sequence[Grouping],
         hidden: Sequence[Grouping],
@@ -63,12 +63,12 @@ class Delegation:
     ) -> None:
         self._judged, self._rows, self._seed, self._hidden = judged, rows, seed, hidden
         own = [
-            number_grouping("the model's confidence", outlook.confidence, 5, percent),
-            _answers(outlook.answer, classes),
+            number_grouping("the model's confidence", expected.confidence, 5, percent),
+            _answers(expected.answer, classes),
         ]
         self._named, self._groupings = visible, [*own, *visible, *hidden]
         seen, unseen = ([each.codes for each in part] for part in ([*own, *visible], hidden))
-        self._routing = Routing.of(outlook.rho, outlook.confidence, seen, unseen)
+        self._routing = Routing.of(expected.rho, expected.confidence, seen, unseen)
         self._check = RejectorCheck(judged, self._routing[rows], seed)
         answers = np.where(judged.rho > judged.model_confidence, judged.vote, judged.model_answer)
         self._least = _NEGLIGIBLE * judged.mean(answers != judged.y)
@@ -102,10 +102,10 @@ class Delegation:
         )
         return Diagnosis(
             topic="rejector",
-            question="Is the routing fine enough to find who is better?",
-            answer="No: it is too coarse" if matters else "No fault found",
+            question="Does each item go to whoever is better at it?",
+            answer="No: a finer rule does better" if matters else "No fault found",
             matters=matters,
-            measure="Regret",
+            measure="Avoidable wrong answers",
             effect=loss.size,
             n_items=self._judged.n_items,
             n_votes=len(self._judged),
@@ -116,7 +116,7 @@ class Delegation:
         )
 
     def hidden(self, log: ReviewLog) -> Diagnosis:
-        """The outlook must be that of the whole log."""
+        """The rows must be those of the whole log."""
         loss, names = self._check.excess_risk(), _names(self._hidden)
         matters = self._matters(loss)
         boundary = self._boundary(log) if matters else None
@@ -136,7 +136,7 @@ class Delegation:
             question="Does it cost anything that only the person sees some columns?",
             answer="Yes: it misroutes" if matters else "No fault found",
             matters=matters,
-            measure="Excess risk",
+            measure="Avoidable wrong answers",
             effect=loss.size,
             n_items=self._judged.n_items,
             n_votes=len(self._judged),
@@ -152,10 +152,7 @@ class Delegation:
         sample, weights, first = Sample(judged.clusters[rows]), judged.weights[rows], self._rows[rows[0]]
 
         def error(answers: Ints) -> Interval:
-            wrong = (answers != judged.y)[rows] * 1.0
-            mean = float(np.average(wrong, weights=weights))
-            rate = sample.mean(mean + (wrong - mean) * weights / weights.mean(), 0, 1)
-            return rate.clipped(0, 1)
+            return sample.weighted_mean((answers != judged.y)[rows] * 1.0, weights, 0, 1).clipped(0, 1)
 
         parts = [each.condition(each.codes[first]) for each in (self._groupings[at - 1] for at in switch.cut if at)]
         if 0 in switch.cut:

@@ -84,6 +84,8 @@ class Diagnosis(Stored):
     effect_by_confidence: Interval | None = None
     """The same loss where the model is scored by its confidence, as the paper's Eqs. 5 and 7 do."""
     stand_ins: list[StandIn] = Field(default_factory=list)
+    shared_mistakes: Interval | None = None
+    """The share of items on which both give the same wrong answer, less what independence implies."""
     sweep: TemperatureSweep | None = None
     reversals: list[Reversal] = Field(default_factory=list)
     boundary: Boundary | None = None

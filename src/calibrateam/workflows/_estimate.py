@@ -41,6 +41,7 @@ def estimate(
     period: str | None = None,
     by: str | Sequence[str] = (),
     features: str | Sequence[str] = (),
+    positive_class: str | None = None,
     policy: Policy | PathLike | None = None,
     costs: CostsLike | None = None,
     stake: str | None = None,
@@ -63,13 +64,17 @@ def estimate(
         period: "hour", "day", "week", "month", "quarter" or "year". By default, one that suits the dates.
         by: Columns whose groups are estimated too.
         features: Columns in which the new items may differ from the reference, which is reweighted to match.
+            A policy adds its own.
+        positive_class: The class whose precision, recall and F1 are given. By default it is the one with a guaranteed
+            recall or, of two, the one called 1, true, yes or positive, or the only one with a score column.
+            Failing those, the figures are means over the classes.
         policy: A policy or its file. Judge the team that it runs, and not the model alone.
         costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
         stake: A column that multiplies each item's costs.
         cluster: A column, such as the patient, whose items depend on each other.
         abstain: Votes that mean that the reviewer gave no answer.
         columns: Which column plays a role, as in `plan`. It applies to both tables.
-        seed: Deals the reference's folds.
+        seed: The random seed.
         client: A Dask client, whose workers then read and sum up the files of `items`.
 
     Raises:
@@ -89,7 +94,8 @@ def estimate(
         others=(*chunking.by, *filter(None, [chunking.time])),
         abstain=as_names(abstain, "abstain"),
     )
-    request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed")).checked(reference)
+    request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed"), positive_class)
+    request.check(reference)
     check_shared(client, items)
     with threadpool_limits(1):
         source = Source(items, request.reading(wanted))

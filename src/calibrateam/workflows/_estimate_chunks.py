@@ -25,6 +25,8 @@ PERIODS = {
     "year": ("1y", 365.25),
 }
 NO_TIME = np.iinfo(np.int64).max
+NO_DATE = "no date"
+"""The number and the name of the chunk of items without a date."""
 
 _EPOCH = datetime(1970, 1, 1)
 _ENOUGH_PERIODS = 60
@@ -48,6 +50,11 @@ class Chunking:
         if period is not None and time is None:
             raise InputError("period needs a column of dates. Name it with --time COLUMN.")
         return cls(None if chunk is None else as_whole(chunk, "chunk", 1, 10**18), as_name(time, "time"), period, by)
+
+    @property
+    def unit(self) -> str:
+        """What a chunk is called."""
+        return self.period or "chunk"
 
     def groupings(self, log: ReviewLog, places: Ints) -> tuple[list[Key], list[Ints]]:
         """The chunks and groups that a batch has; and each item's index among them, as a chunk and by each column."""
@@ -77,7 +84,7 @@ class Chunking:
             size = self.rows or n_rows
             return f"rows {number * size + 1:,} to {min((number + 1) * size, n_rows):,}"
         if number == NO_TIME:
-            return "no date"
+            return NO_DATE
         start = _EPOCH + timedelta(microseconds=number)
         day = start.date().isoformat()
         names = {"hour": f"{day} {start.hour:02}:00", "week": f"week of {day}", "month": day[:7], "year": day[:4]}

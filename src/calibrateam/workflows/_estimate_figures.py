@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._base.arrays import Bools, Floats
-from ..data._labels import spelling
 from ..decisions import _metrics
 from ..decisions._cells import FALSE_ALARMS, differs, outside
 from ..decisions._metrics import RATIOS, Figures
@@ -21,12 +20,6 @@ from ._estimate_reference import Reference
 from ._estimate_tally import REVIEWED, REVIEWS, TO_ASK, Estimator, Unpacked
 
 _FEWEST_ALIKE = 100
-
-
-def positive_class(estimator: Estimator) -> int | None:
-    """Of two classes, the one that is called 1, true, yes or positive."""
-    names = [spelling(name) for name in estimator.vocabulary.classes]
-    return next((names.index(name) for name in ("1", "positive") if name in names and len(names) == 2), None)
 
 
 def has_costs(estimator: Estimator) -> bool:
@@ -118,7 +111,7 @@ class Findings:
     def contradicted(self, n_tests: int) -> dict[str, Bools]:
         """For each metric: whether truth and label-free figure lie further apart than chance explains."""
         names = ["accuracy", *["cost"] * has_costs(self.estimator)]
-        names += ["precision", "recall"] * (positive_class(self.estimator) is not None)
+        names += ["precision", "recall"] * (self.estimator.positive is not None)
         limit = -ndtri(FALSE_ALARMS / 2 / len(names) / n_tests)
         return {name: (self.truths > 0) & self.informed[name].differs(self.free[name], limit) for name in names}
 
@@ -213,7 +206,7 @@ class Findings:
         return Lesson(0 * sums.means, 0 * sums.spread, np.zeros((len(sums.items), 2)), self.items)
 
     def _figures(self, totals: Totals) -> dict[str, Figures]:
-        estimator, counts, positive = self.estimator, self.parts.counts, positive_class(self.estimator)
+        estimator, counts, positive = self.estimator, self.parts.counts, self.estimator.positive
         right = _metrics.accuracy(totals)
         figures = {"accuracy": right, "error": replace(right, value=1 - right.value)}
         for name in RATIOS:

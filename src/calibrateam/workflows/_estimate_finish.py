@@ -9,12 +9,15 @@ from .._base.arrays import Bools, Floats
 from ..data._labels import in_natural_order
 from ..decisions._metrics import RATIOS, Figures
 from ._estimate_chunks import Key
-from ._estimate_figures import Findings, is_uneven, positive_class
-from ._estimate_notes import Signs, notes_of, support, verdict, warnings_of
+from ._estimate_figures import Findings, is_uneven
+from ._estimate_notes import notes_of
 from ._estimate_reference import Reference
 from ._estimate_result import Estimate
+from ._estimate_shift import Signs
 from ._estimate_summary import Chunk, Confusion, EstimateSummary, Figure, Group, Slice
 from ._estimate_tally import REVIEWED, TO_ASK, Estimator, Tally
+from ._estimate_verdict import support, verdict
+from ._estimate_warnings import warnings_of
 from ._groupings import EMPTY
 
 _CELLS_AT_ONCE = 3_000_000
@@ -62,15 +65,16 @@ def finish(
         for (by, level), row in zip(group_keys, rows, strict=True)
     ]
     overall = Slice(name="all items", **_slices(whole, n_tests)[0])
-    by_class = {name: _columns(whole, *_pair(whole, f"{name}_by_class"))[0] for name in RATIOS}
+    ratios = {name: _columns(whole, *_pair(whole, f"{name}_by_class"))[0] for name in RATIOS}
+    by_class = {name: {metric: _figure(ratios[metric][k]) for metric in RATIOS} for k, name in enumerate(classes)}
     cells = None
     if tally.confusion is not None:
         free, informed = whole.confusion(tally.confusion)
         cells = _columns(whole, free, informed, overall.n_items).transpose(1, 0, 2)
-    positive, of_all = positive_class(estimator), Signs.of(whole, len(numbers) + (len(numbers) > 1))
+    positive, of_all = estimator.positive, Signs.of(whole, len(numbers) + (len(numbers) > 1))
     summary = EstimateSummary(
-        verdict=verdict(estimator, overall, chunks),
-        support=support(reference, overall, uneven=uneven),
+        verdict=verdict(estimator, overall, chunks, groups),
+        support=support(estimator, reference, overall, by_class, uneven=uneven),
         warnings=warnings_of(whole, overall, chunks, groups, of_all, by_chunk, n_tests),
         source=source,
         reference=None if reference is None else reference.name,
@@ -84,11 +88,21 @@ def finish(
         groups=groups,
         classes=list(classes),
         actions=list(estimator.actions),
-        by_class={name: {metric: _figure(by_class[metric][k]) for metric in RATIOS} for k, name in enumerate(classes)},
+        by_class=by_class,
         confusion=[] if cells is None else _listed(cells, estimator),
-        notes=[*notes_of(whole, overall, chunks, tally), *notes, *tally.notes, *(reference.notes if reference else ())],
+        notes=[
+            *notes_of(whole, overall, chunks, groups, tally),
+            *notes,
+            *tally.notes,
+            *_reference_notes(reference, tally),
+        ],
     )
     return Estimate(summary, cells)
+
+
+def _reference_notes(reference: Reference | None, tally: Tally) -> list[str]:
+    """What was said of the items too is not said again."""
+    return [f"In the reference: {note}" for note in (reference.notes if reference else ()) if note not in tally.notes]
 
 
 def _group_keys(tally: Tally, columns: Sequence[str]) -> list[Key]:

@@ -108,7 +108,7 @@ def learn(estimator: Estimator, log: ReviewLog, features: Sequence[str], seed: i
             _rare(values[covered]) * (c.levels is not None)
             for c, values in zip(columns, describe(log, columns), strict=True)
         ],
-        notes=[f"In the reference: {note}" for note in (*log.notes, *notes)],
+        notes=[*log.notes, *notes],
     )
     ids = hashed(log.items.names(np.flatnonzero(known)))
     seen = None if log.items.column is None else (np.sort(ids), log.probs.max(axis=1)[known][np.argsort(ids)])

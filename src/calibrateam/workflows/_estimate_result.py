@@ -81,6 +81,11 @@ class Estimate(Result[EstimateSummary]):
         return list(self._summary.warnings)
 
 
+def with_warnings(result: Estimate, first: Sequence[str]) -> Estimate:
+    summary = result._summary
+    return Estimate(summary.model_copy(update={"warnings": [*first, *summary.warnings]}), result._cells)
+
+
 def _frame(slices: Sequence[Slice], first: dict[str, Any], last: dict[str, Any]) -> pl.DataFrame:
     last = _ABOUT | last
     rows = [

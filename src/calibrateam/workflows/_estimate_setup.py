@@ -17,6 +17,7 @@ from ._estimate_grid import MAX_FEATURES
 from ._estimate_reference import Reference, learn
 from ._estimate_tally import Estimator
 from ._policy_format import PolicyFile
+from ._positive import positive_class
 from ._task import costs_of
 
 
@@ -29,8 +30,15 @@ class EstimateRequest:
     policy: PolicyFile | None
     costs: CostsLike | None
     seed: int
+    positive_class: str | None = None
 
-    def checked(self, reference: LogLike | None) -> "EstimateRequest":
+    @property
+    def features(self) -> list[str]:
+        """Those that the reference is reweighted by: the named ones and the policy's."""
+        own = () if self.policy is None else (feature.name for feature in self.policy.features)
+        return list(dict.fromkeys([*self.wanted.features, *own]))[:MAX_FEATURES]
+
+    def check(self, reference: LogLike | None) -> None:
         check_renames(self.wanted.columns, () if self.policy is None else self.policy.models)
         if self.policy is not None and self.costs is not None:
             raise InputError("A policy brings the costs that it was planned with. Leave out --costs, or plan again.")
@@ -38,10 +46,9 @@ class EstimateRequest:
             raise InputError("features serve to reweight a reference. Give --reference LOG, or leave them out.")
         if len(self.wanted.features) > MAX_FEATURES:
             raise InputError(f"There are {len(self.wanted.features):,} features. Name at most {MAX_FEATURES}.")
-        return self
 
     def reading(self, wanted: Wanted) -> Wanted:
-        """With a policy's own wishes. Its features are not the ones to reweight by, so those are only named."""
+        """With a policy's own wishes. Only its features are read as such, so any others are only named."""
         if self.policy is None:
             return wanted
         merged = wanted_by(self.policy, replace(wanted, others=(*wanted.others, *wanted.features)))
@@ -74,18 +81,25 @@ def prepare(
         estimator = Estimator(wanted, vocabulary, policy.scores, policy.actions, costs, request.chunking, policy)
     else:
         first = log or read_log(head if _names_classes(head, wanted) else with_every_label(source, wanted), wanted)
-        actions, costs = costs_of(request.costs, first.classes)
+        actions, costs = costs_of(request.costs, first.classes, notes)
         if first.form == "top" and log is None and not costs.names_classes:
             raise head.error("a prediction and its confidence say too little for these costs. Give --reference LOG.")
         estimator = Estimator(wanted, first.vocabulary, first.form, actions, costs, request.chunking)
-    estimator = replace(estimator, cluster=wanted.cluster)
+    estimator = replace(estimator, cluster=wanted.cluster, positive=_positive(request, estimator, head))
     estimator.read(head)
     if log is None:
         return estimator, None, notes
-    [(estimator, learned)] = (
-        learn(estimator, log, request.wanted.features, request.seed) for _ in steps("Calibrating", [0])
-    )
+    [(estimator, learned)] = (learn(estimator, log, request.features, request.seed) for _ in steps("Calibrating", [0]))
     return estimator, learned, notes
+
+
+def _positive(request: EstimateRequest, estimator: Estimator, head: Table) -> int | None:
+    classes, name = estimator.vocabulary.classes, request.positive_class
+    if name is None:
+        return positive_class(classes, estimator.wanted.layout(head), request.policy)
+    if (found := Names(classes).find(str(name))) is None:
+        raise InputError(f"The positive class is {quote(name)}, but must be one of {listing(classes)}.")
+    return found
 
 
 def _has(table: Table, role: str, name: str) -> bool:

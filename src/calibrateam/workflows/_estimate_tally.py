@@ -106,6 +106,8 @@ class Estimator:
     seen: tuple[Hashes, Floats] | None = None
     """The sorted ids of the reference's items, and their confidences."""
     cluster: str | None = None
+    positive: int | None = None
+    """The class whose precision, recall and F1 are given. None for their means over the classes."""
 
     def read(self, table: Table) -> ReviewLog:
         if self.policy is not None:

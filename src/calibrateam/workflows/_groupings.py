@@ -1,5 +1,6 @@
 """Named columns as groups of items."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from .._base.arrays import MISSING, Floats, Ints
+from .._base.errors import listing, quote
 from .._base.words import Format, amount
 from ..calibration._bins import rows_by_code
 from ..data._features import Feature
@@ -38,6 +40,14 @@ class Grouping:
         return self.parts[code] if code < len(self.parts) else f"{self.name} = {self.labels[code]}"
 
 
+def lookalike_notes(column: str, labels: Sequence[str]) -> list[str]:
+    """Groups are taken as they are spelled, though classes are not."""
+    counts = Counter(label.strip().casefold() for label in labels)
+    alike = [label for label in labels if counts[label.strip().casefold()] > 1]
+    note = f"In {quote(column)}, {listing(alike, 6)} are separate groups, though some differ only in case or spaces."
+    return [note] if alike else []
+
+
 def column_grouping(items: Items, column: str) -> Grouping:
     if items.table.holds_numbers(column) and items.table.frame[column].dtype != pl.Boolean:
         return number_grouping(column, items.numbers(column))
@@ -45,9 +55,9 @@ def column_grouping(items: Items, column: str) -> Grouping:
     return _pooled(column, [*labels, EMPTY], np.where(codes == MISSING, len(labels), codes))
 
 
-def feature_grouping(feature: Feature, values: Floats) -> Grouping:
+def feature_grouping(feature: Feature, values: Floats, most_codes: int = MOST_CODES) -> Grouping:
     if feature.levels is None:
-        return number_grouping(feature.name, values)
+        return number_grouping(feature.name, values, most_codes)
     codes = np.nan_to_num(values, nan=len(feature.levels)).astype(np.int64)
     return _pooled(feature.name, [*feature.levels, "(empty or rare)"], codes)
 

@@ -1,20 +1,23 @@
 """How far the probabilities can be trusted: as logged, recalibrated, and after a vote."""
 
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.intervals import Interval
-from .._base.softmax import blocks, pick
+from .._base.softmax import blocks
 from ..calibration._bins import assign_bins
 from ..calibration._events import top_label
-from ..calibration._intervals import bootstrap, ece_interval, mean_interval
-from ..calibration._ranking import Ranking
+from ..calibration._intervals import ece_interval, mean_interval
 from ..calibration._reliability import reliability_of
+from ..calibration._scores import log_losses
 from ..teaming._tallies import Batch
 from ..teaming._teaching import thinned
 from ._plan_summary import Reliability
+from ._quick_intervals import auroc
+
+_Stage: TypeAlias = Literal["logged", "recalibrated", "team"]
 
 _MOST_ROWS = 20_000
 """From each fold. Resampling more would only narrow intervals that are too narrow to see."""
@@ -23,11 +26,7 @@ _FEWEST_ROWS = 20
 
 def stages(batches: list[Batch], seed: int) -> list[Reliability]:
     """Judge each stage on the held-out items that have a truth, weighted by their chance of having one."""
-    parts: dict[Literal["logged", "recalibrated", "team"], list[Floats]] = {
-        "logged": [],
-        "recalibrated": [],
-        "team": [],
-    }
+    parts: dict[_Stage, list[Floats]] = {"logged": [], "recalibrated": [], "team": []}
     for batch in batches:
         about, known = batch.about, batch.y != MISSING
         items = np.flatnonzero(thinned(known, _MOST_ROWS, seed))
@@ -47,14 +46,14 @@ def stages(batches: list[Batch], seed: int) -> list[Reliability]:
 def _rows(probs: Floats, y: Ints, weights: Floats, clusters: Ints) -> Floats:
     if not len(y):
         return np.zeros((5, 0))
-    return np.array([*top_label(y, probs), -np.log(np.maximum(pick(probs, y), 1e-15)), weights, clusters])
+    return np.array([*top_label(y, probs), log_losses(y, probs), weights, clusters])
 
 
-def _judged(stage: Literal["logged", "recalibrated", "team"], *columns: Floats) -> Reliability:
+def _judged(stage: _Stage, *columns: Floats) -> Reliability:
     right, confidence, losses, weights, cluster_ids = columns
     clusters = np.unique(cluster_ids, return_inverse=True)[1]
     bins = int(np.clip((clusters.max() + 1) // 30, 3, 15))
-    diagram, ranking = reliability_of(right, confidence, weights, clusters, bins), Ranking(right, confidence)
+    diagram = reliability_of(right, confidence, weights, clusters, bins)
     bands = zip(diagram.observed, diagram.low, diagram.high, strict=True)
     return Reliability(
         stage=stage,
@@ -63,5 +62,5 @@ def _judged(stage: Literal["logged", "recalibrated", "team"], *columns: Floats) 
         counts=diagram.count.tolist(),
         ece=ece_interval(right, confidence, weights, clusters, assign_bins(confidence, weights, bins)),
         log_loss=mean_interval(losses, weights, clusters),
-        error_auroc=bootstrap(ranking.auroc, weights, clusters, draws=100) if 0 < right.mean() < 1 else None,
+        error_auroc=auroc([(right, confidence)], weights, clusters),
     )

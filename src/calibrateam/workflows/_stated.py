@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._base.arrays import MISSING, Floats, Ints
+from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.intervals import Interval
 from .._base.softmax import pick
 from .._base.stored import Stored
 from .._base.words import amount
 from ..calibration._bins import assign_bins, assign_cells
 from ..calibration._intervals import bootstrap, ece_interval, mean_interval
+from ..calibration._scores import log_losses
 from ..teaming._tallies import Batch
 from ..teaming._teaching import thinned
 
@@ -107,13 +108,13 @@ def _columns(batch: Batch, seed: int) -> Floats:
     event = np.ones(len(votes), np.int64) if view.n_classes == 2 else view.raw.argmax(axis=1)
     with_it, without = (batch.team.after_vote(view, each) for each in (votes, replace(votes, confidence=None)))
     errors = [(probs.argmax(axis=1) != truth) * 1.0 for probs in (without, with_it)]
-    losses = [-np.log(np.maximum(pick(probs, truth), 1e-15)) for probs in (without, with_it)]
+    losses = [log_losses(truth, probs) for probs in (without, with_it)]
     weights = every.shares()[used] / (about.truth_prob * about.review_prob)[votes.item]
     forecast = [truth == event, pick(view.raw, event), pick(with_it, event), votes.label == event, votes.confidence]
     return np.array([*forecast, errors[0] - errors[1], losses[0] - losses[1], weights, about.clusters[votes.item]])
 
 
-def _views(agrees: np.ndarray, confidence: Floats, weights: Floats, classes: tuple[str, ...]) -> tuple[Ints, list[str]]:
+def _views(agrees: Bools, confidence: Floats, weights: Floats, classes: tuple[str, ...]) -> tuple[Ints, list[str]]:
     """Order the people's views from firmly against the event to firmly for it, in up to four bands."""
     sure = np.unique(assign_bins(confidence, weights, 2), return_inverse=True)[1]
     least = amount(float(confidence[sure == sure.max()].min()), 2)

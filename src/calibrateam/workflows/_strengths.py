@@ -1,30 +1,31 @@
 """Where the model is stronger, and where the reviewers are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import stdtrit
 
-from .._base.arrays import MISSING, Bools, Floats, Ints
+from .._base.arrays import Ints
 from .._base.intervals import Sample
-from .._base.words import amount, percent
-from ..calibration._bins import assign_bins, rows_by_code
+from .._base.words import percent
+from ..calibration._bins import rows_by_code
 from ..data._log import ReviewLog
 from ..teaming._validation import Validation
+from ._groupings import Grouping, feature_grouping, number_grouping
 from ._plan_summary import Breakdown, Strength
 
 _MOST_GROUPS = 20
-_BANDS = 5
+_MOST_CODES = 10
 
 
 def strengths(log: ReviewLog, validation: Validation) -> list[Breakdown]:
     """Compare the two on the items for which both can be judged, by things that are known before a review."""
-    trials, rows = validation.trials, validation.items
+    trials = validation.trials
     model, human = trials.arms["model"].unaided.wrong, trials.arms["human"].reviewed.wrong
     judged = np.flatnonzero(trials.about.review_prob > 0)
-    reviewed = log.reviewed[rows]
-    groupings = list(_groupings(log, rows[judged]))
-    n_tests = sum(min(len(names), _MOST_GROUPS) for _, names, _ in groupings)
+    reviewed = log.reviewed[validation.items]
+    groupings = list(_groupings(log, validation, judged))
+    n_tests = sum(min(len(each.labels), _MOST_GROUPS) for each in groupings)
 
     def compare(name: str, at: Ints) -> Strength:
         sample, lead = Sample(trials.about.clusters[at]), human[at] - model[at]
@@ -44,36 +45,21 @@ def strengths(log: ReviewLog, validation: Validation) -> list[Breakdown]:
         )
 
     breakdowns = []
-    for title, names, codes in groupings:
-        members = rows_by_code(codes, len(names))
+    for grouping in groupings:
+        members = rows_by_code(grouping.codes, len(grouping.labels))
         filled = [index for index in np.argsort([-len(at) for at in members], kind="stable") if len(members[index])]
-        groups = [compare(names[index], judged[members[index]]) for index in sorted(filled[:_MOST_GROUPS])]
-        breakdowns.append(Breakdown(by=title, groups=groups, n_left_out=len(filled) - len(groups)))
+        groups = [compare(grouping.labels[index], judged[members[index]]) for index in sorted(filled[:_MOST_GROUPS])]
+        breakdowns.append(Breakdown(by=grouping.name, groups=groups, n_left_out=len(filled) - len(groups)))
     return breakdowns
 
 
-def _groupings(log: ReviewLog, rows: Ints) -> Iterator[tuple[str, Sequence[str], Ints]]:
-    yield "the model's confidence", *_bands(log.probs.max(axis=1)[rows], as_percent=True)
-    yield "the model's answer", log.classes, log.probs.argmax(axis=1)[rows]
-    for column, feature in enumerate(log.vocabulary.features if log.features is not None else ()):
-        values = np.asarray(log.features)[rows, column]
-        if feature.levels is None:
-            yield feature.name, *_bands(values, as_percent=False)
-        else:
-            codes = np.nan_to_num(values, nan=len(feature.levels)).astype(np.int64)
-            yield feature.name, [*feature.levels, "(empty or rare)"], codes
-
-
-def _bands(values: Floats, *, as_percent: bool) -> tuple[list[str], Ints]:
-    """Ranges that hold about equal numbers of items, named by their least and greatest values."""
-    filled: Bools = ~np.isnan(values)
-    codes, names = np.full(len(values), MISSING), []
-    if filled.any():
-        distinct, inverse = np.unique(values[filled], return_inverse=True)
-        bins = inverse if len(distinct) <= 2 * _BANDS else assign_bins(values[filled], np.ones(filled.sum()), _BANDS)
-        codes[filled] = np.unique(bins, return_inverse=True)[1]
-    for code in range(codes.max() + 1):
-        ends = (float(values[codes == code].min()), float(values[codes == code].max()))
-        shown = [percent(end) if as_percent else f"{end:,.0f}" if end.is_integer() else amount(end) for end in ends]
-        names.append(" to ".join(dict.fromkeys(shown)))
-    return [*names, "(empty)"], np.where(filled, codes, len(names))
+def _groupings(log: ReviewLog, validation: Validation, judged: Ints) -> Iterator[Grouping]:
+    rows, costs = validation.items[judged], validation.trials.prices.costs
+    yield number_grouping("the model's confidence", log.probs.max(axis=1)[rows], _MOST_CODES, percent)
+    if costs.names_classes and costs.n_actions == costs.n_classes:
+        answers = np.concatenate([costs.best(batch.view.probs) for batch in validation.batches])
+        yield Grouping("the model's answer", log.classes, answers[judged])
+    else:
+        yield Grouping("the model's top class", log.classes, log.probs.argmax(axis=1)[rows])
+    for feature, values in zip(log.vocabulary.features, () if log.features is None else log.features.T, strict=True):
+        yield feature_grouping(feature, values[rows], _MOST_CODES)

@@ -1,0 +1,63 @@
+"""The options --fail-below and --fail-above."""
+
+import math
+from dataclasses import dataclass
+
+import typer
+
+from .._base.errors import InputError, listing, quote
+from .._base.words import amount, counted, percent
+from ..workflows._estimate_result import Estimate
+from ._options import parse_share
+
+_BY_CLASS = ("precision", "recall", "f1")
+_RATES = ("accuracy", "error", *_BY_CLASS, "review_share")
+_METRICS = (*_RATES, "cost", "total_cost")
+
+
+@dataclass(frozen=True)
+class Limit:
+    side: str
+    metric: str
+    value: float
+
+    @classmethod
+    def parsed(cls, side: str, text: str) -> "Limit":
+        metric, _, number = text.rpartition("=")
+        metric = metric.strip().lower() or ("accuracy" if side == "below" else "error")
+        if metric not in _METRICS:
+            raise InputError(f"--fail-{side} names {quote(metric)}, but the metrics are {listing(_METRICS)}.")
+        try:
+            value = parse_share(number.strip())
+        except typer.BadParameter:
+            value = math.nan
+        if not math.isfinite(value) or (metric in _RATES and not 0 <= value <= 1):
+            needed = "a share, as in 0.9 or 90%" if metric in _RATES else "a number"
+            raise InputError(f"--fail-{side} is {quote(text)}, but a limit on {metric} must be {needed}.")
+        return cls(side, metric, value)
+
+    def breach(self, result: Estimate) -> str | None:
+        """Words on the chunks whose estimates lie beyond the limit, if any do."""
+        rows = result.table.filter(metric=self.metric).drop_nulls("estimate").sort("estimate")
+        if rows.is_empty():
+            needs = {"review_share": "--policy", "cost": "--costs or --stake", "total_cost": "--costs or --stake"}
+            has_metric = self.metric in result.summary["metric"]
+            remedy = "--reference" if has_metric else needs[self.metric]
+            raise InputError(f"--fail-{self.side} names {self.metric}, which has no estimate. It may need {remedy}.")
+        below = self.side == "below"
+        beyond = rows.filter(rows["estimate"] < self.value if below else rows["estimate"] > self.value)
+        if beyond.is_empty():
+            return None
+        worst = beyond.row(0 if below else -1, named=True)
+        about, show = result.to_dict(), percent if self.metric in _RATES else amount
+        what = {"error": "the share of wrong answers", "review_share": "the share reviewed"}.get(
+            self.metric, self.metric
+        )
+        if self.metric in _BY_CLASS:
+            what += (
+                " (mean over classes)" if about["positive_class"] is None else f" of {quote(about['positive_class'])}"
+            )
+        where = ", at"
+        if len(rows) > 1:
+            where = f" in {len(beyond):,} of {counted(len(rows), about['period'] or 'chunk')}. In {worst['name']} it is"
+        return f"Failed: {what} is {self.side} {show(self.value)}{where} {show(worst['estimate'])}."
