@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import metrics as metrics
     from ._base.errors import InputError as InputError
+    from ._base.errors import RunWarning as RunWarning
     from .calibration._multicalibration import Multicalibration as Multicalibration
     from .calibration._recalibrators import AutoCalibration as AutoCalibration
     from .calibration._recalibrators import BetaCalibration as BetaCalibration
@@ -55,6 +56,7 @@ _HOMES = {
     "PlattScaling": "calibration._recalibrators",
     "Policy": "workflows._policy",
     "Rejector": "teaming._rejector",
+    "RunWarning": "_base.errors",
     "TemperatureScaling": "calibration._recalibrators",
     "VectorScaling": "calibration._recalibrators",
     "World": "teaming._world",

@@ -122,6 +122,11 @@ def test_stated_confidence(read, columns, cells, confidence):
     [
         ("score,truth\n0.2,0\n2.5,1\n", "row 3: 2.5 is not a probability"),
         ("label,score,truth\n" + "0,0.9,0\n1,0.8,1\n" * 10, "--column prediction=label --column confidence=score"),
+        ("prediction,score\n" + "0,0.9\n1,0.8\n" * 10, "--column prediction=prediction --column confidence=score"),
+        ("prediction,confidence\n" + "no,0.1\nyes,0.8\n" * 10, "--column 'p_yes=confidence'"),
+        ("prediction,confidence,truth\nLABEL_0,0.9,0\nLABEL_1,0.8,1\n", "Give each class one name"),
+        ("item,score\n1.23457E+17,0.9\n1.23457E+17,0.9\n", "rounded the ids"),
+        ("score,human\n0.2,0\n0.9,1\n0.1,skip\n", "--abstain"),
         ("score,truth\n0.2,ham\n0.9,spam\n", "--column 'p_spam=score'"),
         ("score,truth\n0.2,a\n0.9,b\n0.1,c\n", "one score can describe two classes"),
         (CLEAN.replace("b,0.2", ",0.2"), "row 4: the item id is empty"),
@@ -214,3 +219,34 @@ def test_hugging_face_output_is_aligned_by_label():
         Wanted(),
     )
     assert content(log) == ([[0.2, 0.8], [0.7, 0.3]], [1, 0], [])
+
+
+def test_a_class_takes_its_commonest_spelling(read):
+    log = read("prediction,confidence\nBilling,0.9\nbilling,0.8\nbilling,0.7\nbug,0.6\nBug ,0.6\nbug,0.9\n")
+    assert log.classes == ("billing", "bug")
+
+
+def test_a_third_label_beside_one_score_is_pointed_at(read):
+    with pytest.raises(InputError, match=r"column 'truth', row 8: .*'pending' is a third"):
+        read("p_ill,truth\n" + "0.9,ill\n0.1,well\n" * 3 + "0.5,pending\n")
+
+
+def test_a_confidence_out_of_100_is_read_when_declared(read):
+    text = "prediction,sure\na,90\nb,1\nc,75%\n"
+    with pytest.raises(InputError, match=r"row 2: .*confidence_percent=sure"):
+        read(text, columns={"confidence": "sure"})
+    expected = read("prediction,confidence\na,0.9\nb,0.01\nc,0.75\n").probs
+    np.testing.assert_allclose(read(text, columns={"confidence_percent": "sure"}).probs, expected)
+
+
+def test_an_unusable_prediction_is_given_a_remedy_that_works(read):
+    with pytest.raises(InputError, match="any class with the confidence 0"):
+        read("prediction,confidence\na,0.9\n,0.8\nb,0.7\nc,0.7\n")
+    assert read("prediction,confidence\na,0.9\na,0\nb,0.7\nc,0.7\n").probs.max(1).min() == pytest.approx(
+        1 / 3, abs=1e-3
+    )
+
+
+def test_reviewers_who_differ_only_in_spelling_are_pointed_out(read):
+    assert "'Ann', 'ann' were counted as different people" in " ".join(read(CLEAN.replace("bo", "Ann")).notes)
+    assert not read(CLEAN).notes

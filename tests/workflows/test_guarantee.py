@@ -63,7 +63,7 @@ def test_a_floor_is_met_usefully_and_its_price_is_stated(floor, future):
     assert done.filter(truth="ill")["wrong"].mean() < 0.1
     assert done.filter(truth="healthy")["wrong"].mean() < 0.15
     assert done["asked"].mean() < 0.6
-    assert "leaning towards 'ill'" in floor.verdict
+    assert "favours 'ill'" in floor.verdict
     assert "false alarms from" in floor.to_dict()["support"]
     assert "A smaller apply --budget voids the guarantee" in " ".join(floor.to_dict()["notes"])
 
@@ -127,6 +127,9 @@ def test_a_refusal_has_no_policy_and_its_offer_is_good(clinic, tmp_path):
     assert found.verdict.startswith("Not certified")
     assert (short["missed"], short["more_items"]) == (["error"], None)
     assert not found.summary["recommended"].any()
+    assert found.certified is False
+    assert f"plan again with --max-error {100 * short['attainable']['max_error']:g}%" in found.to_dict()["support"]
+    assert "The weaker guarantee" in repr(found)
     with pytest.raises(ct.InputError, match="There is no policy"):
         found.policy  # noqa: B018
     assert [path.name for path in found.save(tmp_path)] == ["plan.json", "report.html"]
@@ -140,6 +143,12 @@ def test_a_refusal_names_the_budget_or_the_labels_that_it_lacks(clinic):
     flawless = clinic.head(200).with_columns(human="truth").drop("human")
     more = ct.plan(flawless, max_error=0.01).to_dict()["shortfall"]["more_items"]
     assert more == pytest.approx(299 / 0.7 - 200, rel=0.06)
+
+
+def test_a_refusal_blames_missing_truths_before_the_model(clinic):
+    found = ct.plan(hide(clinic.head(1000), "truth", np.arange(1000) < 8), min_recall={"ill": 0.99}).to_dict()
+    assert "8 items without a truth" in found["support"]
+    assert "better model" not in found["support"]
 
 
 def test_a_few_items_do_not_prove_that_labels_are_useless(clinic):

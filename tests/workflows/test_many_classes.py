@@ -6,12 +6,12 @@ import pytest
 from logs import hide, make_log
 
 import calibrateam as ct
+from calibrateam.data._score_forms import MAX_CLASSES
 from calibrateam.decisions._costs import Costs
 from calibrateam.teaming._effects import EffectTable
 from calibrateam.teaming._hits import HitModel
 from calibrateam.teaming._misses import MissModel
 from calibrateam.teaming._scoring import Scorer
-from calibrateam.teaming._team import MAX_CLASSES
 
 CLASSES, REVIEWERS, ROWS = 1000, 10_000, 300
 

@@ -34,7 +34,7 @@ def test_a_complementary_human_is_consulted(plan):
     assert plan.summary.filter("recommended")["strategy"].to_list() == [plan.policy.strategy] == ["consult"]
     assert plan.summary.filter(~pl.col("affordable"))["strategy"].to_list() == ["human", "combine"]
     assert plan.to_dict()["recommended"]["finding"] == "beats_both"
-    assert plan.verdict.startswith("Consult: ask a person about the 20% of items")
+    assert plan.verdict.startswith("Consult: send the 20% of items")
 
 
 def test_the_plain_figures_are_those_of_a_count(plan, log):
@@ -136,6 +136,14 @@ def test_dearer_reviews_are_fewer(log):
     assert shares[0] > shares[1] > shares[2] == 0
 
 
+def test_a_gain_that_needs_no_reviewer_is_told_apart():
+    costs = {"c0": {"c0": 0, "c1": 1}, "c1": {"c0": 20, "c1": 0}}
+    timid, calibrated = (ct.plan(make_log(1500, k=2, sharpness=s), 0.1, costs=costs) for s in (0.15, 1))
+    alone = timid.summary.filter(strategy="model")["gain_over_threshold"].item()
+    assert f"recalibrating them gains {alone:.3f} even with no reviews" in timid.verdict
+    assert "recalibrating" not in calibrated.verdict
+
+
 def test_costs_and_stakes_are_met_in_production():
     costs = {"c0": {"pass": -1, "block": 0}, "c1": {"pass": 12, "block": 0}}
     log, future = (
@@ -152,7 +160,7 @@ def test_costs_and_stakes_are_met_in_production():
         < promised["cost_high"]
     )
     assert future.filter(result["asked"])["amount"].mean() > future["amount"].mean() + 1
-    assert "a cost an item of" in plan.verdict
+    assert "a cost per item of" in plan.verdict
 
 
 def test_features_show_who_is_better_where():

@@ -175,7 +175,7 @@ def test_odd_logs_give_a_policy_and_a_report(change, options):
     log = change(loans(200))
     found = ct.plan(log, **options)
     assert len(found.policy.apply(log)) == len(log)
-    assert json.loads(found.to_json())["kind"] == "decision"
+    assert json.loads(found.to_json())["kind"] == "solo"
     assert found.plot().axes
     assert "nan" not in repr(found).split()
 

@@ -1,10 +1,16 @@
-"""The one exception that bad input raises, and helpers for its messages."""
+"""The one exception that bad input raises, the one warning, and helpers for its messages."""
 
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """A table, array, option or policy cannot be used. The message names the cause and the remedy."""
+
+    __module__ = "calibrateam"
+
+
+class RunWarning(UserWarning):
+    """A policy ran, but not as it was planned: its guarantee is void, say, or votes seem to have been passed over."""
 
     __module__ = "calibrateam"
 

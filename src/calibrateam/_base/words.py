@@ -23,7 +23,8 @@ def points(value: float) -> str:
     edge = min(abs(value), abs(1 - value)) * 100
     if edge < 1e-7:
         return str(round(100 * value))
-    return f"{100 * value:.{1 if edge >= 0.995 else 2 if edge >= 0.01 else 1 - math.floor(math.log10(edge))}f}"
+    digits = 1 if edge >= (0.095 if value > 0.5 else 0.995) else max(2, -math.floor(math.log10(1.05 * edge)))
+    return f"{100 * value:.{digits}f}"
 
 
 def percent(value: float) -> str:

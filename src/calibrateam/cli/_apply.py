@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from .._base.errors import InputError
+from .._base.remarks import collecting
 from ._dask import Dask, connected
 from ._options import AsJson, Columns, Config, renames, share_option, tables
 from ._shell import progress, say
@@ -40,8 +41,6 @@ def apply(
     """Decide who handles each new item, and what the answer is."""
     from ..data._writing import check_output_path
     from ..workflows._policy import Policy
-    from ..workflows._routing import Terms
-    from ..workflows._run_cautions import run_cautions
     from ..workflows._streaming import check_apart
 
     check_output_path(out)
@@ -49,7 +48,7 @@ def apply(
         raise InputError("--json prints a summary, so the decisions need a file. Add --out FILE.")
     check_apart(out, policy)
     loaded = Policy.load(policy)
-    with connected(dask) as client, progress(quiet=as_json or out == "-"):
+    with connected(dask) as client, progress(quiet=as_json or out == "-"), collecting() as remarks:
         counts = loaded.apply_to_file(
             tables(items),
             out,
@@ -60,12 +59,13 @@ def apply(
             columns=renames(column),
             client=client,
         )
-    cautions = run_cautions(loaded._file, counts, Terms(budget, explore, max_reviews), has_roster=roster is not None)
-    for caution in cautions:
-        say(f"Caution: {caution}", aside=True)
+    for warning in remarks.warnings:
+        say(f"Caution: {warning}", aside=True)
     if as_json:
-        print(json.dumps({**counts, "out": out, "warnings": cautions}))
+        print(json.dumps({**counts, "out": out, **vars(remarks)}))
     else:
+        for text in remarks.notes:
+            say(f"Note: {text}", aside=out == "-")
         done = (
             f"{counts['auto']:,} decided by the model, {counts['ask']:,} to ask about, {counts['reviewed']:,} reviewed"
         )

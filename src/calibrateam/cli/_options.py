@@ -107,5 +107,5 @@ Costs: TypeAlias = Annotated[
 Abstain: TypeAlias = Annotated[
     list[str] | None, typer.Option(metavar="WORDS", help="Votes that mean no answer, as in skip,unsure.")
 ]
-Seed: TypeAlias = Annotated[int, typer.Option(metavar="N", help="Deals the folds.")]
+Seed: TypeAlias = Annotated[int, typer.Option(metavar="N", help="The seed of every random split.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

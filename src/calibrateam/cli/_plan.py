@@ -78,7 +78,6 @@ def plan(
     Without votes, decide from the scores and costs alone. Exits with 1 where a guarantee cannot be given.
     """
     from ..workflows import _plan
-    from ..workflows._plan_guarantee import UncertifiedPlan
 
     check_folder(out)
     list_path = None if to_label is None else _list_path(out)
@@ -105,7 +104,7 @@ def plan(
 
         write_table(result.to_label(to_label), list_path)
     deliver(result, out, as_json, filter(None, [list_path]))
-    if isinstance(result, UncertifiedPlan):
+    if result.certified is False:
         if out is not None and (out / "policy.json").exists():
             say(f"Caution: {out / 'policy.json'} is from an earlier run, and is not certified for this.", aside=True)
         raise typer.Exit(1)

@@ -1,5 +1,6 @@
 """Reading human votes: one a row, several columns of them, or counts by class."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +12,7 @@ from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError, listing, quote
 from .._base.votes import Votes
 from ._items import is_rising
-from ._labels import Names, encode, exactly, read_labels, spelling
+from ._labels import MAY_BE_EMPTY, Names, encode, exactly, read_labels, spelling
 from ._layout import Layout
 from ._stated import StatedColumns, favourites
 from ._table import Table
@@ -97,7 +98,7 @@ class VoteColumns:
         answers = Names([*classes.names, *abstain])
 
         def read(column: str) -> Ints:
-            return read_labels(table, column, answers, notes, classes=classes.names, hint=_ABSTAIN_HINT)
+            return read_labels(table, column, answers, notes, classes=classes.names, hint=MAY_BE_EMPTY + _ABSTAIN_HINT)
 
         beliefs = self.stated.read_beliefs(table, classes)
         columns = [(read(column), who) for column, who in self.labels]
@@ -114,6 +115,8 @@ class VoteColumns:
         parts.append((helped, after[helped], self.reviewer))
 
         who, names = _reviewers(table, [(rows, column) for rows, _, column in parts], reviewers)
+        if reviewers is None and (alike := _alike(names)):
+            notes.append(f"The reviewers {listing(alike)} were counted as different people. Spell each name one way.")
         every = Votes(np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts]), who)
         cast, assisted = every[: len(every) - len(helped)], every[len(every) - len(helped) :]
         abstained = cast[cast.label >= k]
@@ -175,6 +178,11 @@ def _reviewers(
     everyone = Names([*known.names, *strangers]) if strangers else known
     codes = {name: code for name in seen if (code := known.find(name)) is not None}
     return encode(who, codes | {name: len(known.names) + i for i, name in enumerate(strangers)}), everyone.names
+
+
+def _alike(names: Sequence[str]) -> list[str]:
+    spellings = Counter(map(spelling, names))
+    return sorted((name for name in names if spellings[spelling(name)] > 1), key=spelling)
 
 
 def _counts(table: Table, column: str) -> Ints:

@@ -78,6 +78,3 @@ def from_objects(cells: list[Any]) -> pl.Series:
                 return pl.Series(cells, dtype=dtype)
     dumped = (cell.model_dump() if hasattr(cell, "model_dump") else cell for cell in cells)
     return pl.Series([as_cell(cell) for cell in dumped], dtype=pl.String)
-
-
-_from_objects = from_objects

@@ -46,7 +46,11 @@ class Items:
         hashes.sort()
         if (hashes[1:] != hashes[:-1]).all():
             return cls(table, ids, rows, rows, column)
-        leader = pl.DataFrame({"id": table.text(column), "row": rows}).select(pl.col("row").first().over("id"))
+        text = table.text(column)
+        if (rounded := text.str.contains(r"^[1-9]\.[0-9]+[eE]\+[0-9]{2}$")).any():
+            problem = "a spreadsheet has rounded the ids, so different items may share one. Keep them as text."
+            raise table.error(problem, column, int(rounded.arg_true()[0]))
+        leader = pl.DataFrame({"id": text, "row": rows}).select(pl.col("row").first().over("id"))
         first_row, of_row = np.unique(leader.to_series().to_numpy(), return_inverse=True)
         return cls(table, ids.gather(first_row), of_row, first_row, column)
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from .._base.arrays import MISSING, Ints
-from .._base.errors import InputError, listing, quote
+from .._base.errors import InputError, listing
 from .._base.words import counted
 from ._ballots import VoteColumns
 from ._items import Items
@@ -103,7 +103,8 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
         _check_used(table.without([key]), wanted)
     predictions = filter(None, [wanted.layout(first).one("prediction")])
     joined = side_by_side(parts, _scored_classes(first, wanted) or labels_seen(first, predictions, sure=True))
-    return replace(joined, notes=(f"The tables were joined on {quote(key)}.", *notes, *joined.notes))
+    keys = dict.fromkeys(table.headers.get(key, key) for table in tables)
+    return replace(joined, notes=(f"The tables were joined on {listing(keys)}.", *notes, *joined.notes))
 
 
 def _keyed(table: Table, wanted: Wanted, key: str) -> Table:

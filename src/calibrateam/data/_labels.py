@@ -14,6 +14,7 @@ from ._table import Table
 
 _NUMBER = re.compile(r"[+-]?\d{1,40}([.,]0{1,40}|\.\d{1,40})?")
 _YES_NO = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+MAY_BE_EMPTY = ", or leave the cell empty if it is not known."
 _NOT_KNOWN = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"}
 
 
@@ -64,6 +65,11 @@ def encode(text: pl.Series, codes: dict[str, int]) -> Ints:
     return np.array([*codes.values(), MISSING], np.int64).take(places.to_numpy())
 
 
+def found_among(text: pl.Series, known: Names) -> Ints:
+    """Each cell's index among the names, in whatever spelling; MISSING where it is none of them."""
+    return encode(text, {cell: k for cell in text.drop_nulls().unique() if (k := known.find(cell)) is not None})
+
+
 def exactly(cells: pl.Series, known: Names) -> Ints | None:
     """Quickly, the indices of cells that are all empty or known names to the letter. Otherwise None."""
     if cells.dtype != pl.String:
@@ -74,7 +80,7 @@ def exactly(cells: pl.Series, known: Names) -> Ints | None:
 
 
 def read_labels(
-    table: Table, column: str, known: Names, notes: list[str], *, classes: Sequence[str] = (), hint: str = ""
+    table: Table, column: str, known: Names, notes: list[str], *, classes: Sequence[str] = (), hint: str = MAY_BE_EMPTY
 ) -> Ints:
     """A column of labels as indices, MISSING where empty. `classes` are the known names that a message lists."""
     if (indices := exactly(table.frame[column], known)) is not None:
@@ -89,7 +95,7 @@ def read_labels(
         else:
             raise table.error(
                 f"{quote(label)} is not one of the classes, which are {listing(classes or known.names)}. "
-                f"Correct the label, or leave the cell empty if it is not known.{hint}",
+                f"Correct the label{hint}",
                 column,
                 int((text == label).arg_true()[0]),
             )
@@ -97,13 +103,14 @@ def read_labels(
 
 
 def labels_seen(table: Table, columns: Iterable[str], *, sure: bool = False) -> list[str]:
-    """One spelling of each distinct label in some columns, preferring that of the earlier column.
+    """One spelling of each distinct label in some columns: the commonest in the first column that has it.
 
     Words such as "NA" are left out unless the columns are `sure` to hold only classes.
     """
     seen: dict[str, str] = {}
     for column in columns:
-        for label in table.text(column).drop_nulls().unique().sort():
+        tally = table.text(column).alias("label").drop_nulls().value_counts(name="n")
+        for label in tally.sort("n", "label", descending=[True, False])["label"]:
             if sure or not means_unknown(label):
                 seen.setdefault(spelling(label), label)
     return list(seen.values())

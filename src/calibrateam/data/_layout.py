@@ -8,7 +8,7 @@ from .._base.errors import InputError, listing, quote
 from ._table import Table
 
 ROLES = (
-    *("item", "score", "prediction", "confidence", "human", "reviewer", "truth"),
+    *("item", "score", "prediction", "confidence", "confidence_percent", "human", "reviewer", "truth"),
     *("review_prob", "truth_prob", "human_confidence", "assisted"),
 )
 PREFIXES = ("p_", "logit_", "votes_", "human_", "reviewer_", "human_p_")

@@ -4,19 +4,23 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import polars as pl
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
-from .._base.errors import listing, quote
+from .._base.errors import InputError, listing, quote
 from .._base.folds import rank_rows
 from .._base.votes import Votes
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._exports import expand_scores
 from ._features import Feature, learn_features, read_features
 from ._items import Items
-from ._labels import Names, labels_seen, read_labels
+from ._labels import Names, found_among, labels_seen, read_labels
 from ._layout import Layout, find_column, need_column
-from ._scores import ScoreForm, has_scores, own_stem, read_scores
+from ._score_forms import ScoreForm
+from ._scores import has_scores, own_stem, read_scores
 from ._table import Table
+
+_GLANCE = 200
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ class ReviewLog:
     review_prob: Floats | None
     truth_prob: Floats | None
     notes: tuple[str, ...]
+    unused: tuple[str, ...]
+    """The columns that were not read."""
 
     def __len__(self) -> int:
         return len(self.probs)
@@ -109,7 +115,7 @@ def read_log(
     table = _with_plain_scores(table, wanted, known)
     notes, layout = list(table.notes), wanted.layout(table)
     item_column, truth_column = layout.one("item"), layout.one("truth") if with_truth else None
-    vote_columns = VoteColumns.find(layout)
+    vote_columns, ignored_truth = VoteColumns.find(layout), None if with_truth else _truth_column(table, wanted)
     answers = [*filter(None, [truth_column]), *vote_columns.label_columns]
 
     def labels() -> list[str]:
@@ -133,6 +139,8 @@ def read_log(
     ballots, truth = ballots.by_item(items.of_row), items.value(truth, truth_column or "")
     features = known.features if known else learn_features(items, wanted.features, notes)
     reviewed = np.concatenate([ballots.votes.item, ballots.abstentions.item])
+    claimed = {*layout.used, *(find_column(table, name) for name in wanted.names())}
+    unused = [column for column in table.columns if column not in claimed]
 
     return ReviewLog(
         items=items,
@@ -147,8 +155,16 @@ def read_log(
         features=read_features(items, features),
         review_prob=_chances(items, chances[0], reviewed, "was reviewed", np.nan),
         truth_prob=_truth_chances(items, chances[1], truth != MISSING),
-        notes=(*_layout_notes(layout, wanted), *dict.fromkeys(notes)),
+        notes=(*_layout_notes(layout, unused), *dict.fromkeys(notes)),
+        unused=tuple(column for column in unused if column != ignored_truth),
     )
+
+
+def _truth_column(table: Table, wanted: Wanted) -> str | None:
+    try:
+        return wanted.layout(table).one("truth")
+    except InputError:
+        return None
 
 
 def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -> Table:
@@ -224,17 +240,33 @@ def _chances(items: Items, column: str | None, chosen: Ints, happened: str, if_e
     return chances
 
 
-def _layout_notes(layout: Layout, wanted: Wanted) -> list[str]:
+def _layout_notes(layout: Layout, unused: list[str]) -> list[str]:
     notes = []
     if renamed := layout.renamed():
         more = f", and {len(renamed) - 8:,} more" if len(renamed) > 8 else ""
         notes.append(f"Columns read under another name: {', '.join(renamed[:8])}{more}.")
     if "item" not in layout.used.values():
         notes.append("There is no item column, so each row was taken as an item of its own.")
-    named = {find_column(layout.table, name) for name in wanted.names()}
-    if unused := [column for column in layout.table.columns if column not in layout.used and column not in named]:
+    if unused:
         notes.append(f"Columns not used: {listing(unused)}.")
     return notes
+
+
+def unread_labels(log: ReviewLog) -> list[str]:
+    """The unused columns of words that hold mostly classes, and not just the model's own answers."""
+    table, classes, found = log.items.table, Names(log.classes), []
+    for column in log.unused:
+        if table.frame[column].dtype != pl.String or table.holds_numbers(column):
+            continue
+        glance = table.frame[column].drop_nulls().head(_GLANCE)
+        if not any(classes.find(cell) is not None for cell in glance):
+            continue
+        text = table.text(column).gather(log.items.first_row)
+        known = (labels := found_among(text, classes)) != MISSING
+        is_own = len(log) > 1 and known.all() and (labels == log.probs.argmax(axis=1)).all()
+        if known.sum() > text.count() / 2 and not is_own:
+            found.append(column)
+    return found
 
 
 def refuse_bare_label(log: ReviewLog, wanted: Wanted) -> None:

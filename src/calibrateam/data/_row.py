@@ -20,14 +20,16 @@ from .._base.softmax import softmax
 from .._base.votes import Votes
 from ._ballots import VoteColumns
 from ._cells import SPACE, as_text
-from ._frames import _from_objects
+from ._frames import from_objects
 from ._labels import Names
 from ._layout import need_column
 from ._log import Vocabulary, Wanted
 from ._reading import read_table
-from ._scores import Scores, levelled, own_stem, read_scores
-from ._stated import _WORDS
+from ._score_forms import Scores
+from ._scores import own_stem, read_scores
+from ._stated import CONFIDENCE_WORDS
 from ._table import Table
+from ._top_scores import levelled
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
@@ -61,7 +63,7 @@ def table_of(item: Mapping[str, Any]) -> Table:
 
 def _series(key: str, value: Any) -> pl.Series:
     try:
-        return _from_objects([value.item() if isinstance(value, np.number | np.bool_) else value])
+        return from_objects([value.item() if isinstance(value, np.number | np.bool_) else value])
     except (ValueError, RecursionError) as error:
         raise InputError(f"In the item, the value of {quote(key)} cannot be read ({quote(error)}).") from None
 
@@ -100,7 +102,7 @@ class RowReader:
     def _probs(self, item: Mapping[str, Any], scores: Scores) -> Floats:
         k, cells = len(scores.classes), [item[key] for key in scores.columns]
         if scores.kind == "prediction":
-            top, stated = _known(cells[0], self._classes), _number(cells[1])
+            top, stated = _known(cells[0], self._classes), _number(cells[1]) / scores.out_of
             if top is None or not 0 <= stated <= 1:
                 raise UnusualError
             return levelled(np.array([top]), np.array([stated]), k)
@@ -166,7 +168,7 @@ def _bounded(value: Any) -> float:
 
 
 def _confidence(value: Any) -> float:
-    return _WORDS[value] if isinstance(value, str) and value in _WORDS else _bounded(value)
+    return CONFIDENCE_WORDS[value] if isinstance(value, str) and value in CONFIDENCE_WORDS else _bounded(value)
 
 
 def _feature(value: Any, levels: Names | None) -> float | None:

@@ -1,42 +1,20 @@
 """Reading the model's scores, in whichever form the table has them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._base.arrays import MISSING, Floats, Ints, sum_tolerance
+from .._base.arrays import MISSING, Floats, sum_tolerance
 from .._base.errors import listing, quote
 from .._base.softmax import softmax
-from ._labels import Names, in_natural_order, labels_seen, read_labels, spelling
+from ._labels import Names, found_among, in_natural_order, spelling
 from ._layout import Layout, find_column
+from ._score_forms import Labels, Prefix, Scores, check_count, read_probabilities
 from ._table import Table
+from ._top_scores import read_top_only
 
-ScoreForm: TypeAlias = Literal["distribution", "top"]
-"""A probability for every class, or only the top class and its confidence."""
-
-Labels: TypeAlias = Callable[[], list[str]]
-"""Lists the labels that the truth and the votes use, which few forms of scores need."""
-
-Prefix: TypeAlias = Literal["p_", "logit_"]
-
-MAX_CLASSES = 10_000
 LOGGED = "logged_"
 _PREFIXES: tuple[Prefix, ...] = ("p_", "logit_")
-
-
-@dataclass(frozen=True)
-class Scores:
-    classes: tuple[str, ...]
-    probs: Floats
-    """(rows, classes), column-major."""
-    form: ScoreForm
-    columns: list[str]
-    kind: Prefix | Literal["prediction"]
-    """What the columns hold. A prediction is followed by its confidence."""
-    places: tuple[int, ...] = ()
-    """Otherwise, the class of each."""
 
 
 def own_stem(layout: Layout) -> str:
@@ -46,7 +24,7 @@ def own_stem(layout: Layout) -> str:
 
 def has_scores(layout: Layout) -> bool:
     """Whether the table has scores in ordinary columns."""
-    single = [column for role in ("score", "confidence") if (column := layout.one(role))]
+    single = [column for role in ("score", "confidence", "confidence_percent") if (column := layout.one(role))]
     by_class = own_stem(layout) or layout.family("p_") or layout.family("logit_")
     return bool(by_class) or any(map(layout.table.holds_numbers, single))
 
@@ -56,14 +34,18 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
     table = layout.table
     for prefix in _PREFIXES:
         if columns := layout.family(stem + prefix):
+            if classes is None and len(columns) == 1:
+                _refuse_third_label(layout, labels())
             return _by_class(table, columns, prefix, labels, classes, notes)
     if score := layout.one(stem + "score"):
         _refuse_top_score(layout, score)
+        if classes is None:
+            _refuse_third_label(layout, labels())
         classes = classes or _yes_and_no(labels())
         return _by_class(table, {_positive(table, score, classes): score}, "p_", labels, classes, notes)
     prediction, confidence = layout.one(stem + "prediction"), layout.one(stem + "confidence")
-    if prediction and confidence:
-        return _top_only(table, prediction, confidence, labels, classes, notes)
+    if prediction and (column := confidence or layout.one(stem + "confidence_percent")):
+        return read_top_only(table, prediction, column, 1 if confidence else 100, labels, classes, notes)
     whose = f"the scores of the model {quote(stem[:-1])}" if stem else "the model's scores"
     raise table.error(
         f"{whose} are missing. Give a column {stem}p_<class> or {stem}logit_<class> for each class, one column "
@@ -73,27 +55,41 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
     )
 
 
-def _check_count(table: Table, n_classes: int, column: str | None = None) -> None:
-    if n_classes > MAX_CLASSES:
-        raise table.error(
-            f"there are {n_classes:,} classes. At most {MAX_CLASSES:,} can be used. Merge the rare ones, and check "
-            "that no ids or free text are being read as labels.",
-            column,
-        )
-
-
 def _refuse_top_score(layout: Layout, score: str) -> None:
     """A classifier's top answer often comes as "label" and "score", and that score is not the one of class 1."""
     table = layout.table
-    label = find_column(table, "label")
+    label = find_column(table, "prediction") or find_column(table, "label")
     is_pair = label and label not in layout.used and score == find_column(table, "score")
-    if is_pair and len(table) >= 20 and (table.numbers(score) >= 0.5).all():
+    if (
+        label
+        and is_pair
+        and len(table) >= 20
+        and (table.numbers(score) >= 0.5).all()
+        and table.frame[label].n_unique() > 1
+    ):
         raise table.error(
             f"no score is below 0.5, so this may be the confidence in {quote(label)}. If so, say --column "
             f"prediction={label} --column confidence={score}; if it is the probability of one class, name that "
             f"with --column p_CLASS={score}.",
             score,
         )
+
+
+def _refuse_third_label(layout: Layout, labels: list[str]) -> None:
+    """One score describes two classes. Where a further label is rare, it is the one at fault."""
+    table, names = layout.table, Names(labels)
+    for column in filter(None, map(layout.one, ("truth", "human"))) if len(labels) > 2 else ():
+        codes = found_among(table.text(column), names)
+        counts = np.bincount(codes[codes != MISSING], minlength=len(labels))
+        *_, third, second, first = np.argsort(counts, kind="stable")
+        if 0 < counts[third] < counts[second] / 2:
+            raise table.error(
+                f"one score can describe two classes, but {quote(labels[third])} is a third beside "
+                f"{quote(labels[first])} and {quote(labels[second])}. Leave it empty if it means not known, declare it "
+                "with --abstain if it is a vote for neither, or give a column p_<class> for each class.",
+                column,
+                int((codes == third).argmax()),
+            )
 
 
 def _yes_and_no(labels: list[str]) -> tuple[str, ...]:
@@ -108,7 +104,11 @@ def _positive(table: Table, score: str, classes: Sequence[str]) -> str:
     spellings = {spelling(name): name for name in classes}
     if len(classes) != 2:
         problem = f"one score can describe two classes, but the labels are {listing(classes)}."
-        raise table.error(f"{problem} Correct the labels, or give a column p_<class> for each class.", score)
+        raise table.error(
+            f"{problem} Correct the labels, declare a vote that is no answer with --abstain, or give a column "
+            "p_<class> for each class.",
+            score,
+        )
     for negative, positive in (("0", "1"), ("-1", "1"), ("negative", "positive")):
         if spellings.keys() == {negative, positive}:
             return spellings[positive]
@@ -126,7 +126,7 @@ def _by_class(
 ) -> Scores:
     if classes is None:
         classes = list(columns)
-        _check_count(table, len(classes))
+        check_count(table, len(classes))
         if len(classes) == 1:
             classes += [x for x in labels() if spelling(x) != spelling(classes[0])]
             if len(classes) != 2:
@@ -137,7 +137,7 @@ def _by_class(
                 )
         classes = in_natural_order(classes)
     placed = _place(table, columns, prefix, Names(classes))
-    read = _logits if prefix == "logit_" else _probabilities
+    read = _logits if prefix == "logit_" else read_probabilities
     values = {index: read(table, column) for index, column in placed.items()}
     if len(placed) == 1:
         [(index, column)] = placed.items()
@@ -165,24 +165,6 @@ def _place(table: Table, columns: dict[str, str], prefix: str, classes: Names) -
     if absent and len(classes.names) > 2:
         raise table.error(f"every class needs a score. Add the columns {listing(absent)}.")
     return placed
-
-
-def _probabilities(table: Table, column: str) -> Floats:
-    values = table.numbers(column)
-    if len(values) and not (values.min() >= 0 and values.max() <= 1):
-        bad = ~((values >= -1e-9) & (values <= 1 + 1e-6))
-        if bad.any():
-            row = int(bad.argmax())
-            if np.isnan(values[row]):
-                raise table.error("the probability is empty or NaN. Fill it in, or drop the row.", column, row)
-            raise table.error(
-                f"{values[row]:g} is not a probability, which lies between 0 and 1. Divide percentages by 100; "
-                "name columns of logits or log probabilities logit_<class>.",
-                column,
-                row,
-            )
-        return np.clip(values, 0, 1)
-    return values
 
 
 def _logits(table: Table, column: str) -> Floats:
@@ -221,57 +203,3 @@ def _normalised(table: Table, by_class: list[Floats], columns: list[str], notes:
     for column, out in zip(by_class, probs, strict=True):
         np.divide(column, sums, out=out)
     return probs.T
-
-
-def _top_only(
-    table: Table,
-    prediction: str,
-    confidence: str,
-    labels: Labels,
-    classes: Sequence[str] | None,
-    notes: list[str],
-) -> Scores:
-    """Encode the top class and its confidence as a row of probabilities, level over the other classes.
-
-    The level part is no claim: where the rest of the probability lies is learned from the log.
-    """
-    if classes is None:
-        predicted = labels_seen(table, [prediction], sure=True)
-        known = {spelling(label) for label in predicted}
-        others = [label for label in labels() if spelling(label) not in known]
-        _check_count(table, len(predicted) + len(others), prediction)
-        classes = in_natural_order(predicted + others)
-        if others:
-            notes.append(f"The model never predicts {listing(others)}; check that these are classes, not typos.")
-        if len(classes) < 2:
-            raise table.error(f"the only label is {listing(classes)}. A log needs two classes or more.", prediction)
-    if not table.holds_numbers(confidence):
-        words = table.text(confidence).drop_nulls().unique().sort()
-        if not words.str.contains(r"\d").any():
-            raise table.error(
-                f"the confidences are words: {listing(words)}. Replace them by numbers in the same order, such as 0.6, "
-                "0.8 and 0.95. Only their order matters much, since plan recalibrates them.",
-                confidence,
-            )
-    top, stated, k = (
-        read_labels(table, prediction, Names(classes), notes),
-        _probabilities(table, confidence),
-        len(classes),
-    )
-    if (top == MISSING).any():
-        raise table.error("the prediction is empty. Fill it in, or drop the row.", prediction, int(top.argmin()))
-    if k > 2:
-        notes.append(
-            "The log has only the model's top class and confidence, so nothing says which class it ranks second."
-        )
-    form: ScoreForm = "top" if k > 2 else "distribution"
-    return Scores(tuple(classes), levelled(top, stated, k), form, [prediction, confidence], "prediction")
-
-
-def levelled(top: Ints, stated: Floats, k: int) -> Floats:
-    """Rows of k probabilities, with the stated one for the top class and equal ones for the rest."""
-    # A confidence below 1 / classes must still leave the prediction on top, and keep its rank.
-    held = np.maximum(stated, 1 / k + 1e-3 * (stated + 1e-3))
-    probs: Floats = ((1 - held) / (k - 1))[None].repeat(k, axis=0).T
-    probs[np.arange(len(top)), top] = held
-    return probs

@@ -13,7 +13,6 @@ from ._layout import Layout
 from ._table import Table
 
 CONFIDENCE_WORDS = {"very low": 0.1, "low": 0.3, "medium": 0.5, "moderate": 0.5, "high": 0.7, "very high": 0.9}
-_WORDS = CONFIDENCE_WORDS
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
-"""The layout of the report on a guarantee. The ordinary plan's sections follow its own."""
+"""The layout of the report on a guarantee."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._base.errors import quote
@@ -9,10 +8,10 @@ from .._base.intervals import Interval
 from .._base.words import amount, counted, percent, share
 from ..workflows._guarantee_summary import GuaranteeSummary, Showing
 from ..workflows._guarantee_words import exactly
-from ..workflows._plan_summary import PlanSummary
-from . import _decision, _plan
+from ..workflows._plan_summary import TeamSummary
+from . import _team
 from ._charts import BLUE, INK, RED, as_percent, banded, label, whiskers
-from ._document import Block, Bullets, Cell, Chart, Document, Explorer, Grid, Panels, Paragraph, Section, Tile
+from ._document import Block, Cell, Chart, Document, Grid, Panels, Paragraph, Section, Tile
 from ._figures import cell, tile
 
 if TYPE_CHECKING:
@@ -24,8 +23,8 @@ _MOST_CHARTED = 4
 def document(plan: GuaranteeSummary) -> Document:
     table, charts = _table(plan), _charts(plan)
     return Document(
-        title="A guarantee for your team" if plan.certified else "No guarantee can be given",
-        subtitle=_plan.subtitle(plan.source, plan.counts, len(plan.comparison.classes)),
+        title="A guarantee for your team" if plan.certified else "This guarantee cannot be given",
+        subtitle=_team.subtitle(plan.source, plan.counts, len(plan.classes)),
         verdict=plan.verdict,
         support=plan.support,
         warnings=plan.warnings,
@@ -33,7 +32,7 @@ def document(plan: GuaranteeSummary) -> Document:
         sections=[
             Section("The evidence", [table]),
             Section("What more or fewer reviews would do", _trade_off(plan, charts)),
-            *_comparison(plan),
+            *(_team.members(plan.comparison) if isinstance(plan.comparison, TeamSummary) else []),
         ],
         table=table,
         chart=charts[0],
@@ -42,24 +41,26 @@ def document(plan: GuaranteeSummary) -> Document:
 
 
 def _tiles(plan: GuaranteeSummary) -> list[Tile]:
-    confidence = f"{exactly(plan.promise.confidence)} confidence"
+    confidence = f"{exactly(plan.guarantee.confidence)} confidence"
     if not plan.certified:
         return [Tile("Guarantee", "None", f"at {confidence}"), Tile("Policy", "Not saved")]
     budget = "no budget limit" if plan.budget is None else f"budget {share(plan.budget)}"
     tiles = [Tile("Items reviewed", share(plan.rule.review_share), budget)]
-    if plan.promise.max_error is not None:
-        tiles.append(Tile("Wrong answers", f"≤ {exactly(plan.promise.max_error)}", confidence))
-    floors = list(plan.promise.min_recall.items())[:_MOST_CHARTED]
+    if plan.guarantee.max_error is not None:
+        tiles.append(Tile("Wrong answers", f"≤ {exactly(plan.guarantee.max_error)}", confidence))
+    floors = list(plan.guarantee.min_recall.items())[:_MOST_CHARTED]
     tiles += [Tile(f"Recall of {quote(name)}", f"≥ {exactly(floor)}", confidence) for name, floor in floors]
     if len(floors) == 1:
         tiles.append(tile("False alarms", plan.rule.false_alarms[floors[0][0]], percent))
-    return tiles + [tile("Wrong answers", plan.rule.error, percent)] * (plan.promise.max_error is None)
+    return tiles + [tile("Wrong answers", plan.rule.error, percent)] * (plan.guarantee.max_error is None)
 
 
 def _table(plan: GuaranteeSummary) -> Grid:
-    rules = {"The policy" if plan.certified else "Safest rule": plan.rule}
-    rules |= ({"Without its lean": plan.unleaned} if plan.unleaned else {}) | {"Model alone": plan.model_alone}
-    shown, promise = rules.values(), plan.promise
+    rules = {"The policy" if plan.certified else "Most cautious rule": plan.rule}
+    if plan.shortfall and plan.shortfall.attainable_rule:
+        rules["The weaker guarantee"] = plan.shortfall.attainable_rule
+    rules |= ({"Without favouring": plan.unleaned} if plan.unleaned else {}) | {"Model alone": plan.model_alone}
+    shown, promise = rules.values(), plan.guarantee
     limit = "" if promise.max_error is None else f"≤ {exactly(promise.max_error)}"
     budget = "" if plan.budget is None else f"≤ {share(plan.budget)}"
     rows: list[list[str | Cell]] = [
@@ -71,9 +72,9 @@ def _table(plan: GuaranteeSummary) -> Grid:
             [f"Recall of {quote(name)}", f"≥ {exactly(floor)}", *(cell(each.recall[name], percent) for each in shown)],
             [f"False alarms for {quote(name)}", "", *(cell(each.false_alarms[name], percent) for each in shown)],
         ]
-    if plan.has_costs:
-        rows.append(["Cost an item", "", *(cell(each.cost, amount) for each in shown)])
-    caption = f"On {counted(plan.n_certifying, 'item')} that fitted nothing, with two-sided 95% intervals."
+    if plan.measure == "cost":
+        rows.append(["Cost per item", "", *(cell(each.cost, amount) for each in shown)])
+    caption = f"On {counted(plan.n_certifying, 'item')} kept aside for the test, with two-sided 95% intervals."
     caption += " A guarantee is one-sided, so an interval may cross its bound." * plan.certified
     caption += " False alarms are a share of the other items." * bool(promise.min_recall)
     return Grid(["", "Asked for", *rules], rows, caption)
@@ -88,7 +89,7 @@ def _chart(
         if len(points) > 1:
             banded(axes, [x for x, _ in points], [rate for _, rate in points], "Other rules", BLUE, linewidth=2)
         if own := rate_of(plan.rule):
-            name = "The policy" if plan.certified else "Safest rule"
+            name = "The policy" if plan.certified else "Most cautious rule"
             whiskers(axes, [plan.rule.review_share], [own], name, INK, markersize=7)
         if bound is not None:
             axes.axhline(bound, color=RED, linestyle="--", linewidth=1.5, label="Bound")
@@ -106,47 +107,18 @@ def _charts(plan: GuaranteeSummary) -> list[Chart]:
             _chart(plan, f"False alarms for {quote(name)}", lambda rule: rule.false_alarms[name], None),
         ]
 
-    floors = list(plan.promise.min_recall.items())[:_MOST_CHARTED]
-    errors = [_chart(plan, "Wrong answers", lambda rule: rule.error, plan.promise.max_error)]
-    return errors * (plan.promise.max_error is not None) + [chart for floor in floors for chart in of_class(*floor)]
+    floors = list(plan.guarantee.min_recall.items())[:_MOST_CHARTED]
+    errors = [_chart(plan, "Wrong answers", lambda rule: rule.error, plan.guarantee.max_error)]
+    return errors * (plan.guarantee.max_error is not None) + [chart for floor in floors for chart in of_class(*floor)]
 
 
 def _trade_off(plan: GuaranteeSummary, charts: list[Chart]) -> list[Block]:
     if len(plan.by_share) < 2:
         return []
     intro = "The line shows other shares of reviews. None of them is certified."
-    if plan.promise.min_recall:
+    if plan.guarantee.min_recall:
         intro += (
-            " Each leans as far as it must to be as safe as the marked rule, so the fewer the reviews, the more the "
-            "false alarms. To certify another, plan again with --budget, --max-error or --review-cost."
+            " Each favours the class as far as it must to be as safe as the marked rule, and pays in false alarms. "
+            "To certify another, plan again with a budget, a bound on errors or a cost of review."
         )
     return [Paragraph(intro), Panels(charts) if len(charts) > 1 else charts[0]]
-
-
-def _comparison(plan: GuaranteeSummary) -> list[Section]:
-    found = plan.comparison
-    ordinary = _plan.document(found) if isinstance(found, PlanSummary) else _decision.document(found)
-    at = "with a budget of as many reviews as the policy takes" if plan.certified else "on the same terms"
-    opening: list[Block] = [
-        Paragraph(
-            f"The rest of this page is the ordinary plan, {at}. It uses the whole log and does not lean. It carries no "
-            "guarantee, and its policy was not saved."
-        ),
-        Paragraph(f"{ordinary.verdict} {ordinary.support}"),
-    ]
-    notes = [note for note in ordinary.notes if note not in plan.notes]
-    sections = [Section(each.title, _unsaved(each.blocks)) for each in ordinary.sections]
-    return [
-        Section("Without a guarantee", opening),
-        *sections,
-        Section("How the ordinary plan was made", [Bullets(notes)]),
-    ]
-
-
-def _unsaved(blocks: Sequence[Block]) -> list[Block]:
-    """Leave out what the ordinary report says of its saved policy, which is not the one that is saved here."""
-    return [
-        replace(block, blocks=_unsaved(block.blocks)) if isinstance(block, Explorer) else block
-        for block in blocks
-        if block is not _plan.SAVED_POLICY
-    ]

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._base.intervals import Estimate
 from .._base.words import Format, amount, percent, share
-from ..workflows._decision_summary import Unit
-from ..workflows._decision_words import in_unit, probability
+from ..workflows._solo_summary import Unit
+from ..workflows._solo_words import in_unit, probability
 from ..workflows._sweeps import Sweep, is_extreme
 from ._charts import BLUE, GREEN, GREY, ORANGE, RED, as_percent, banded, label
 from ._document import Block, Cell, Chart, Cursor, Explorer, Grid, Panels
@@ -40,7 +40,7 @@ class Wording:
 
     @property
     def quantity(self) -> str:
-        return {"error": "wrong answers", "cost": "cost an item", "profit": "profit an item"}[self.unit]
+        return {"error": "wrong answers", "cost": "cost per item", "profit": "profit an item"}[self.unit]
 
     @property
     def show(self) -> Format:

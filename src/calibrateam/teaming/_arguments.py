@@ -11,8 +11,8 @@ from .._base.folds import rank_rows
 from .._base.votes import Votes
 from ..calibration._events import as_columns, as_seeded_clusters
 from ..data._labels import Names
+from ..data._score_forms import MAX_CLASSES
 from ._learning import History
-from ._team import MAX_CLASSES
 
 
 def as_triples(probs: ArrayLike, human: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints, Ints]:

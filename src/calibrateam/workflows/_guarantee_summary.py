@@ -6,9 +6,8 @@ from .._base.intervals import Interval
 from .._base.stored import Stored
 from ..decisions._guarantee import Promise
 from ..teaming._strategies import Strategy
-from ._decision_summary import DecisionSummary
-from ._plan_summary import Counts, PlanSummary
-from ._result import Summary
+from ._plan_summary import PlanSummary, TeamSummary
+from ._solo_summary import SoloSummary
 
 
 class Showing(Stored):
@@ -33,31 +32,25 @@ class Shortfall(Stored):
     """The share of reviews at which the promise is certified, where only the budget stands in the way."""
     attainable: Promise | None
     """The nearest promise that this log does certify."""
-    attainable_review_share: float | None
-    attainable_error: float | None
-    """The share of wrong answers that goes with it, on the certifying items."""
+    attainable_rule: Showing | None
     more_items: int | None
     """Roughly how many more, labelled like the log's, would give four chances in five; null if none might."""
     missed: list[str]
-    """The bounds that even the safest rule clearly broke on the certifying items."""
+    """The bounds that even the safest rule probably broke on the certifying items."""
+    n_without_truth: int
+    """Items that counted as mistakes because they have no truth, and no logged chance of one."""
 
 
-class GuaranteeSummary(Summary):
+class GuaranteeSummary(PlanSummary):
     kind: Literal["guarantee"] = "guarantee"
-    support: str
-    warnings: list[str]
     certified: bool
-    promise: Promise
+    guarantee: Promise
+    """What was asked for."""
     assumes_right: bool
     """Whether the log has no votes, so that a person is assumed to be right."""
-    source: str
-    counts: Counts
     n_fitting: int
     n_certifying: int
     test: Literal["binomial", "betting"]
-    budget: float | None
-    has_costs: bool
-    """Whether the cost is anything but the error rate."""
     rule: Showing
     """The certified policy or, where there is none, the safest rule within the budget."""
     unleaned: Showing | None
@@ -66,11 +59,5 @@ class GuaranteeSummary(Summary):
     shortfall: Shortfall | None
     by_share: list[Showing]
     """For other shares of reviews, the rule that is forecast to be as safe. These are not certified."""
-    comparison: PlanSummary | DecisionSummary
+    comparison: TeamSummary | SoloSummary
     """The ordinary plan, at the certified share of reviews. It carries no guarantee."""
-    notes: list[str]
-
-    @property
-    def reviewers(self) -> object:
-        """For `Plan.reviewers`."""
-        return getattr(self.comparison, "reviewers", ())

@@ -1,13 +1,15 @@
 """A guarantee, or the want of one, in plain words."""
 
+import shlex
+
 from .._base.errors import quote
 from .._base.intervals import Interval
 from .._base.words import amount, brief, counted, in_full, joined, percent, share
 from ..decisions._guarantee import Promise
 from ._certification import chances_of
-from ._decision_words import ASSUMED_RIGHT
 from ._guarantee_summary import GuaranteeSummary, Shortfall, Showing
 from ._plan_notes import terms_notes
+from ._solo_words import ASSUMED_RIGHT
 from ._task import Request
 
 _MOST_NAMED = 4
@@ -34,24 +36,24 @@ def _doing(rule: Showing) -> str:
         return "The model can decide every item, with no reviews"
     fate = "merge their vote with the model's scores"
     fate = fate if rule.strategy in ("consult", "combine") else "let their answer stand"
-    return f"Ask a person about {share(rule.review_share)} of items, and {fate}"
+    return f"Send {share(rule.review_share)} of items to a person, and {fate}"
 
 
 def verdict_of(plan: GuaranteeSummary) -> str:
-    promise, confidence = promised(plan.promise), f"with {exactly(plan.promise.confidence)} confidence"
+    promise, confidence = promised(plan.guarantee), f"with {exactly(plan.guarantee.confidence)} confidence"
     condition = ", if the person is always right" * (plan.assumes_right and plan.rule.review_share > 0)
     if (short := plan.shortfall) is None:
         leaning = [quote(name) for name, weight in plan.rule.lean.items() if weight > 1]
-        lean = f", leaning towards {joined(leaning)}" * bool(leaning)
+        lean = f". In doubt, the policy favours {joined(leaning)}" * bool(leaning)
         whole = " from the whole team, reviewers' mistakes included" * (plan.rule.review_share > 0 and not condition)
         return f"Certified, {confidence}{condition}: {promise}{whole}. {_doing(plan.rule)}{lean}."
     within = "" if plan.budget in (None, 1) else f" within a budget of {share(plan.budget or 0)}"
     refusal = f"Not certified: this log cannot show {promise}{within}, {confidence}."
-    if short.attainable is None:
-        return f"{refusal} Nor can it show any weaker promise."
-    asked = short.attainable_review_share
+    if short.attainable is None or short.attainable_rule is None:
+        return f"{refusal} Nor can it show any weaker bound."
+    asked = short.attainable_rule.review_share
     reviews = f"by reviewing {share(asked)} of items" if asked else "with no reviews"
-    price = f", at about {share(short.attainable_error or 0)} wrong answers" * (plan.promise.max_error is None)
+    price = f", at about {_seen(short.attainable_rule.error)} wrong answers" * (plan.guarantee.max_error is None)
     condition = ", if the person is always right" * (plan.assumes_right and bool(asked))
     return f"{refusal} It can certify {promised(short.attainable)}, {reviews}{price}{condition}."
 
@@ -63,14 +65,13 @@ def _figures(rule: Showing) -> str:
 
 
 def support_of(plan: GuaranteeSummary) -> str:
-    items = f"On the {counted(plan.n_certifying, 'item')} set aside to certify it"
+    items = f"On the {counted(plan.n_certifying, 'item')} kept aside for the test"
     if plan.shortfall is not None:
-        safest = f"the safest rule reviewed {share(plan.rule.review_share)} and had {_figures(plan.rule)}"
-        chosen = "A certificate needs more margin than those ranges show. " * (not plan.shortfall.missed)
-        offer = " To take the weaker promise, ask for it in place of this one." * (
-            plan.shortfall.attainable is not None
-        )
-        return f"{items}, {safest}. {chosen}{_remedies(plan, plan.shortfall)} No policy was made.{offer}"
+        short, reviewed = plan.shortfall, share(plan.rule.review_share)
+        tried = f"even the most cautious rule gave no proof: it reviewed {reviewed}, and had {_figures(plan.rule)}"
+        tried = f"the most cautious rule within the budget had {_figures(plan.rule)}" if short.budget_needed else tried
+        offer = f" For the weaker guarantee, plan again with {_flags(short.attainable)}." if short.attainable else ""
+        return f"{items}, {tried}. {_remedies(plan, short)} No policy was made.{offer}"
     support = f"{items}, the policy had {_figures(plan.rule)}."
     if (plain := plan.unleaned) is None:
         return f"{support} The model alone had {_seen(plan.model_alone.error)} wrong answers."
@@ -81,22 +82,35 @@ def support_of(plan: GuaranteeSummary) -> str:
             for rate in ("recall", "false_alarms")
         )
         changes.append(f"for {quote(name)}, recall goes from {recalls} and false alarms from {alarms} of other items")
-    if plan.has_costs and plain.cost and plan.rule.cost:
-        changes.append(f"the cost an item goes from {amount(plain.cost.estimate)} to {amount(plan.rule.cost.estimate)}")
-    return f"{support} The lean has a price: within the same limit on reviews, {'; '.join(changes)}."
+    if plan.measure == "cost" and plain.cost and plan.rule.cost:
+        changes.append(
+            f"the cost per item goes from {amount(plain.cost.estimate)} to {amount(plan.rule.cost.estimate)}"
+        )
+    return f"{support} Favouring has a price: with as many reviews, {'; '.join(changes)}."
+
+
+def _flags(promise: Promise) -> str:
+    flags = [f"--min-recall {shlex.quote(f'{name}={exactly(floor)}')}" for name, floor in promise.min_recall.items()]
+    return " ".join(flags if promise.max_error is None else [f"--max-error {exactly(promise.max_error)}", *flags])
 
 
 def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
     parts = []
     if short.budget_needed is not None:
-        parts.append(f"The promise itself is certified if about {share(short.budget_needed)} of items may be reviewed.")
-    if short.missed:
+        parts.append(f"What you asked for is certified if about {share(short.budget_needed)} of items may be reviewed.")
+    if short.n_without_truth:
         parts.append(
-            "That rule clearly breaks a bound even on those items, so more labels are unlikely to help: it takes "
+            f"{counted(short.n_without_truth, 'item')} without a truth had to be counted against every bound. Fill "
+            "those in first: they may be all that stands in the way."
+        )
+    elif short.missed:
+        parts.append(
+            "That rule probably breaks a bound, so more labels are unlikely to help: it takes "
             f"{'more reviews, ' * (plan.budget not in (None, 1))}a better model or better reviewers."
         )
     elif short.more_items is not None:
-        parts.append(f"Roughly {short.more_items:,} more items, labelled like these, would probably be enough.")
+        rare = " Only those of a class with a floor count towards it." * bool(plan.guarantee.min_recall)
+        parts.append(f"Roughly {short.more_items:,} more items, labelled like these, would probably be enough.{rare}")
         if any(weight > 1 for weight in plan.rule.lean.values()):
             parts.append("A rule with fewer false alarms would take more.")
     elif short.budget_needed is None:
@@ -115,8 +129,8 @@ def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
             )
     if (blind := int((truth == 0).sum())) > 0:
         warnings.append(
-            f"{counted(blind, 'item has', 'items have')} no truth and no logged chance of one. Each was counted as a "
-            "mistake against every bound, which keeps a guarantee valid but makes these figures too gloomy."
+            f"{counted(blind, 'item has', 'items have')} no truth. Each was counted as a mistake against every bound, "
+            "so a guarantee stays valid, and these figures are cautious."
         )
     if (blind := int((review == 0).sum())) > 0:
         remedy = "Log random reviews with apply --explore" + ", which writes review_prob" * (log.review_prob is None)
@@ -129,7 +143,7 @@ def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
 
 
 def notes_of(request: Request, plan: GuaranteeSummary) -> list[str]:
-    log, promise, cluster = request.log, plan.promise, request.wanted.cluster
+    log, promise, cluster = request.log, plan.guarantee, request.wanted.cluster
     unit = "item" if cluster is None else quote(cluster)
     test = "exact binomial tests" if plan.test == "binomial" else "betting tests, which hold at any sample size"
     notes = [
@@ -162,11 +176,12 @@ def notes_of(request: Request, plan: GuaranteeSummary) -> list[str]:
 
 def _aim(request: Request, plan: GuaranteeSummary) -> str:
     if request.review_cost:
-        return "Reviews have a price, so the aim was the least total cost that keeps the promise."
-    if plan.promise.max_error is not None and request.costs.matrix is None:
-        return "The aim was the least reviewing that keeps the promise."
-    measure = "cost" if plan.has_costs else "wrong answers"
+        return "Reviews have a price, so the aim was the least total cost that keeps the bounds."
+    if plan.guarantee.max_error is not None and request.costs.matrix is None:
+        return "The aim was the least reviewing that keeps the bounds."
+    measure = "cost" if plan.measure == "cost" else "wrong answers"
     return (
-        "Leaning alone might keep the promise, at a high price in other mistakes. So the aim was the least reviewing "
-        f"that keeps it with no more {measure} than the model alone or, failing that, with nearly the least possible."
+        "Favouring a class might alone keep the bounds, at a high price in other mistakes. So the aim was the least "
+        f"reviewing that keeps them with no more {measure} than the model alone or, failing that, with nearly the "
+        "least possible."
     )

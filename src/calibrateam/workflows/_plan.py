@@ -47,7 +47,7 @@ def plan(
     a review cost, hand the doubtful items to a person who is assumed to be right.
 
     With `max_error` or `min_recall`, the policy is the least reviewing that is certified to keep those bounds. Where
-    none is, `to_dict()["certified"]` is false, the verdict says what could be, and there is no policy.
+    none is, `certified` is False, the verdict says what could be, and there is no policy.
 
     Args:
         log: A path or a data frame, with a row for each vote; or a list of them, to be joined on the item.
@@ -91,8 +91,8 @@ def plan(
         request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
         _check(request)
         if promise is not None:
-            return plan_guarantee(request, promise_for(request, promise))
-        return plan_team(request) if len(read.votes) else plan_solo(request)
+            return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
+        return Plan(request, *(plan_team(request) if len(read.votes) else plan_solo(request)))
 
 
 def _as_strategy(name: str | None, budget: float | None) -> Strategy | None:

@@ -6,39 +6,24 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.arrays import Floats, Ints
-from .._base.errors import InputError
 from .._base.intervals import Interval, Sample
 from ..decisions._guarantee import Promise
 from ._candidates import Rule, without_lean
 from ._certification import Certification
-from ._decision_summary import DecisionSummary
 from ._guarantee_summary import GuaranteeSummary, Showing
 from ._guarantee_words import notes_of, support_of, verdict_of, warnings_of
-from ._plan_notes import counts_of
-from ._plan_result import Plan
 from ._plan_solo import plan_solo
-from ._plan_summary import Outcome, PlanSummary
+from ._plan_summary import Outcome
 from ._plan_team import plan_team
-from ._policy import Policy
+from ._policy_format import PolicyFile
 from ._shortfall import rounded_up, shortfall_of
 from ._task import Request
 
 _SHARES_SHOWN = (0, 0.01, 0.02, 0.035, 0.05, 0.075, *np.arange(2, 10) / 20, *np.arange(5, 11) / 10)
 
 
-class UncertifiedPlan(Plan):
-    """A plan whose guarantee could not be given. It has a report, and no policy."""
-
-    @property
-    def policy(self) -> Policy:
-        """Raises InputError, since there is none."""
-        raise InputError(f"There is no policy. {self.verdict}")
-
-    def _files(self) -> dict[str, str]:
-        return {name: content for name, content in super()._files().items() if name != "policy.json"}
-
-
-def plan_guarantee(request: Request, promise: Promise) -> Plan:
+def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary, PolicyFile]:
+    """Where nothing is certified, the policy is the ordinary plan's, and not to be deployed."""
     log = request.log
     certification = Certification(request, [log.classes.index(name) for name in promise.min_recall])
     attempt, scores = certification.attempt(promise), _Scores(certification, list(promise.min_recall))
@@ -48,29 +33,29 @@ def plan_guarantee(request: Request, promise: Promise) -> Plan:
     budget = request.budget
     if attempt.rule:
         budget = shown.review_share and min(rounded_up(shown.review_share), certification.budget)
-    ordinary = (plan_team if len(log.votes) else plan_solo)(replace(request, budget=budget, strategy=None))
-    comparison = ordinary._summary
-    assert isinstance(comparison, PlanSummary | DecisionSummary)
+    plainly = replace(request, budget=budget, strategy=None)
+    comparison, ordinary = plan_team(plainly) if len(log.votes) else plan_solo(plainly)
+    certified = scores.outcome(rule, shown) if attempt.rule else None
 
     others = (attempt.table.as_safe_as(rule, share) for share in _SHARES_SHOWN)
     summary = GuaranteeSummary(
+        **request.basics,
         verdict="",
         support="",
         warnings=[],
         certified=attempt.rule is not None,
-        promise=promise,
+        guarantee=promise,
         assumes_right=not len(log.votes),
-        source=log.items.table.name,
-        counts=counts_of(log),
+        recommended=certified,
+        strategies=_with(comparison.strategies, certified) if certified else comparison.strategies,
+        reviewers=comparison.reviewers,
         n_fitting=int(certification.fitting.sum()),
         n_certifying=int((~certification.fitting).sum()),
         test="binomial" if certification.examination.is_binary else "betting",
-        budget=request.budget,
-        has_costs=not request.counts_mistakes,
         rule=shown,
         unleaned=None if plain == rule else scores.showing(plain),
         model_alone=scores.showing(plain._replace(strategy="model", share=0)),
-        shortfall=None if attempt.rule else shortfall_of(certification, attempt),
+        shortfall=None if attempt.rule else shortfall_of(certification, attempt, scores.showing),
         by_share=[scores.showing(other) for other in others if other],
         comparison=comparison,
         notes=[],
@@ -79,10 +64,7 @@ def plan_guarantee(request: Request, promise: Promise) -> Plan:
     summary = summary.model_copy(
         update=words | {"warnings": warnings_of(request, summary), "notes": notes_of(request, summary)}
     )
-    if attempt.rule is None:
-        return UncertifiedPlan(request, summary, ordinary.policy, ordinary._outcomes, "")
-    outcomes = _with(ordinary._outcomes, scores.outcome(rule, shown))
-    return Plan(request, summary, Policy(certification.policy(rule, promise)), outcomes, rule.strategy)
+    return summary, certification.policy(rule, promise) if certified else ordinary
 
 
 def _with(outcomes: Sequence[Outcome], certified: Outcome) -> list[Outcome]:
@@ -91,12 +73,9 @@ def _with(outcomes: Sequence[Outcome], certified: Outcome) -> list[Outcome]:
 
 
 def _rate(loss: Floats, mass: Floats, clusters: Ints, lowest: float = 0, highest: float = 1) -> Interval | None:
-    """A ratio of sums is, to first order, a mean of its residuals."""
     if not (counted := mass > 0).any():
         return None
-    loss, mass = loss[counted], mass[counted]
-    rate, unseen = loss.sum() / mass.sum(), (mass @ mass / mass.sum() / mass.mean() - 1) * (highest - lowest)
-    return Sample(clusters[counted]).mean(rate + (loss - rate * mass) / mass.mean(), lowest, highest, unseen)
+    return Sample(clusters[counted]).weighted_mean(loss[counted] / mass[counted], mass[counted], lowest, highest)
 
 
 def _share(rate: Interval | None, *, flipped: bool = False) -> Interval | None:

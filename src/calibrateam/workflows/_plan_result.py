@@ -1,34 +1,47 @@
 """What `plan` returns."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
+from .._base.errors import InputError
 from .._base.options import as_whole
-from ._plan_summary import Outcome
+from ._plan_summary import PlanSummary
 from ._policy import Policy
-from ._result import Result, Summary
+from ._policy_format import PolicyFile
+from ._result import Result
 from ._task import Request
 from ._to_label import to_label
 
 _FIGURES = ("error", "cost", "gain_over_threshold")
 
 
-class Plan(Result[Summary]):
+class Plan(Result[PlanSummary]):
     """The comparison of strategies, and the policy that runs the best. `save` writes policy.json too."""
 
     _json_name = "plan.json"
 
-    def __init__(
-        self, _request: Request, _summary: Summary, _policy: Policy, _outcomes: Sequence[Outcome], _strategy: str
-    ) -> None:
+    def __init__(self, _request: Request, _summary: PlanSummary, _policy: PolicyFile) -> None:
         super().__init__(_summary)
-        self._policy, self._outcomes, self._strategy = _policy, _outcomes, _strategy
-        self._request = _request
+        self._request, self._policy_file, self._policy = _request, _policy, Policy(_policy)
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the report puts in its cautions."""
+        return list(self._summary.warnings)
+
+    @property
+    def certified(self) -> bool | None:
+        """Whether the guarantee could be given; None where none was asked for."""
+        return self._summary.certified
 
     @property
     def policy(self) -> Policy:
-        """The rule to deploy: fitted on the whole log or, under a guarantee, the very one that was certified."""
+        """The rule to deploy: fitted on the whole log or, under a guarantee, the very one that was certified.
+
+        Raises:
+            InputError: The guarantee could not be given, so there is no policy.
+        """
+        if self.certified is False:
+            raise InputError(f"There is no policy. {self.verdict}")
         return self._policy
 
     @property
@@ -39,13 +52,13 @@ class Plan(Result[Summary]):
         `gain_over_threshold`, each with its 95% interval in `_low` and `_high`. Where the log gives only bounds,
         the figure itself is null. A log with assisted labels adds the row "assisted".
         """
-        rows = [dict(outcome) for outcome in self._outcomes]
-        if helped := getattr(self._summary, "assistance", None):
+        rows, choice = [dict(outcome) for outcome in self._summary.strategies], self._summary.recommended
+        if helped := self._summary.assistance:
             affordable = all(row["affordable"] for row in rows)
             rows.append(dict(helped) | {"strategy": "assisted", "affordable": affordable, "review_share": 1.0})
         columns = [
             pl.Series("strategy", [row["strategy"] for row in rows]),
-            pl.Series("recommended", [row["strategy"] == self._strategy for row in rows]),
+            pl.Series("recommended", [row["strategy"] == (choice and choice.strategy) for row in rows]),
             pl.Series("affordable", [row["affordable"] for row in rows]),
             pl.Series("review_share", [row["review_share"] for row in rows], pl.Float64),
         ]
@@ -63,7 +76,7 @@ class Plan(Result[Summary]):
         """
         rows = [
             (each.reviewer, each.n_votes, each.observed_accuracy, *dict(each.accuracy).values())
-            for each in getattr(self._summary, "reviewers", ())
+            for each in self._summary.reviewers
         ]
         figures = dict.fromkeys(("observed_accuracy", "accuracy", "accuracy_low", "accuracy_high"), pl.Float64)
         return pl.DataFrame(rows, {"reviewer": pl.String, "n_votes": pl.Int64, **figures}, orient="row")
@@ -74,7 +87,7 @@ class Plan(Result[Summary]):
         They are drawn at random, the doubtful ones more often, so that the next plan stays unbiased. Fill in
         `truth` for all of them, and give the table to `plan` beside the log.
         """
-        return to_label(self._policy._file, self._request.log, as_whole(n, "n", 1), self._request.seed)
+        return to_label(self._policy_file, self._request.log, as_whole(n, "n", 1), self._request.seed)
 
     def _files(self) -> dict[str, str]:
-        return {"policy.json": self._policy.to_json()} | super()._files()
+        return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()

@@ -16,14 +16,12 @@ from ..teaming._tallies import Tally
 from ..teaming._value import abstention_gain
 from ..teaming._view import View
 from ._bottleneck import bottleneck_of, rungs_of
-from ._decision_summary import ActionUse, DecisionSummary, Unit
-from ._decision_words import notes_of, support_of, verdict_of, warnings_of
 from ._ledger import Ledger
-from ._plan_notes import counts_of
-from ._plan_result import Plan
 from ._plan_summary import Curve, Outcome
-from ._policy import Policy
+from ._policy_format import PolicyFile
 from ._solo import Solo, fit_solo
+from ._solo_summary import ActionUse, SoloSummary
+from ._solo_words import notes_of, support_of, verdict_of, warnings_of
 from ._sweeps import Choice, Sweep, class_sweep, probability_thresholds, sweep
 from ._task import Request, circumstances_of, history_of
 
@@ -33,7 +31,7 @@ WITHOUT_VOTES: tuple[Strategy, ...] = ("model", "threshold", "abstain")
 _NOTHING = Interval(estimate=0, low=0, high=0)
 
 
-def plan_solo(request: Request) -> Plan:
+def plan_solo(request: Request) -> tuple[SoloSummary, PolicyFile]:
     log, costs, history = request.log, request.costs, history_of(request.log)
     about, _ = circumstances_of(log, history)
     solo = fit_solo(history, about, request.seed)
@@ -43,19 +41,14 @@ def plan_solo(request: Request) -> Plan:
     strategy = request.strategy or ("abstain" if trial.may_ask else "model")
     rungs, (sweeps, planned_step) = rungs_of(log.probs, solo, ledger), trial.sweeps()
     threshold, watched = trial.threshold, _watched(costs)
-    unit: Unit = "error" if request.counts_mistakes else "profit" if costs.extremes()[0] < 0 else "cost"
-    summary = DecisionSummary(
+    summary = SoloSummary(
+        **request.basics,
         verdict="",
         support="",
         warnings=warnings_of(request, solo),
-        unit=unit,
+        has_gains=costs.extremes()[0] < 0,
         assumed=bool(ledger.assumed.all()),
-        source=log.items.table.name,
-        counts=counts_of(log),
-        classes=list(log.classes),
         recalibration=solo.method,
-        budget=request.budget,
-        review_cost=request.review_cost,
         recommended=next(row for row in outcomes if row.strategy == strategy),
         strategies=outcomes,
         watched_class=log.classes[watched] if len(log.classes) == 2 else None,
@@ -70,7 +63,7 @@ def plan_solo(request: Request) -> Plan:
         notes=notes_of(request, solo, may_ask=trial.may_ask),
     )
     summary = summary.model_copy(update={"verdict": verdict_of(summary), "support": support_of(summary)})
-    return Plan(request, summary, Policy(request.policy(solo.team, strategy, (), share)), outcomes, strategy)
+    return summary, request.policy(solo.team, strategy, (), share)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,13 @@
 
 from typing import Literal, TypeAlias
 
+import numpy as np
+from pydantic import Field
+
+from .._base.arrays import MISSING
 from .._base.intervals import Estimate, Interval
 from .._base.stored import Stored
+from ..data._log import ReviewLog
 from ..teaming._strategies import Strategy
 from ._assistance import Assistance
 from ._diagnostics_summary import Diagnosis
@@ -88,16 +93,42 @@ class Counts(Stored):
     reviewers: int
 
 
+def counts_of(log: ReviewLog) -> Counts:
+    return Counts(
+        items=len(log),
+        clusters=int(log.clusters.max()) + 1,
+        votes=len(log.votes),
+        reviewed_items=int(log.reviewed.sum()),
+        items_with_truth=int((log.truth != MISSING).sum()),
+        reviewers=len(np.unique(log.votes.reviewer[log.votes.reviewer >= 0])),
+    )
+
+
 class PlanSummary(Summary):
-    kind: Literal["plan"] = "plan"
+    """What every plan.json begins with, whatever its kind."""
+
     support: str
     warnings: list[str]
+    certified: bool | None = None
+    """Null where no guarantee was asked for."""
+    budget: float | None
+    review_cost: float
     measure: Measure
     """What was minimised. Without costs, stakes or a review cost, the cost is the error rate."""
-    recommended: Recommendation
+    recommended: Outcome | None
+    """Null where a guarantee cannot be given."""
+    strategies: list[Outcome]
     source: str
     counts: Counts
     classes: list[str]
+    reviewers: list[Reviewer] = Field(default_factory=list)
+    assistance: Assistance | None = None
+    notes: list[str]
+
+
+class TeamSummary(PlanSummary):
+    kind: Literal["team"] = "team"
+    recommended: Recommendation
     recalibration: str
     by_budget: list[Recommendation]
     curves: list[Curve]
@@ -105,7 +136,4 @@ class PlanSummary(Summary):
     reliability: list[Reliability]
     diagnostics: list[Diagnosis]
     """Only those that found a fault worth acting on."""
-    reviewers: list[Reviewer]
     stated_confidence: Stated | None
-    assistance: Assistance | None
-    notes: list[str]

@@ -9,10 +9,10 @@ from ..teaming._validation import Task, fit_and_select, validate
 from ._assistance import assistance_of
 from ._diagnostics import findings_that_matter
 from ._outcomes import curves, recommendations
-from ._plan_notes import counts_of, coverage_notes, method_notes, terms_notes, warnings_of
-from ._plan_result import Plan
-from ._plan_summary import Measure, PlanSummary
-from ._policy import Policy
+from ._plan_notes import coverage_notes, method_notes, terms_notes
+from ._plan_summary import TeamSummary, counts_of
+from ._plan_warnings import warnings_of
+from ._policy_format import PolicyFile
 from ._reviewers import reviewers_of
 from ._stages import stages
 from ._stated import stated_of
@@ -21,7 +21,7 @@ from ._task import Request, circumstances_of, history_of
 from ._verdict import assisted, early_gain, finding, verdict
 
 
-def plan_team(request: Request) -> Plan:
+def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
     log, history, budget = request.log, history_of(request.log), 1 if request.budget is None else request.budget
     about, unreached = circumstances_of(log, history)
     prices, budgets = Prices(request.costs, request.review_cost), sorted({*SHARES, budget})
@@ -30,22 +30,20 @@ def plan_team(request: Request) -> Plan:
     [final] = (fit_and_select(task, np.ones(len(log), bool)) for _ in steps("Fitting the policy", [0]))
     fit = final.fit
 
-    measure: Measure = "error" if request.counts_mistakes else "cost"
+    measure = request.measure
     by_budget = recommendations(validation, final, request.strategy, measure)
     traced, counts = curves(validation.trials), counts_of(log)
     choice = by_budget[budgets.index(budget)]
     assistance = assistance_of(log, validation, budget)
-    summary = PlanSummary(
+    summary = TeamSummary(
+        **request.basics,
         verdict=verdict(choice, measure),
         support=" ".join(
             filter(None, [finding(choice, measure, counts), early_gain(choice, traced), assisted(assistance, measure)])
         ),
         warnings=warnings_of(request, validation, unreached),
-        measure=measure,
         recommended=choice,
-        source=log.items.table.name,
-        counts=counts,
-        classes=list(log.classes),
+        strategies=choice.strategies,
         recalibration=fit.recalibration_method,
         by_budget=by_budget,
         curves=traced,
@@ -57,5 +55,4 @@ def plan_team(request: Request) -> Plan:
         assistance=assistance,
         notes=[*terms_notes(request), *coverage_notes(request, about), *method_notes(request, fit, validation, choice)],
     )
-    policy = request.policy(fit.team, choice.strategy, unreached, final.selection.threshold_limit)
-    return Plan(request, summary, Policy(policy), choice.strategies, choice.strategy)
+    return summary, request.policy(fit.team, choice.strategy, unreached, final.selection.threshold_limit)

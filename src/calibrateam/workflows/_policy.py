@@ -8,6 +8,7 @@ import polars as pl
 
 from .._base.errors import InputError, listing, quote
 from .._base.files import PathLike, write_files
+from .._base.remarks import warn
 from ..data._joining import LogLike, load_table
 from ..data._layout import check_renames
 from ..data._log import Wanted
@@ -16,7 +17,8 @@ from ..data._roster import read_roster
 from ..data._writing import check_output_path
 from ._decide import read_for, wanted_by
 from ._policy_format import PolicyFile, read_policy
-from ._routing import Terms, decisions
+from ._routing import Terms, count_actions, decisions
+from ._run_warnings import remark_on, run_warnings
 from ._single import Decider
 from ._staffing import staffed_decisions
 from ._streaming import check_apart, stream, write_whole
@@ -57,6 +59,16 @@ class Policy:
         """The classes, in the order of the `p_<class>` columns of `apply`."""
         return self._file.classes
 
+    @property
+    def budget(self) -> float | None:
+        """The largest share of items that it was planned to ask about; None for no limit."""
+        return self._file.budget
+
+    @property
+    def guarantee(self) -> dict[str, Any] | None:
+        """What was certified, as `max_error`, `min_recall` and `confidence`; None where nothing was."""
+        return None if self._file.guarantee is None else self._file.guarantee.promise.model_dump()
+
     def apply(
         self,
         items: LogLike,
@@ -85,13 +97,19 @@ class Policy:
             One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
             best answer so far; `confidence`, the probability that it is right; `p_<class>`; and `priority`, the
             expected gain from a review.
+
+        Warns:
+            RunWarning: The run differs from what was planned.
         """
         terms, wanted = Terms.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
         check_renames(wanted.columns, self._file.models)
         file, reading = self._file, wanted_by(self._file, wanted)
         people = None if roster is None else read_roster(roster, file.review_cost, reading.columns.get("reviewer"))
         log = read_for(file, load_table(items, "the items", reading), wanted, deciding=True)
-        return decisions(file, log, terms) if people is None else staffed_decisions(file, log, terms, people)
+        remark_on(file, log)
+        decided = decisions(file, log, terms) if people is None else staffed_decisions(file, log, terms, people)
+        warn(run_warnings(file, count_actions([decided]), terms, has_roster=people is not None))
+        return decided
 
     def apply_to_file(
         self,
@@ -126,7 +144,9 @@ class Policy:
             return write_whole(whole, out)
         terms, wanted = Terms.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
         check_renames(wanted.columns, self._file.models)
-        return stream(self._file, items, wanted, terms, out, client)
+        counts = stream(self._file, items, wanted, terms, out, client)
+        warn(run_warnings(self._file, counts, terms, has_roster=False))
+        return counts
 
     def decide(self, item: Mapping[str, Any]) -> dict[str, Any]:
         """Decide one item, as `apply` does without a budget, but far quicker. It is safe to call from many threads.
@@ -150,6 +170,7 @@ class Policy:
         facts = [f"strategy {quote(file.strategy)}", f"classes {listing(file.classes, 6)}"]
         facts += [] if file.budget is None else [f"budget {file.budget:g}"]
         facts += [f"review cost {file.review_cost:g}"] if file.review_cost else []
+        facts += ["with a guarantee"] if file.guarantee else []
         needs = [*(feature.name for feature in file.features), *filter(None, [file.stake])]
         facts += [f"needs the columns {listing(needs)}"] if needs else []
         return f"<Policy: {'; '.join(facts)}>"

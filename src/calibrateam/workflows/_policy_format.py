@@ -11,7 +11,7 @@ from .._base.files import PathLike
 from .._base.stored import Stored, require
 from ..data._features import Feature
 from ..data._layout import check_renames
-from ..data._scores import ScoreForm
+from ..data._score_forms import ScoreForm
 from ..decisions._budget import Cutoff
 from ..decisions._costs import Costs
 from ..decisions._guarantee import Guarantee
@@ -50,6 +50,8 @@ class PolicyFile(Stored):
     models: tuple[str, ...]
     abstain: tuple[str, ...]
     stake: str | None
+    cluster: str | None
+    """Deciding does not need it. An audit or an estimate of the policy does."""
     features: tuple[Feature, ...]
     reviewers: tuple[str, ...]
     team: Team

@@ -22,6 +22,7 @@ from ..decisions._budget import Cutoff, draws_from_ids, places
 from ._decide import answer, read_for
 from ._policy_format import PolicyFile
 from ._routing import Routes, Terms, draws_of, random_places, route, tabulate, worth_asking
+from ._run_warnings import remark_on
 
 _T = TypeVar("_T")
 
@@ -40,6 +41,7 @@ class Parts(Protocol):
 def draft(policy: PolicyFile, wanted: Wanted, terms: Terms, table: Table, rows: Ints) -> pl.DataFrame:
     """Decide a batch of whole items, but for the budget. `rows` are its rows' places in the whole table."""
     log = read_for(policy, table, wanted, deciding=True)
+    remark_on(policy, log, [f"In the first batch: {text}" for text in log.notes if 0 in rows[:1]])
     if log.items.column is None:
         log = replace(log, items=replace(log.items, ids=pl.Series("item", rows)))
     answers, working = answer(policy, log, terms.max_reviews), [pl.Series(PLACE, rows[log.items.first_row])]

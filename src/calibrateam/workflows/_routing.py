@@ -1,5 +1,6 @@
 """Which items to send for review, and the table that says so."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,6 +133,16 @@ def tabulate(policy: PolicyFile, log: ReviewLog, answers: Answers, routes: Route
     if terms.explore is not None:
         columns |= {"review_prob": _review_prob(log, answers, routes)} | _inputs(policy, log, set(columns))
     return pl.DataFrame(columns)
+
+
+def count_actions(parts: Iterable[pl.DataFrame]) -> dict[str, int]:
+    """How many items some decisions hold, and how many have each action."""
+    items = ask = reviewed = 0
+    for part in parts:
+        items += len(part)
+        ask += int((part["action"] == "ask").sum())
+        reviewed += int((part["action"] == "reviewed").sum())
+    return {"items": items, "auto": items - ask - reviewed, "ask": ask, "reviewed": reviewed}
 
 
 def _review_prob(log: ReviewLog, answers: Answers, routes: Routes) -> Floats:

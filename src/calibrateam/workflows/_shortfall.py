@@ -1,10 +1,12 @@
 """Where a promise cannot be certified: the nearest one that can, and what more data would do."""
 
 import math
+from collections.abc import Callable
 
 from ..decisions._guarantee import Promise
-from ._certification import Attempt, Certification
-from ._guarantee_summary import Shortfall
+from ._candidates import Rule
+from ._certification import Attempt, Certification, chances_of
+from ._guarantee_summary import Shortfall, Showing
 
 _LOOSEST = 0.9
 _HALVINGS = 9
@@ -16,12 +18,10 @@ def rounded_up(value: float, digits: int = 2) -> float:
     return float(f"{math.ceil(value / step - 1e-9) * step:.{digits}g}")
 
 
-def shortfall_of(certification: Certification, failed: Attempt) -> Shortfall:
+def shortfall_of(certification: Certification, failed: Attempt, showing: Callable[[Rule], Showing]) -> Shortfall:
     examination, promise = certification.examination, failed.promise
-    safest, names = (
-        failed.table.safest(certification.budget),
-        ["error", *map("recall of {}".format, promise.min_recall)],
-    )
+    safest = failed.table.safest(certification.budget)
+    names = ["error", *map("recall of {}".format, promise.min_recall)]
     growth, missed = 1.0, []
     for gauge, bound in enumerate(promise.bounds):
         if not examination.shows(safest, gauge, bound, promise.confidence):
@@ -35,10 +35,10 @@ def shortfall_of(certification: Certification, failed: Attempt) -> Shortfall:
     return Shortfall(
         budget_needed=min(rounded_up(needed), 1) if needed else None,
         attainable=nearest and nearest.promise,
-        attainable_review_share=examination.share(instead) if instead else None,
-        attainable_error=examination.evidence(instead, 0).rate if instead else None,
+        attainable_rule=showing(instead) if instead else None,
         more_items=round(rounded_up((growth - 1) * n_items)) if 1 < growth < math.inf else None,
         missed=missed,
+        n_without_truth=int((chances_of(certification.request.log)[0] == 0).sum()),
     )
 
 

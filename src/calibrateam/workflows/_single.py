@@ -16,6 +16,7 @@ from ..teaming._strategies import GAIN_RANKED, VOTE_STANDS, unaided_action
 from ._decide import read_for, wanted_by
 from ._policy_format import PolicyFile
 from ._routing import Terms, decisions, is_drawn
+from ._run_warnings import remark_on
 
 _MOST_READERS = 256
 
@@ -47,7 +48,7 @@ class Decider:
         if table.columns != list(item) or not has_scores(wanted.layout(table)):
             raise UnusualError
         reader = RowReader(table, wanted, Vocabulary(policy.classes, policy.reviewers, policy.features))
-        read_for(policy, table, Wanted(), deciding=True)
+        remark_on(policy, read_for(policy, table, Wanted(), deciding=True))
         if len(self._readers) >= _MOST_READERS:
             self._readers.clear()
         self._readers[tuple(item)] = reader

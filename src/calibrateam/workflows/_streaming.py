@@ -3,8 +3,8 @@
 import io
 import os
 import tempfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, TypeVar
@@ -23,7 +23,8 @@ from ._decide import read_for, wanted_by
 from ._estimate_batches import Source, survey, whole_items
 from ._policy_format import PolicyFile
 from ._queueing import PLACE, Parts, draft, find_bars, finished, in_order
-from ._routing import Terms, decisions
+from ._routing import Terms, count_actions, decisions
+from ._run_warnings import remark_on
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -55,9 +56,8 @@ def stream(
     cluster = None if client is None or not len(source.head) else Cluster(client, items, source)
     found = survey(source, item, None) if cluster is None else cluster.survey(item, None)
     if cluster is None and found.n_rows <= source.rows:
-        return write_whole(
-            decisions(policy, read_for(policy, stacked(list(source)), wanted, deciding=True), terms), out
-        )
+        remark_on(policy, log := read_for(policy, stacked(list(source)), wanted, deciding=True))
+        return write_whole(decisions(policy, log, terms), out)
     with table_writer(out) as writer:
         if cluster is not None:
             return _write(cluster.drafts(found, work), terms, writer)
@@ -73,7 +73,7 @@ def stream(
 
 def write_whole(decided: pl.DataFrame, out: PathLike) -> dict[str, int]:
     write_table(decided, out)
-    return _counted([decided])
+    return count_actions([decided])
 
 
 def _write(parts: Parts, terms: Terms, writer: TableWriter) -> dict[str, int]:
@@ -82,14 +82,7 @@ def _write(parts: Parts, terms: Terms, writer: TableWriter) -> dict[str, int]:
             writer.write(part)
             yield part
 
-    return _counted(written())
-
-
-def _counted(parts: Iterable[pl.DataFrame]) -> dict[str, int]:
-    counts = Counter(items=0, auto=0, ask=0, reviewed=0)
-    for part in parts:
-        counts.update({"items": len(part), **dict(part["action"].value_counts().iter_rows())})
-    return dict(counts)
+    return count_actions(written())
 
 
 class _Spool:

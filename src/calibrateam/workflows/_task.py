@@ -1,6 +1,7 @@
 """Between a review log and the array layers: the task that a log poses, and the policy that answers it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from ..teaming._sampling import Circumstances, find_circumstances
 from ..teaming._strategies import ASKS_ALWAYS, Strategy
 from ..teaming._team import Team
 from ._decide import first_priority
+from ._plan_summary import Measure, counts_of
 from ._policy_format import RUNGS, PolicyFile
 
 _ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)
@@ -71,6 +73,16 @@ class Request:
     seed: int
 
     @property
+    def measure(self) -> Measure:
+        return "error" if self.counts_mistakes else "cost"
+
+    @property
+    def basics(self) -> dict[str, Any]:
+        """The fields of a summary that only restate the request."""
+        log, terms = self.log, {"budget": self.budget, "review_cost": self.review_cost, "measure": self.measure}
+        return terms | {"source": log.items.table.name, "counts": counts_of(log), "classes": list(log.classes)}
+
+    @property
     def counts_mistakes(self) -> bool:
         """Whether the cost of an item is simply whether its answer is wrong."""
         return self.costs.matrix is None and self.wanted.stake is None and self.review_cost == 0
@@ -95,6 +107,7 @@ class Request:
             models=tuple(wanted.models),
             abstain=tuple(wanted.abstain),
             stake=wanted.stake,
+            cluster=wanted.cluster,
             features=log.vocabulary.features,
             reviewers=log.vocabulary.reviewers,
             team=team,

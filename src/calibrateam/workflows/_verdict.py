@@ -13,9 +13,10 @@ _ADVICE = {
     "delegate": "Delegate: send the {share} of items on which a person should do better than the model to a person, "
     "and let their answer stand.",
     "combine": "Combine: have a person review every item, and merge their vote with the model's scores.",
-    "consult": "Consult: ask a person about the {share} of items where a vote is worth most, and merge it with the "
-    "model's scores.",
+    "consult": "Consult: send the {share} of items where a vote is worth most to a person, and merge their vote with "
+    "the model's scores.",
 }
+_BASELINE = "if you simply review the least confident (thresholding)"
 
 
 def advice(choice: Recommendation) -> str:
@@ -25,7 +26,7 @@ def advice(choice: Recommendation) -> str:
 def level(figure: Estimate, measure: Measure) -> str:
     if measure == "error":
         return in_full(figure, percent, " wrong answers")
-    return "a cost an item of " + in_full(figure, amount)
+    return "a cost per item of " + in_full(figure, amount)
 
 
 def saving(gain: Estimate, measure: Measure) -> str:
@@ -37,13 +38,22 @@ def verdict(choice: Recommendation, measure: Measure) -> str:
     show, gain = percent if measure == "error" else amount, choice.gain_over_threshold
     theirs = brief(next(row.cost for row in choice.strategies if row.strategy == "threshold"), show)
     if gain.low == gain.high == 0:
-        against = "" if choice.strategy == "threshold" else ", the same as with confidence thresholding"
+        against = "" if choice.strategy == "threshold" else f", the same as {_BASELINE}"
     elif gain.low > 0 or gain.high < 0:
         change = f"a gain of {saving(gain, measure)}" if gain.low > 0 else f"a loss of {saving(-gain, measure)}"
-        against = f", against {theirs} with confidence thresholding: {change}"
+        against = f", against {theirs} {_BASELINE}: {change}{_from_recalibrating(choice, measure)}"
     else:
-        against = f", against {theirs} with confidence thresholding, a difference too small for this log to prove"
+        against = f", against {theirs} {_BASELINE}, a difference too small for this log to prove"
     return f"{advice(choice)} Expect {level(choice.cost, measure)}{against}."
+
+
+def _from_recalibrating(choice: Recommendation, measure: Measure) -> str:
+    """Logged scores can be so far off that much of the gain needs no reviewer."""
+    alone = choice.strategies[0].gain_over_threshold
+    if choice.strategy == "model" or alone.low <= 0 or choice.gain_over_threshold.low <= 0:
+        return ""
+    gain = brief(alone, points if measure == "error" else amount)
+    return f". The logged scores mislead, and recalibrating them gains {gain} even with no reviews"
 
 
 def finding(choice: Recommendation, measure: Measure, counts: Counts) -> str:
@@ -51,12 +61,12 @@ def finding(choice: Recommendation, measure: Measure, counts: Counts) -> str:
     show = percent if measure == "error" else amount
     model, human = (brief(row.cost, show) for row in choice.strategies[:2])
     over_model, over_human = saving(choice.gain_over_model, measure), saving(choice.gain_over_human, measure)
-    better = "better" if choice.gain_over_human.high < 0 else "not clearly worse"
+    better = "better still" if choice.gain_over_human.high < 0 else "not clearly worse"
     return {
         "beats_both": f"The team beats both of its members: the model alone ({model}) by {over_model}, and the "
         f"reviewers alone ({human}) by {over_human}.",
-        "beats_model": f"The team beats the model alone ({model}) by {over_model}. It is not shown to beat the "
-        f"reviewers alone, who would have to see every item and would then be {better} ({human}).",
+        "beats_model": f"The team beats the model alone ({model}) by {over_model}. Reviewers who saw every "
+        f"item would do {better} ({human}).",
         "not_proven": f"It is not proven that this team beats the model alone ({model}): its gain, {over_model}, may "
         "be nothing. More reviewed items with a known truth would settle it.",
         "reviewers_add_nothing": f"The reviewers add nothing here that is worth having: no team was found to beat the "

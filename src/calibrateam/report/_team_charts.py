@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.words import counted
-from ..workflows._plan_summary import Breakdown, PlanSummary, Reliability
+from ..workflows._plan_summary import Breakdown, Reliability, TeamSummary
 from ._charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, as_percent, banded, label, whiskers
 from ._document import Chart, Cursor
 from ._figures import draw_reliability
@@ -19,8 +19,8 @@ _LINES = {"threshold": (RED, "--"), "delegate": (GREEN, "-."), "consult": (BLUE,
 _POINTS = {"model": (INK, "s"), "human": (ORANGE, "D"), "combine": (PURPLE, "o")}
 
 
-def curve_chart(plan: PlanSummary) -> Chart:
-    what = "Wrong answers" if plan.measure == "error" else "Cost an item"
+def curve_chart(plan: TeamSummary) -> Chart:
+    what = "Wrong answers" if plan.measure == "error" else "Cost per item"
 
     def draw(axes: "Axes") -> None:
         for curve in plan.curves:
@@ -29,7 +29,7 @@ def curve_chart(plan: PlanSummary) -> Chart:
         for row in plan.recommended.strategies:
             if row.strategy in _POINTS:
                 colour, marker = _POINTS[row.strategy]
-                name = row.strategy.capitalize() + " alone" * (row.strategy != "combine")
+                name = {"model": "Model alone", "human": "Reviewers alone"}.get(row.strategy, "Combine")
                 whiskers(axes, [row.review_share], [row.cost], name, colour, marker=marker, markersize=7)
         axes.set(xlabel="Share of items reviewed", ylabel=what, xlim=(-0.02, 1.02))
         as_percent(axes.xaxis)
@@ -64,7 +64,9 @@ def strength_chart(breakdown: Breakdown) -> Chart:
         for place, group in enumerate(groups):
             if group.stronger != "unclear":
                 colour = INK if group.stronger == "model" else ORANGE
-                axes.plot(1.03, place, "<", color=colour, transform=axes.get_yaxis_transform(), clip_on=False)
+                axes.plot(
+                    1.03, place, "*", color=colour, markersize=11, transform=axes.get_yaxis_transform(), clip_on=False
+                )
         axes.set_yticks(at, [f"{label(group.group)} ({group.n_reviewed:,})" for group in groups], fontsize=9)
         axes.set(xlabel="Wrong answers", xlim=(0, None), ylim=(len(groups) - 0.5, -0.5))
         axes.grid(axis="y", visible=False)

@@ -5,12 +5,13 @@ import numpy as np
 from .._base.arrays import MISSING
 from .._base.errors import quote
 from .._base.intervals import Estimate
-from .._base.words import amount, counted, in_full, joined, percent, share
+from .._base.words import amount, counted, in_full, joined, share
 from ..teaming._sampling import FEWEST_TRUTHS
 from ..teaming._validation import OUTER_FOLDS
-from ._decision_summary import DecisionSummary, Unit
-from ._plan_notes import RECALIBRATIONS, terms_notes
+from ._plan_notes import RECALIBRATIONS, features_note, pooling_note, terms_notes, truth_note
+from ._plan_warnings import overlooked
 from ._solo import Solo
+from ._solo_summary import SoloSummary, Unit
 from ._task import Request
 from ._verdict import level, saving
 
@@ -36,14 +37,14 @@ def probability(value: float) -> str:
 
 
 def _level(cost: Estimate, unit: Unit) -> str:
-    return "a profit an item of " + in_full(in_unit(cost, unit), amount) if unit == "profit" else level(cost, unit)
+    return "a profit per item of " + in_full(in_unit(cost, unit), amount) if unit == "profit" else level(cost, unit)
 
 
 def _worth(gain: Estimate, unit: Unit) -> str:
-    return saving(gain, "error") if unit == "error" else saving(gain, "cost") + " an item"
+    return saving(gain, "error") if unit == "error" else saving(gain, "cost") + " per item"
 
 
-def verdict_of(plan: DecisionSummary) -> str:
+def verdict_of(plan: SoloSummary) -> str:
     choice, rule = plan.recommended, _rule(plan)
     if choice.review_share > 0:
         which = "where a review saves most" if choice.strategy == "abstain" else "on which the model is least confident"
@@ -53,7 +54,7 @@ def verdict_of(plan: DecisionSummary) -> str:
     return f"{rule[0].upper()}{rule[1:]}. {expect} {_level(choice.cost, plan.unit)}."
 
 
-def _rule(plan: DecisionSummary) -> str:
+def _rule(plan: SoloSummary) -> str:
     logged = plan.recommended.strategy == "threshold" or plan.rungs[-2].knowledge == "logged"
     unchanged = plan.recalibration == "none" and plan.rungs[-2].knowledge != "enriched"
     kind = "logged" if logged or unchanged else "pooled" if plan.assumed else "recalibrated"
@@ -69,29 +70,31 @@ def _rule(plan: DecisionSummary) -> str:
     return ", ".join([first, *lower, f"and otherwise {spans[0][1]}"])
 
 
-def support_of(plan: DecisionSummary) -> str:
+def support_of(plan: SoloSummary) -> str:
     """Which is the bottleneck, and what repairing each is worth."""
     worth = {rung.knowledge: _worth(rung.saving, plan.unit) for rung in plan.rungs if rung.saving}
     rest = f"a model that told the classes apart perfectly would add {worth['perfect']}"
     if plan.bottleneck == "unknown":
-        return f"Without true labels, nothing shows whether calibration is a bottleneck. If it is not, {rest}."
+        return f"Without true labels, nothing shows whether the scores mean what they say. If they do, {rest}."
     repair = next(rung.saving for rung in plan.rungs if rung.knowledge == "recalibrated")
     parts = [f"Recalibrating is worth {worth['recalibrated']}"]
     if repair and repair.low == repair.high == 0:
         parts = ["Recalibrating changes no decision"]
     parts += [f"the features and any further models add {worth['enriched']}"] if "enriched" in worth else []
     finding = {
-        "calibration": "Calibration is the bottleneck, and recalibrating repairs it.",
-        "discrimination": "Discrimination is the bottleneck: only a better model, or reviews, can do much more.",
-        "both": "Both calibration and discrimination hold these decisions back.",
-        "unclear": "There is not enough data to tell whether calibration or discrimination is the bottleneck.",
+        "calibration": "The limit is calibration: the scores do not mean what they say. Recalibrating repairs that.",
+        "discrimination": "The limit is how well the model tells the classes apart, which only a better model or "
+        "reviews can change.",
+        "both": "Two things hold these decisions back: the scores do not mean what they say, and the model cannot "
+        "always tell the classes apart.",
+        "unclear": "There is not enough data to tell whether recalibrating or a better model would help more.",
     }[plan.bottleneck]
     text = "; ".join([*parts, rest])
     return f"{finding} {f'Before any review, r{text[1:]}' if plan.curves else text}."
 
 
 def warnings_of(request: Request, solo: Solo) -> list[str]:
-    log, warnings = request.log, []
+    log, warnings = request.log, overlooked(request.log)
     n_known, assumed = int((log.truth != MISSING).sum()), float((solo.truth_prob == 0).mean())
     if assumed == 1:
         why = "No item has a truth"
@@ -121,7 +124,7 @@ def warnings_of(request: Request, solo: Solo) -> list[str]:
 
 
 def notes_of(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
-    log, scorer, known = request.log, solo.team.scorer, request.log.truth != MISSING
+    scorer, known = solo.team.scorer, request.log.truth != MISSING
     notes = terms_notes(request)
     notes.append(
         "The log has no votes, so no team was compared. If a column holds them, name it with --column human=NAME."
@@ -131,15 +134,7 @@ def notes_of(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
         notes += ["The features were not used, since learning from them takes a truth."] * bool(request.wanted.features)
         return notes + ["The models were pooled with equal weights."] * bool(request.wanted.models)
     if not known.all():
-        chances = "the chances in the column truth_prob"
-        if log.truth_prob is None:
-            chances = (
-                "chances estimated from the log. That assumes that the choice of those items looked at nothing but "
-                "the scores, the stake and the features; a column truth_prob would remove the assumption"
-            )
-        notes.append(
-            f"Only {percent(known.mean())} of the items have a truth. The figures correct for that, using {chances}."
-        )
+        notes.append(truth_note(request))
     unit = "item" if request.wanted.cluster is None else quote(request.wanted.cluster)
     notes += [
         f"Every figure is out of sample: the log was split {OUTER_FOLDS} ways by {unit}, and each part was decided by "
@@ -148,10 +143,7 @@ def notes_of(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
         f"The model's scores were {RECALIBRATIONS[solo.method]}. Only thresholding uses them as logged.",
     ]
     if request.wanted.features:
-        use = "added nothing that held out of sample" if scorer.groups is None else "repair calibration within groups"
-        notes.append(f"The features {use}.")
-    if models := request.wanted.models:
-        names = ["the main model", *map(quote, models)]
-        weights = [f"{amount(weight, 2)} for {name}" for name, weight in zip(names, scorer.pool, strict=True)]
-        notes.append(f"The models were pooled with weights {joined(weights)}.")
+        notes.append(features_note(["repair the model's calibration within groups"] * (scorer.groups is not None)))
+    if request.wanted.models:
+        notes.append(pooling_note(request, scorer.pool))
     return notes

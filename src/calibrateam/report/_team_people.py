@@ -4,7 +4,7 @@ from functools import partial
 
 from .._base.errors import quote
 from .._base.words import amount, counted, in_full, percent, points
-from ..workflows._plan_summary import PlanSummary
+from ..workflows._plan_summary import TeamSummary
 from ..workflows._reviewers import Reviewer
 from ..workflows._stated import Stated
 from ..workflows._verdict import assisted
@@ -20,7 +20,7 @@ _RIVALS = {
 _SHOWN_AT_EACH_END = 10
 
 
-def assistance_blocks(plan: PlanSummary) -> list[Block]:
+def assistance_blocks(plan: TeamSummary) -> list[Block]:
     helped = plan.assistance
     if helped is None:
         return []
@@ -39,7 +39,7 @@ def assistance_blocks(plan: PlanSummary) -> list[Block]:
         [name, Cell(percent(1 - error.estimate)), cell(error, percent), *[cell(cost, amount)] * priced, saved]
         for name, error, cost, saved in entries
     ]
-    columns = ["Who answers", "Right", "Wrong answers", *["Cost an item"] * priced, "Gain over the assisted person"]
+    columns = ["Who answers", "Right", "Wrong answers", *["Cost per item"] * priced, "Gain over the assisted person"]
     tiles = [
         Tile(
             name,
@@ -101,22 +101,24 @@ def reviewer_blocks(reviewers: list[Reviewer]) -> list[Block]:
     n = _SHOWN_AT_EACH_END
     shown = reviewers if len(reviewers) <= 3 * n else reviewers[:n] + reviewers[-n:]
     caption = (
-        "Skill is the share that each would get right on the same mix of items, with its 95% interval. It is drawn "
+        "Accuracy is the share that each would get right on the same mix of items, with its 95% interval. It is drawn "
         "towards the average where there are few votes, so that luck is not taken for skill."
     )
     if len(shown) < len(reviewers):
         caption += f" These are the best and the worst {n} of {len(reviewers):,}; plan.json has them all."
+    habits = any(_confusion(each).text for each in shown)
     rows: list[Row] = [
         [
             each.reviewer,
-            _confusion(each),
+            *[_confusion(each)] * habits,
             f"{each.n_votes:,}",
             percent(each.observed_accuracy),
             cell(each.accuracy, percent),
         ]
         for each in shown
     ]
-    return [Grid(["Reviewer", "Mistake made more than others", "Votes", "Right", "Skill"], rows, caption, n_text=2)]
+    texts = ["Reviewer", *["Mistake made more than others"] * habits]
+    return [Grid([*texts, "Votes checked", "Observed accuracy", "Accuracy"], rows, caption, n_text=len(texts))]
 
 
 def _confusion(reviewer: Reviewer) -> Cell:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from .._base.errors import quote
 from .._base.words import Format, amount, counted, percent, points, share
-from ..workflows._decision_summary import DecisionSummary, Rung
-from ..workflows._decision_words import in_unit, probability
 from ..workflows._plan_summary import Outcome
+from ..workflows._solo_summary import Rung, SoloSummary
+from ..workflows._solo_words import in_unit, probability
 from ._charts import BLUE, RED, as_percent, banded
 from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile
 from ._figures import cell, tile
-from ._plan import subtitle
+from ._team import subtitle
 from ._threshold_views import Wording, profit_charts, profit_view, roc_view
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _RUNGS = {
 _MOST_ACTIONS = 20
 
 
-def document(plan: DecisionSummary) -> Document:
+def document(plan: SoloSummary) -> Document:
     words = _wording(plan)
     table = _strategies(plan, words)
     return Document(
@@ -55,7 +55,7 @@ def document(plan: DecisionSummary) -> Document:
     )
 
 
-def _wording(plan: DecisionSummary) -> Wording:
+def _wording(plan: SoloSummary) -> Wording:
     if plan.threshold is None:
         score = "Chance of a wrong answer" if plan.unit == "error" else "Expected gain from a review"
         names = ("Sent to a person", "wrong answers", "right answers")
@@ -65,11 +65,11 @@ def _wording(plan: DecisionSummary) -> Wording:
     return Wording(plan.unit, score, flagged, high, low, plan.planned_step, "from the costs")
 
 
-def _gain_format(plan: DecisionSummary) -> Format:
+def _gain_format(plan: SoloSummary) -> Format:
     return points if plan.unit == "error" else amount
 
 
-def _tiles(plan: DecisionSummary, words: Wording) -> list[Tile]:
+def _tiles(plan: SoloSummary, words: Wording) -> list[Tile]:
     choice, tiles = plan.recommended, []
     if plan.threshold is not None:
         tiles.append(Tile("Threshold", probability(plan.threshold), "from the costs alone"))
@@ -85,7 +85,7 @@ def _tiles(plan: DecisionSummary, words: Wording) -> list[Tile]:
     return tiles + ([] if repair is None else [tile(name, repair, _gain_format(plan))])
 
 
-def _promise(plan: DecisionSummary) -> Paragraph:
+def _promise(plan: SoloSummary) -> Paragraph:
     if plan.threshold is None:
         rule = "Each item gets its best answer, unless its doubt is above the threshold: then a person, assumed to be "
         rule += "right, decides it."
@@ -99,7 +99,7 @@ def _promise(plan: DecisionSummary) -> Paragraph:
     )
 
 
-def _ranking(plan: DecisionSummary) -> Paragraph:
+def _ranking(plan: SoloSummary) -> Paragraph:
     what = "wrong answers above right ones" if plan.threshold is None else "one class above the other"
     return Paragraph(
         f"What a threshold can achieve depends only on how well the scores rank {what}. A recalibration that keeps "
@@ -107,12 +107,12 @@ def _ranking(plan: DecisionSummary) -> Paragraph:
     )
 
 
-def _basis(plan: DecisionSummary) -> str:
+def _basis(plan: SoloSummary) -> str:
     how = "As the scores expect, unchecked" if plan.assumed else "Out of sample"
     return f"{how}, on {counted(plan.counts.items, 'item')}, with 95% intervals."
 
 
-def _rungs(plan: DecisionSummary, words: Wording) -> Grid:
+def _rungs(plan: SoloSummary, words: Wording) -> Grid:
     gain, unit = _gain_format(plan), ", in points" * (plan.unit == "error")
 
     def row(rung: Rung) -> list[Cell]:
@@ -128,7 +128,7 @@ def _rungs(plan: DecisionSummary, words: Wording) -> Grid:
     )
 
 
-def _strategies(plan: DecisionSummary, words: Wording) -> Grid:
+def _strategies(plan: SoloSummary, words: Wording) -> Grid:
     def row(outcome: Outcome) -> list[Cell]:
         chosen = outcome.strategy == plan.recommended.strategy
         note = "recommended" if chosen else _RULES[outcome.strategy] if outcome.affordable else "over budget"
@@ -136,12 +136,12 @@ def _strategies(plan: DecisionSummary, words: Wording) -> Grid:
         return [Cell(outcome.strategy, note), Cell(share(outcome.review_share)), words.cell(outcome.cost), gain]
 
     columns = ["Strategy", "Reviewed", words.quantity.capitalize()]
-    columns.append("Points gained over thresholding" if plan.unit == "error" else "Gain over thresholding")
+    columns.append("Gain over thresholding, in points" if plan.unit == "error" else "Gain over thresholding")
     marked = [at for at, outcome in enumerate(plan.strategies) if outcome.strategy == plan.recommended.strategy]
     return Grid(columns, [row(outcome) for outcome in plan.strategies], _basis(plan), marked=marked)
 
 
-def _review_chart(plan: DecisionSummary, words: Wording) -> Chart:
+def _review_chart(plan: SoloSummary, words: Wording) -> Chart:
     styles = {"threshold": ("Least confident first", RED, "--"), "abstain": ("Greatest expected gain first", BLUE, "-")}
 
     def draw(axes: "Axes") -> None:
@@ -157,7 +157,7 @@ def _review_chart(plan: DecisionSummary, words: Wording) -> Chart:
     return Chart(f"{words.quantity.capitalize()} against share reviewed", caption, draw)
 
 
-def _actions(plan: DecisionSummary) -> list[Block]:
+def _actions(plan: SoloSummary) -> list[Block]:
     uses = sorted(plan.actions, key=lambda use: -use.share)[:_MOST_ACTIONS]
     rows = [[use.action, share(use.share)] for use in uses]
     columns = ["Answer", "Share of items"]

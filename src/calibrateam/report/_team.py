@@ -1,13 +1,13 @@
-"""The layout of a plan's report."""
+"""The layout of the report on a log with votes."""
 
 from .._base.words import Format, amount, counted, percent, points, share
-from ..workflows._plan_summary import Counts, Outcome, PlanSummary, Recommendation
+from ..workflows._plan_summary import Counts, Outcome, Recommendation, TeamSummary
 from ..workflows._verdict import finding, level
 from ._diagnostics import diagnosis_blocks
 from ._document import Block, Cell, Document, Explorer, Grid, Panels, Paragraph, Row, Section, Tile
 from ._figures import cell, live, live_cell, tile
-from ._plan_charts import STAGES, curve_chart, reliability_chart, strength_chart
-from ._plan_people import assistance_blocks, reviewer_blocks, stated_blocks
+from ._team_charts import STAGES, curve_chart, reliability_chart, strength_chart
+from ._team_people import assistance_blocks, reviewer_blocks, stated_blocks
 
 _RULES = {
     "model": "The model alone, recalibrated",
@@ -18,10 +18,8 @@ _RULES = {
     "consult": "Where a vote is worth most; merge it",
 }
 
-SAVED_POLICY = Paragraph("The saved policy is for the planned budget. For another, run plan again with it.", quiet=True)
 
-
-def document(plan: PlanSummary) -> Document:
+def document(plan: TeamSummary) -> Document:
     choice = plan.recommended
     rows = [[_name(row, choice), *_figures(row, plan)] for row in choice.strategies]
     if helped := plan.assistance:
@@ -38,17 +36,24 @@ def document(plan: PlanSummary) -> Document:
         tiles=_tiles(choice, plan),
         sections=[
             Section("What each review budget buys", [_explorer(plan)]),
-            Section("Where the model and the reviewers are each stronger", _strengths(plan)),
-            Section("Can the probabilities be trusted?", _reliability(plan)),
-            Section("What holds the team back", diagnosis_blocks(plan.diagnostics)),
             Section("Should people see the model first?", assistance_blocks(plan)),
-            Section("What stated confidence adds", stated_blocks(plan.stated_confidence)),
-            Section("The reviewers", reviewer_blocks(plan.reviewers)),
+            *members(plan),
+            Section("What holds the team back", diagnosis_blocks(plan.diagnostics)),
         ],
         table=Grid(["Strategy", *_headings(plan)], rows, _caption(plan), marked=marked),
         chart=curve_chart(plan),
         notes=plan.notes,
     )
+
+
+def members(plan: TeamSummary) -> list[Section]:
+    """What the log says of the model and the reviewers, whichever policy is run."""
+    return [
+        Section("Where the model and the reviewers are each stronger", _strengths(plan)),
+        Section("The reviewers", reviewer_blocks(plan.reviewers)),
+        Section("What stated confidence adds", stated_blocks(plan.stated_confidence)),
+        Section("Can the probabilities be trusted?", _reliability(plan)),
+    ]
 
 
 def subtitle(source: str, counts: Counts, n_classes: int) -> str:
@@ -60,30 +65,30 @@ def subtitle(source: str, counts: Counts, n_classes: int) -> str:
     return f"From {source}: {', '.join(facts)}."
 
 
-def _gain_format(plan: PlanSummary) -> Format:
+def _gain_format(plan: TeamSummary) -> Format:
     return points if plan.measure == "error" else amount
 
 
-def _tiles(choice: Recommendation, plan: PlanSummary) -> list[Tile]:
+def _tiles(choice: Recommendation, plan: TeamSummary) -> list[Tile]:
     budget = "no budget limit" if choice.budget == 1 else f"budget {share(choice.budget)}"
     return [
         Tile("Strategy", choice.strategy.capitalize()),
         Tile("Items reviewed", share(choice.review_share), budget),
-        *([tile("Cost an item", choice.cost, amount)] if plan.measure == "cost" else []),
+        *([tile("Cost per item", choice.cost, amount)] if plan.measure == "cost" else []),
         tile("Wrong answers", choice.error, percent),
         _gain_tile(choice, plan),
     ]
 
 
-def _gain_tile(choice: Recommendation, plan: PlanSummary) -> Tile:
+def _gain_tile(choice: Recommendation, plan: TeamSummary) -> Tile:
     shown = cell(choice.gain_over_threshold, _gain_format(plan))
     return Tile("Gain over thresholding", f"{shown.text}{' points' * (plan.measure == 'error')}", shown.detail)
 
 
-def _headings(plan: PlanSummary) -> list[str]:
+def _headings(plan: TeamSummary) -> list[str]:
     if plan.measure == "error":
-        return ["Reviewed", "Wrong answers", "Points gained over threshold"]
-    return ["Reviewed", "Wrong answers", "Cost an item", "Saved over threshold"]
+        return ["Reviewed", "Wrong answers", "Gain over thresholding, in points"]
+    return ["Reviewed", "Wrong answers", "Cost per item", "Gain over thresholding"]
 
 
 def _name(row: Outcome, choice: Recommendation) -> Cell:
@@ -92,18 +97,18 @@ def _name(row: Outcome, choice: Recommendation) -> Cell:
     )
 
 
-def _figures(row: Outcome, plan: PlanSummary) -> list[Cell]:
+def _figures(row: Outcome, plan: TeamSummary) -> list[Cell]:
     cost = [cell(row.cost, amount)] if plan.measure == "cost" else []
     gain = Cell("") if row.strategy == "threshold" else cell(row.gain_over_threshold, _gain_format(plan))
     return [Cell(share(row.review_share)), cell(row.error, percent), *cost, gain]
 
 
-def _caption(plan: PlanSummary) -> str:
+def _caption(plan: TeamSummary) -> str:
     assumed = " All rest on assumptions: see the caution." * (plan.recommended.finding == "assumed")
     return f"Out of sample, on {counted(plan.counts.items, 'item')}, with 95% intervals.{assumed}"
 
 
-def _explorer(plan: PlanSummary) -> Explorer:
+def _explorer(plan: TeamSummary) -> Explorer:
     choices = plan.by_budget
 
     def row(index: int) -> list[Cell]:
@@ -116,7 +121,7 @@ def _explorer(plan: PlanSummary) -> Explorer:
     stops = " A strategy stops short of the budget once further reviews no longer pay."
     return Explorer(
         label="Review budget",
-        steps=[share(choice.budget) + " (as planned)" * (choice is plan.recommended) for choice in choices],
+        steps=[_budget(choice) + " (as planned)" * (choice is plan.recommended) for choice in choices],
         start=[choice.budget for choice in choices].index(plan.recommended.budget),
         blocks=[
             Paragraph(live(choices, lambda choice: _gist(choice, plan))),
@@ -128,26 +133,30 @@ def _explorer(plan: PlanSummary) -> Explorer:
                 marked_by_step=[list(_RULES).index(choice.strategy) for choice in choices],
             ),
             Paragraph(live(choices, lambda choice: finding(choice, plan.measure, plan.counts))),
-            SAVED_POLICY,
+            Paragraph("The saved policy is for the planned budget. For another, run plan again with it.", quiet=True),
         ],
     )
 
 
-def _gist(choice: Recommendation, plan: PlanSummary) -> str:
+def _budget(choice: Recommendation) -> str:
+    return "no limit" if choice.budget == 1 else share(choice.budget)
+
+
+def _gist(choice: Recommendation, plan: TeamSummary) -> str:
     reviews = f"reviewing {share(choice.review_share)} of items"
     return f"Best at this budget: {choice.strategy}, {reviews}, with {level(choice.cost, plan.measure)}."
 
 
-def _strengths(plan: PlanSummary) -> list[Block]:
+def _strengths(plan: TeamSummary) -> list[Block]:
     intro = (
-        "Each one's share of wrong answers, on the same items. A triangle "
-        "marks the better one where the difference is clear, allowing for the number of comparisons."
+        "Each one's share of wrong answers, on the same items. A star in the colour of the better one marks "
+        "a clear difference, allowing for the number of comparisons."
     )
     charts = [strength_chart(breakdown) for breakdown in plan.strengths if len(breakdown.groups) > 1]
     return [Paragraph(intro), Panels(charts)] if charts else []
 
 
-def _reliability(plan: PlanSummary) -> list[Block]:
+def _reliability(plan: TeamSummary) -> list[Block]:
     if not plan.reliability:
         return [Paragraph("There are too few true labels to tell.")]
     lowest = min(min(*each.confidence, *(band.low for band in each.accuracy)) for each in plan.reliability)
@@ -163,9 +172,9 @@ def _reliability(plan: PlanSummary) -> list[Block]:
         ),
         Panels([reliability_chart(each, int(lowest * 10) / 10) for each in plan.reliability], across=3),
         Grid(
-            ["Probabilities", "Calibration: average gap, in points", "Discrimination: AUROC", "Both: log loss"],
+            ["Probabilities", "Calibration: average gap, in points", "Discrimination: error AUROC", "Both: log loss"],
             rows,
-            "The gap is the expected calibration error. AUROC is the chance that a right answer is more confident "
-            "than a wrong one: 0.5 is useless and 1 perfect. A lower log loss is better.",
+            "The gap is the expected calibration error. Error AUROC is the chance that a right answer is more "
+            "confident than a wrong one: 0.5 is useless and 1 perfect. A lower log loss is better.",
         ),
     ]

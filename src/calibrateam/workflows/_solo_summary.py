@@ -4,8 +4,7 @@ from typing import Literal, TypeAlias
 
 from .._base.intervals import Interval
 from .._base.stored import Stored
-from ._plan_summary import Counts, Curve, Outcome
-from ._result import Summary
+from ._plan_summary import Curve, Outcome, PlanSummary
 from ._sweeps import Sweep
 
 Bottleneck: TypeAlias = Literal["calibration", "discrimination", "both", "unclear", "unknown"]
@@ -36,21 +35,14 @@ class ActionUse(Stored):
     """With two classes: the probabilities of the watched class at which it is taken."""
 
 
-class DecisionSummary(Summary):
-    kind: Literal["decision"] = "decision"
-    support: str
-    warnings: list[str]
-    unit: Unit
+class SoloSummary(PlanSummary):
+    kind: Literal["solo"] = "solo"
+    recommended: Outcome
+    has_gains: bool
+    """Whether some cost is negative."""
     assumed: bool
     """Whether the figures rest on the scores being calibrated, for want of truth."""
-    source: str
-    counts: Counts
-    classes: list[str]
     recalibration: str
-    budget: float | None
-    review_cost: float
-    recommended: Outcome
-    strategies: list[Outcome]
     watched_class: str | None
     """Of two classes, the one that it costs more to miss."""
     threshold: float | None
@@ -64,4 +56,7 @@ class DecisionSummary(Summary):
     planned_step: int
     """Which of the sweeps' thresholds is the policy's."""
     curves: list[Curve]
-    notes: list[str]
+
+    @property
+    def unit(self) -> Unit:
+        return "profit" if self.has_gains else self.measure
