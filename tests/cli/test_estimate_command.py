@@ -54,7 +54,7 @@ def test_a_failure_still_saves_and_keeps_the_json_clean(items, tmp_path):
     done = run("estimate", items, "--config", tmp_path / "job.toml", "--json", "--out", tmp_path / "out")
     assert done.status == 1
     assert json.loads(done.out) == json.loads((tmp_path / "out/estimate.json").read_text())
-    assert done.err.strip() == "Failed: accuracy is below 80.0% in 1 of 2 chunks. In rows 101 to 200 it is 70.0%."
+    assert done.err.strip() == "Failed: accuracy is below 80.0% in 1 of 2 chunks, and reaches 70.0% (rows 101 to 200)."
     assert json.loads(done.out)["warnings"][0] == done.err.strip()
 
 

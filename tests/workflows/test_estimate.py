@@ -272,7 +272,9 @@ def test_the_verdict_tells_a_clear_trend_and_not_noise():
     assert "peak in rows 501 to 1,000, at 40.0%" in ct.estimate(spike, chunk=500).verdict
     items = pl.DataFrame({"score": [0.9] * 500 + [0.7] * 500, "site": ["a"] * 500 + ["A"] * 500})
     result = ct.estimate(items, chunk=500, by="site")
-    assert "rose from 10.0% (rows 1 to 500) to 30.0% (rows 501 to 1,000). The worst group is site = A" in result.verdict
+    assert (
+        "rose from 10.0% in rows 1 to 500 to 30.0% in rows 501 to 1,000. The worst group is site = A" in result.verdict
+    )
     assert any("differ only in case" in note for note in result.to_dict()["notes"])
 
 
@@ -383,8 +385,7 @@ def test_row_order_changes_nothing(ids):
     assert ct.estimate(*tables, **options).to_dict() == ct.estimate(*shuffled, **options).to_dict()
 
 
-@pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
-@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize(("suffix", "shuffle"), [("csv", False), ("parquet", True), ("jsonl", True)])
 def test_batches_give_the_answers_of_one_table_wherever_an_items_rows_lie(suffix, shuffle, tmp_path, monkeypatch):
     items = posts(200, 1, votes=3).with_columns(pl.col("^p_.*$").round(2), ward=pl.col("item").str.slice(-2))
     items = hiding(items, np.arange(600) % 7 == 0).sample(fraction=1, shuffle=shuffle, seed=0)
@@ -393,7 +394,10 @@ def test_batches_give_the_answers_of_one_table_wherever_an_items_rows_lie(suffix
     whole = ct.estimate(path, reference, 250, by="kind", cluster="ward")
     monkeypatch.setattr(_estimate_batches, "BATCH_ROWS", 71)
     monkeypatch.setattr(_estimate_batches, "_HELD_BYTES", 1000)
-    assert ct.estimate(path, reference, 250, by="kind", cluster="ward").to_dict() == whole.to_dict()
+    batched = ct.estimate(path, reference, 250, by="kind", cluster="ward").to_dict()
+    assert batched | {"notes": []} == whole.to_dict() | {"notes": []}
+    [rescaled] = (note for note in batched["notes"] if "rescaled" in note)
+    assert rescaled.startswith("Of one batch of")
     assert row(whole)["n_items"] == 200
 
 

@@ -142,12 +142,17 @@ def test_a_guarantee_is_judged_by_the_users_costs_and_on_its_own_class():
     assert ct.audit(changed, policy=policy).verdict.startswith("On these items the guarantee is broken")
 
 
-def test_a_policy_brings_its_features_and_its_budget():
-    policy = ct.plan(ct.simulate(400), 0.2, features="kind", strategy="threshold").policy
+def test_a_policy_brings_its_features_cluster_and_budget():
+    log = ct.simulate(400).with_columns(author=pl.int_range(pl.len()) // 4)
+    policy = ct.plan(log, 0.2, features="kind", cluster="author", strategy="threshold").policy
+    assert ct.audit(log.drop("human"), policy=policy).summary["n_clusters"].item() == 100
+    assert "each cluster counts as one item" in " ".join(ct.estimate(log, policy=policy).to_dict()["notes"])
     items, reference = unvoted(ct.simulate(1000, seed=1)), ct.simulate(500, seed=2)
     hard = items.sort(pl.max_horizontal("^p_.*$"))[:500]
     result = ct.estimate(hard, reference, policy=policy)
-    assert "confidence, answer and 'kind'" in " ".join(result.to_dict()["notes"])
+    notes = " ".join(result.to_dict()["notes"])
+    assert "confidence, answer and 'kind'" in notes
+    assert "planned with the cluster 'author'" in notes
     reviews = (policy.apply(items)["action"] == "ask").sum() / len(hard)
     assert f"with {reviews:.0%} reviewed on a budget of 20%" in result.verdict
     assert "budget" not in " ".join(ct.estimate(items, chunk=100, policy=policy).warnings)

@@ -57,7 +57,9 @@ class Limit:
             what += (
                 " (mean over classes)" if about["positive_class"] is None else f" of {quote(about['positive_class'])}"
             )
-        where = ", at"
+        found = show(worst["estimate"])
+        where = f", at {found}"
         if len(rows) > 1:
-            where = f" in {len(beyond):,} of {counted(len(rows), about['period'] or 'chunk')}. In {worst['name']} it is"
-        return f"Failed: {what} is {self.side} {show(self.value)}{where} {show(worst['estimate'])}."
+            where = f" in {len(beyond):,} of {counted(len(rows), about['period'] or 'chunk')}"
+            where += f", and reaches {found} ({worst['name']})"
+        return f"Failed: {what} is {self.side} {show(self.value)}{where}."

@@ -19,7 +19,7 @@ TIED = 1e-12
 
 
 @dataclass(frozen=True)
-class _Forecast:
+class VoteForecast:
     """P(vote = h | truth = k): hit[k] where h = k, else miss[k] * kernel[k, h] * appeal[h], for each item."""
 
     hit: Floats
@@ -28,7 +28,7 @@ class _Forecast:
     kernel: Floats
 
     @classmethod
-    def of(cls, team: Team, view: View, reviewer: Ints | None) -> "_Forecast":
+    def of(cls, team: Team, view: View, reviewer: Ints | None) -> "VoteForecast":
         odds, appeal = np.exp(team.hits.log_odds(view, reviewer)), np.exp(team.misses.log_appeal(view, reviewer))
         total, miss = odds + 1, times(appeal, team.misses.kernel.T)
         miss *= total
@@ -51,7 +51,7 @@ def delegation_gain(team: Team, view: View, costs: Costs, reviewer: Ints | None 
     rho = team.rho(view, reviewer)
     if costs.matrix is None:
         return np.asarray(rho - view.probs.max(axis=1))
-    forecast, by_vote = _Forecast.of(team, view, reviewer), costs.matrix[:, costs.answer]
+    forecast, by_vote = VoteForecast.of(team, view, reviewer), costs.matrix[:, costs.answer]
     right, wrong = view.probs * forecast.hit, view.probs * forecast.miss
     if_right = right @ by_vote.diagonal() / right.sum(axis=1)
     if_wrong = _row_sums(times(wrong, forecast.kernel * by_vote), forecast.appeal)
@@ -61,7 +61,7 @@ def delegation_gain(team: Team, view: View, costs: Costs, reviewer: Ints | None 
 
 def consultation_gain(team: Team, view: View, costs: Costs, reviewer: Ints | None = None) -> Floats:
     """The value of information: over the votes h that may come, P(h) times what acting on h would save."""
-    return _value(team, _Forecast.of(team, view, reviewer), costs, view.probs, team.prior_scores(view), 1, reviewer)
+    return _value(team, VoteForecast.of(team, view, reviewer), costs, view.probs, team.prior_scores(view), 1, reviewer)
 
 
 def further_gain(team: Team, view: View, costs: Costs, votes: Votes, reviewer: Ints | None = None) -> Floats:
@@ -72,14 +72,14 @@ def further_gain(team: Team, view: View, costs: Costs, votes: Votes, reviewer: I
     for count in np.unique(n_opinions.round()):
         rows = np.flatnonzero(n_opinions.round() == count)
         discount, who = float(team.discount(count + 1)), None if reviewer is None else reviewer[rows]
-        forecast, scores = _Forecast.of(team, view[rows], who), prior[rows] + discount * evidence[rows]
+        forecast, scores = VoteForecast.of(team, view[rows], who), prior[rows] + discount * evidence[rows]
         gains[rows] = _value(team, forecast, costs, belief[rows], scores, discount, who)
     return gains
 
 
 def _value(
     team: Team,
-    forecast: _Forecast,
+    forecast: VoteForecast,
     costs: Costs,
     belief: Floats,
     scores: Floats,

@@ -52,7 +52,7 @@ def audit(
         features: Columns, known before a review, to search for badly calibrated slices.
         hidden: Columns that a reviewer sees, and the model and the routing do not.
         policy: A policy, or the path of one. The deployed team is then audited instead of the model.
-        cluster: A column, such as the patient, whose items depend on each other.
+        cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
         abstain: Votes, such as "unsure", that mean that the reviewer gave no answer.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
         seed: The random seed.

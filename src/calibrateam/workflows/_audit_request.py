@@ -14,6 +14,7 @@ from ..data._log import ReviewLog, Wanted, missing_role, read_log, refuse_bare_l
 from ._decide import read_for, wanted_by
 from ._groupings import Grouping, column_grouping, feature_grouping
 from ._policy_format import PolicyFile
+from ._policy_option import with_its_cluster
 
 _FROM_A_REVIEW = ("human", "assisted", "human_confidence", "reviewer")
 
@@ -56,6 +57,8 @@ def read_request(
     named = wanted.features
     wanted = replace(wanted, others=(*by, *hidden, *(named if policy else ())))
     table = load_table(source, "the log", wanted if policy is None else wanted_by(policy, wanted), sample=True)
+    notes: list[str] = []
+    wanted = with_its_cluster(wanted, policy, [table], notes)
     log = read_log(table, wanted) if policy is None else read_for(policy, table, wanted, deciding=False)
     wanted, table = wanted if policy is None else wanted_by(policy, wanted), log.items.table
     refuse_bare_label(log, wanted)
@@ -71,7 +74,6 @@ def read_request(
     layout = wanted.layout(table)
     roles = {column: role for role in ("truth", *_FROM_A_REVIEW) if (column := layout.one(role))}
     _check_columns(log, roles, by, hidden, named)
-    notes: list[str] = []
     features = log.vocabulary.features if policy is None else learn_features(log.items, named, notes)
     groupings = [column_grouping(log.items, column) for column in by]
     return AuditRequest(

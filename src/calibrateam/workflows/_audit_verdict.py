@@ -134,6 +134,8 @@ def repair_sentence(audit: AuditSummary) -> str:
     if (repair := audit.repair) is None:
         return "There are too few true labels to choose and test a repair."
     if repair.gain is None or repair.gain.low <= 0:
+        if audit.calibration.status in ("miscalibrated", "partly"):
+            return f"No repair could be shown to help with {counted(repair.n_fitted + repair.n_scored, 'true label')}."
         return "No repair did clearly better than leaving the probabilities as they are."
     before, after = repair.stages[0], repair.stages[-1]
     # A repair is judged by the log loss, which can fall while any one of these does not.

@@ -71,7 +71,7 @@ def estimate(
         policy: A policy or its file. Judge the team that it runs, and not the model alone.
         costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
         stake: A column that multiplies each item's costs.
-        cluster: A column, such as the patient, whose items depend on each other.
+        cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
         abstain: Votes that mean that the reviewer gave no answer.
         columns: Which column plays a role, as in `plan`. It applies to both tables.
         seed: The random seed.

@@ -29,7 +29,7 @@ def finish(
     estimator: Estimator, reference: Reference | None, tally: Tally, source: str, notes: Sequence[str] = ()
 ) -> Estimate:
     """Conclude from a tally of all the items. `source` names them, and `notes` say how they were read."""
-    chunking, classes = estimator.chunking, estimator.vocabulary.classes
+    chunking, classes, n_rows = estimator.chunking, estimator.vocabulary.classes, tally.n_rows
     numbers = sorted(int(number or 0) for column, number in tally.groups if column is None)
     chunk_keys: list[Key] = [(None, number) for number in numbers]
     of_whole = estimator.unpacked(np.asarray(sum(tally.groups[key] for key in chunk_keys))[None])
@@ -52,7 +52,7 @@ def finish(
     last = max((place for place in places if place is not None), default=-1)
     chunks = [
         Chunk(
-            name=chunking.name(number, tally.n_rows),
+            name=chunking.name(number, n_rows),
             chunk=last + 1 if place is None else place,
             shifted=shifted,
             **row,
@@ -93,16 +93,16 @@ def finish(
         notes=[
             *notes_of(whole, overall, chunks, groups, tally),
             *notes,
-            *tally.notes,
-            *_reference_notes(reference, tally),
+            *_reading_notes(reference, tally),
         ],
     )
     return Estimate(summary, cells)
 
 
-def _reference_notes(reference: Reference | None, tally: Tally) -> list[str]:
-    """What was said of the items too is not said again."""
-    return [f"In the reference: {note}" for note in (reference.notes if reference else ()) if note not in tally.notes]
+def _reading_notes(reference: Reference | None, tally: Tally) -> list[str]:
+    """What holds for both tables is said once."""
+    own, other = tally.notes(), () if reference is None else reference.notes
+    return [*own, *(f"In the reference: {note}" for note in other if note not in own)]
 
 
 def _group_keys(tally: Tally, columns: Sequence[str]) -> list[Key]:

@@ -12,7 +12,7 @@ from ..data._log import ReviewLog
 from ..decisions._costs import Costs
 from ..decisions._outlook import Outlook, spans
 from ..teaming._strategies import VOTE_STANDS
-from ..teaming._value import _Forecast
+from ..teaming._value import VoteForecast
 from ..teaming._view import View
 from ._decide import Answers, answer, view_of
 from ._policy_format import PolicyFile
@@ -84,7 +84,7 @@ def _after_a_vote(policy: PolicyFile, view: View) -> Iterator[tuple[Ints, Floats
     if policy.strategy == "abstain":
         chances = view.probs
     else:
-        forecast = _Forecast.of(team, view, None)
+        forecast = VoteForecast.of(team, view, None)
         chances = view.probs * forecast.hit + forecast.appeal * times(view.probs * forecast.miss, forecast.kernel)
     for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), view.raw):
         if policy.strategy == "abstain":

@@ -17,6 +17,7 @@ from ._estimate_grid import MAX_FEATURES
 from ._estimate_reference import Reference, learn
 from ._estimate_tally import Estimator
 from ._policy_format import PolicyFile
+from ._policy_option import with_its_cluster
 from ._positive import positive_class
 from ._task import costs_of
 
@@ -62,9 +63,12 @@ def prepare(
     head, policy, notes = source.head, request.policy, list[str]()
     if not len(head):
         raise head.error("there are no rows. Give a table with a row for each item.")
-    wanted, log = request.wanted, None
+    table, log = None, None
     if reference is not None:
-        table = load_table(reference, "the reference", request.reading(replace(wanted, lenient=wanted.columns.keys())))
+        table = load_table(reference, "the reference", request.reading(_lenient(request.wanted)))
+    wanted = with_its_cluster(request.wanted, policy, [head] if table is None else [head, table], notes)
+    request = replace(request, wanted=wanted)
+    if table is not None:
         log = _read_reference(request, table, source, notes)
         # A renaming or a cluster need only fit one of the two tables.
         fitting = {role for role, name in wanted.columns.items() if _has(table, role, name)}
@@ -100,6 +104,10 @@ def _positive(request: EstimateRequest, estimator: Estimator, head: Table) -> in
     if (found := Names(classes).find(str(name))) is None:
         raise InputError(f"The positive class is {quote(name)}, but must be one of {listing(classes)}.")
     return found
+
+
+def _lenient(wanted: Wanted) -> Wanted:
+    return replace(wanted, lenient=wanted.columns.keys())
 
 
 def _has(table: Table, role: str, name: str) -> bool:
@@ -140,7 +148,7 @@ def _check_named(table: Table, request: EstimateRequest, wanted: Wanted) -> None
 
 
 def _read_reference(request: EstimateRequest, table: Table, source: Source, notes: list[str]) -> ReviewLog:
-    wanted = request.reading(replace(request.wanted, lenient=request.wanted.columns.keys()))
+    wanted = request.reading(_lenient(request.wanted))
     wanted, policy = _fitted_to(wanted, table), request.policy
     if not len(table):
         raise table.error("there are no rows. Give a log with true classes.")
@@ -160,7 +168,7 @@ def _read_reference(request: EstimateRequest, table: Table, source: Source, note
     if log.form != "top":
         return log
     # Here the classes are only the labels that were seen, and the new items may have more.
-    theirs = _fitted_to(replace(request.wanted, lenient=request.wanted.columns.keys()), source.head)
+    theirs = _fitted_to(_lenient(request.wanted), source.head)
     sample, known = with_every_label(source, theirs), Names(log.classes)
     labels = labels_seen(sample, filter(None, map(theirs.layout(sample).one, ("prediction", "truth"))))
     if not (new := [label for label in labels if known.find(label) is None]):

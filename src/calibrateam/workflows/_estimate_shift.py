@@ -48,7 +48,7 @@ class Signs:
 
 def which(slices: Sequence[Slice], flags: Sequence[bool] | Bools, noun: str) -> str:
     """Words such as "in 2 of 12 chunks (2024-01; 2024-02)"."""
-    names = [each.name for each, flag in zip(slices, flags, strict=True) if flag]
+    names = [each.name.removeprefix(f"{noun} of ") for each, flag in zip(slices, flags, strict=True) if flag]
     if not names or (len(slices) == 1 and noun != "group"):
         return "overall"
     more = f"; and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
@@ -69,7 +69,7 @@ def shift_warnings(whole: Findings, chunks: Sequence[Chunk], of_all: Signs, by_c
         moves = [_confidence_move(grid, confidences.cumsum(), gaps[0][at])] if signs.confidence[at] else []
         if signs.top_class[at]:
             moves.append(_class_move(grid, estimator.vocabulary.classes, top_classes, gaps[1][at]))
-        most = f", most of all in {chunks[at].name}" if flags.sum() > 1 else ""
+        most = f", most of all in {chunks[at].spoken}" if flags.sum() > 1 else ""
         yield (
             f"Shift: the model's scores look different from the reference's {which(chunks, flags, unit)}{most}. "
             f"{' '.join(moves)} The estimate allows for this only if a score still means what it did, so label a "
@@ -80,8 +80,8 @@ def shift_warnings(whole: Findings, chunks: Sequence[Chunk], of_all: Signs, by_c
         names = [grid.columns[at].name for at in np.argsort(-worst, kind="stable") if worst[at]]
         yield (
             f"Shift: up to {share(worst.max())} of the items lie outside the reference "
-            f"{which(chunks, by_chunk.strange.any(axis=1), unit)}, with values of {listing(names, 4)} that it does "
-            "not have. No reweighting can make up for that. Add such items to the reference."
+            f"{which(chunks, by_chunk.strange.max(axis=1) > 0, unit)}, with values of {listing(names, 4)} that it "
+            "does not have. No reweighting can make up for that. Add such items to the reference."
         )
     if of_all.thin.any() or by_chunk.thin.any():
         yield (

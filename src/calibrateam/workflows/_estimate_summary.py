@@ -51,6 +51,11 @@ class Slice(Stored):
     """Whether the truth that has arrived is at odds with the label-free figures."""
     metrics: dict[str, Figure]
 
+    @property
+    def spoken(self) -> str:
+        """The name inside a sentence."""
+        return self.name.replace("week of", "the week of") if isinstance(self, Chunk) else self.name
+
 
 class Chunk(Slice):
     chunk: int

@@ -1,6 +1,5 @@
 """The step of an estimate that each batch takes alone, and the sums that it leaves."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,9 +8,10 @@ import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError
+from .._base.words import counted
 from ..data._layout import need_column
 from ..data._log import ReviewLog, Vocabulary, Wanted, read_log
-from ..data._scores import ScoreForm
+from ..data._score_forms import ScoreForm
 from ..data._table import Table
 from ..decisions._budget import draws_from_ids
 from ..decisions._costs import Costs
@@ -33,7 +33,14 @@ MAX_GROUPS = 20_000
 MAX_CONFUSION_CELLS = 1_200_000
 
 _MOST_CELLS = 30_000_000
-_RESCALED = re.compile(r"(The probabilities of )([\d,]+)( rows? .* by )(\S+)( at most\.)")
+
+
+@dataclass(frozen=True)
+class _Batch:
+    first_row: int
+    n_rows: int
+    notes: tuple[str, ...]
+    """The reader's."""
 
 
 @dataclass
@@ -43,8 +50,11 @@ class Tally:
     groups: dict[Key, Floats] = field(default_factory=dict)
     """For each chunk and group, the numbers that `Estimator.unpacked` explains."""
     confusion: Sums | None = None
-    notes: list[str] = field(default_factory=list)
-    n_rows: int = 0
+    batches: list[_Batch] = field(default_factory=list)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(batch.n_rows for batch in self.batches)
 
     def merge(self, other: "Tally") -> "Tally":
         """Add another to this one, and return this one."""
@@ -55,18 +65,17 @@ class Tally:
             self.confusion = self.confusion or other.confusion
         else:
             self.confusion = Sums(*map(np.add, self.confusion.arrays(), other.confusion.arrays()))
-        self.notes, self.n_rows = _merged_notes([*self.notes, *other.notes]), self.n_rows + other.n_rows
+        self.batches += other.batches
         return self
 
-
-def _merged_notes(notes: list[str]) -> list[str]:
-    """Each note once. The one that counts rows adds them up."""
-    counting = [match for note in notes if (match := _RESCALED.fullmatch(note))]
-    merged = {note for note in notes if not _RESCALED.fullmatch(note)}
-    if counting:
-        count, most = sum(int(m[2].replace(",", "")) for m in counting), max(counting, key=lambda m: float(m[4]))
-        merged.add(f"{most[1]}{count:,}{most[3]}{most[4]}{most[5]}")
-    return sorted(merged)
+    def notes(self) -> list[str]:
+        """What was said of every batch. Notes that vary, as those with figures do, are given for one batch."""
+        if not self.batches:
+            return []
+        common = set.intersection(*(set(batch.notes) for batch in self.batches))
+        sample = min(self.batches, key=lambda batch: (common.issuperset(batch.notes), batch.first_row))
+        part = f"Of one batch of {counted(sample.n_rows, 'row')}, from row {sample.first_row + 1:,}: "
+        return [note if note in common else part + note for note in sample.notes]
 
 
 def check_room(n_groups: int, width: int) -> None:
@@ -149,7 +158,8 @@ class Estimator:
                         _count(parts.stakes, group, cells, share * new.stake)
         for group in groupings:
             add_rows(parts.counts, group, counts)
-        return Tally(dict(zip(keys, packed, strict=True)), confusion, sorted(log.notes), len(table))
+        batch = _Batch(int(places.min()), len(table), log.notes)
+        return Tally(dict(zip(keys, packed, strict=True)), confusion, [batch])
 
     @cached_property
     def _pattern(self) -> Sums:

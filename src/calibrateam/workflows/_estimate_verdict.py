@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from scipy.special import ndtri
+
 from .._base.errors import quote
 from .._base.intervals import Interval
 from .._base.text import visible
@@ -12,6 +14,8 @@ from ._estimate_reference import Reference
 from ._estimate_summary import Chunk, Figure, Group, Slice
 from ._estimate_tally import Estimator
 from ._estimate_warnings import is_over_budget
+
+_FALSE_NEWS = 0.02
 
 
 def verdict(estimator: Estimator, overall: Slice, chunks: Sequence[Chunk], groups: Sequence[Group]) -> str:
@@ -37,28 +41,35 @@ def _error(each: Slice) -> Interval:
     return error
 
 
-def _range(each: Slice) -> tuple[float, float]:
-    """Where the error of more such items would lie. A realised figure has no interval, but is still partly luck."""
+def _noise(each: Slice) -> float:
+    """How far luck moves the error from one such set of items to the next.
+
+    A label-free interval is mostly the reference's uncertainty, which all chunks share, so it is not counted.
+    """
     error, n = _error(each), each.n_items + 4
-    centre = (error.estimate * each.n_items + 2) / n
-    luck = 2 * math.sqrt(centre * (1 - centre) / n)
-    return min(error.low, centre - luck), max(error.high, centre + luck)
+    rate = (error.estimate * each.n_items + 2) / n
+    return max(math.sqrt(rate * (1 - rate) / n), (error.high - error.low) / 4 * (each.basis == "corrected"))
+
+
+def _lead(one: Slice, other: Slice) -> float:
+    """By how many standard errors the one is wrong more often."""
+    return (_error(one).estimate - _error(other).estimate) / math.hypot(_noise(one), _noise(other))
 
 
 def _news(overall: Slice, chunks: Sequence[Chunk], groups: Sequence[Group]) -> Iterator[str]:
     """A clear change from the first chunk to the last, and the chunk and the group that are clearly worst."""
     dated, told = [chunk for chunk in chunks if chunk.name != NO_DATE], overall
     first, last = dated[0], dated[-1]
-    if (rose := _range(last)[0] > _range(first)[1]) or _range(last)[1] < _range(first)[0]:
-        told = last if rose else first
+    if abs(lead := _lead(last, first)) > -ndtri(_FALSE_NEWS / 2):
+        told = last if lead > 0 else first
         yield (
-            f"Wrong answers {'rose' if rose else 'fell'} from {percent(_error(first).estimate)} ({first.name}) to "
-            f"{percent(_error(last).estimate)} ({last.name})."
+            f"Wrong answers {'rose' if lead > 0 else 'fell'} from {percent(_error(first).estimate)} in {first.spoken} "
+            f"to {percent(_error(last).estimate)} in {last.spoken}."
         )
     for slices, above, words in ((chunks, told, "Wrong answers peak in"), (groups, overall, "The worst group is")):
-        worst = max(slices, key=lambda each: _range(each)[0], default=overall)
-        if _range(worst)[0] > _range(overall)[1] and _error(worst).estimate > _range(above)[1]:
-            yield f"{words} {worst.name}, at {in_full(_error(worst), percent)}."
+        worst = max(slices, key=lambda each: _lead(each, overall), default=overall)
+        if _lead(worst, overall) > -ndtri(_FALSE_NEWS / max(len(slices), 1)) and _lead(worst, above) > 2:
+            yield f"{words} {worst.spoken}, at {in_full(_error(worst), percent)}."
 
 
 def support(
