@@ -11,6 +11,8 @@ from sklearn import metrics as sklearn_metrics
 
 from calibrateam import metrics
 from calibrateam._base.errors import InputError
+from calibrateam.calibration import _events
+from calibrateam.calibration._bins import even_bins
 
 
 def simulate(n, n_classes, seed=0, sharpen=1.5):
@@ -114,6 +116,37 @@ def test_the_quick_path_over_many_blocks_agrees_with_the_general_one(binning):
     on_top = probs == probs.max(axis=1, keepdims=True)
     gap = (on_top[np.arange(len(y)), y] / on_top.sum(axis=1) - probs.max(axis=1)).mean()
     assert metrics.ece(y, probs, bins=1) == pytest.approx(abs(gap), abs=1e-12)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 8, 10, 40])
+def test_the_top_label_is_the_same_in_any_layout_and_after_a_forgiven_rounding(n_classes, monkeypatch):
+    monkeypatch.setattr(_events, "_CELLS_READ_AT_ONCE", 50 * n_classes)
+    rng = np.random.default_rng(0)
+    y, probs = rng.integers(n_classes, size=400), rng.multinomial(4, np.full(n_classes, 1 / n_classes), 400) / 4
+    probs[300] = np.eye(n_classes)[0] * (1 + 1e-7)
+    on_top = probs == probs.max(axis=1, keepdims=True)
+    expected = on_top[np.arange(400), y] / on_top.sum(axis=1), probs.max(axis=1).clip(max=1)
+    for layout in (probs, np.asfortranarray(probs), probs.repeat(2, axis=0)[::2], probs.astype(np.float32)):
+        np.testing.assert_array_equal(_events.as_event(y, layout), expected)
+    for fault, message in [(-0.25, "outside"), (np.nan, "NaN"), (0.9, "sums to")]:
+        probs[399] = fault
+        with pytest.raises(InputError, match=rf"y_prob\[399\].* {message}"):
+            metrics.ece(y, probs, binning="width")
+
+
+@pytest.mark.parametrize("bins", [1, 7, 15, 49, 100, 999_983])
+def test_a_bin_of_even_width_holds_its_lower_edge_and_nothing_below(bins):
+    edges = np.arange(1, bins) / bins
+    scores = np.concatenate([[0, 1], edges, np.nextafter(edges, 0), np.nextafter(edges, 1)])
+    np.testing.assert_array_equal(even_bins(scores, bins), edges.searchsorted(scores, "right"))
+
+
+def test_a_nan_among_text_is_a_gap_and_not_a_name():
+    y, score = [0, 1, 1], [0.5] * 3
+    rows = metrics.calibration_test(y, score, groups=["a", np.nan, "nan"]).by_group
+    assert [row.group for row in rows] == ["a", "nan", None]
+    with pytest.raises(InputError, match=r"clusters\[1\] is empty"):
+        metrics.reliability(y, score, clusters=["a", np.nan, "b"])
 
 
 def test_extreme_cases_have_their_known_values():

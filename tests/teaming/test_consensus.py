@@ -10,7 +10,7 @@ from scipy.special import expit, logit, logsumexp, softmax
 
 from calibrateam._base.arrays import MISSING
 from calibrateam._base.votes import Votes
-from calibrateam.teaming import _consensus_votes
+from calibrateam.teaming import _consensus_tables
 from calibrateam.teaming._consensus import infer_truth
 from calibrateam.teaming._consensus_scores import ScoreTerm
 from calibrateam.teaming._consensus_votes import VoteTerm
@@ -162,7 +162,7 @@ def test_beats_dense_dawid_skene_where_each_reviewer_votes_little():
 
 @pytest.mark.parametrize("block_cells", [1, 1 << 19])
 def test_vote_evidence_equals_a_loop_over_dense_confusions(block_cells, monkeypatch):
-    monkeypatch.setattr(_consensus_votes, "_BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(_consensus_tables, "_BLOCK_CELLS", block_cells)
     rng = np.random.default_rng(0)
     n, k, n_reviewers = 30, 3, 25
     votes = Votes(np.sort(rng.integers(n, size=2000)), rng.integers(k, size=2000), rng.integers(-1, 24, size=2000))
@@ -199,6 +199,18 @@ def test_vote_evidence_equals_a_loop_over_dense_confusions(block_cells, monkeypa
     for (i, r, h), share in zip(ballots, shares, strict=True):
         expected[i] += share * np.exp(term.ease_slope * standing[i]) * np.log(confusions[r, :, h])
     assert evidence == pytest.approx(expected, rel=1e-9)
+
+
+def test_counts_kept_between_rounds_equal_fresh_ones():
+    rng = np.random.default_rng(0)
+    votes = Votes(np.sort(rng.integers(60, size=500)), rng.integers(3, size=500), rng.integers(8, size=500))
+    (block,) = _consensus_tables.cut(votes, np.ones(500), 60, 8, 3)
+    posterior = rng.dirichlet(np.ones(3), 60)
+    for n_moved in (0, 5, 0, 50, 1):
+        posterior[rng.permutation(60)[:n_moved]] = rng.dirichlet(np.ones(3), n_moved)
+        expected = np.zeros((8, 3, 3))
+        np.add.at(expected, (votes.reviewer, votes.label), posterior[votes.item])
+        np.testing.assert_allclose(block.count(posterior), expected.reshape(-1, 3), atol=1e-12)
 
 
 def test_the_score_term_ends_where_a_general_optimiser_does():

@@ -23,9 +23,11 @@ def sum_tolerance(n_classes: int) -> float:
 def as_array(values: object, name: str) -> NDArray[Any]:
     """Convert to an array of whatever type the values have."""
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
     except ValueError:
         raise InputError(f"{name} has rows of different lengths. Give every row the same shape.") from None
+    # Among text, NumPy turns a NaN into the word "nan".
+    return np.asarray(values, object) if array.dtype.kind == "U" and (array == "nan").any() else array
 
 
 def gaps(values: NDArray[Any]) -> Bools:
@@ -84,7 +86,9 @@ def check_length(array: NDArray[Any], n_rows: int, name: str) -> None:
         raise InputError(f"{name} has shape {array.shape}. Give one value for each of the {n_rows} rows.")
 
 
-def as_labels(values: ArrayLike, n_rows: int, n_classes: int, name: str, *, missing: bool = False) -> Ints:
+def as_labels(
+    values: ArrayLike, n_rows: int, n_classes: int, name: str, *, missing: bool = False, copy: bool = True
+) -> Ints:
     """Check class indices, 0 to n_classes - 1. With `missing`, -1 stands for no label."""
     raw = as_array(values, name)
     check_length(raw, n_rows, name)
@@ -92,9 +96,9 @@ def as_labels(values: ArrayLike, n_rows: int, n_classes: int, name: str, *, miss
     if raw.dtype.kind in "US":
         raise InputError(f"{name} holds text. {remedy}")
     numbers = raw if raw.dtype.kind in "iub" else as_floats(raw, name)
-    labels = numbers.astype(np.int64)
-    bad = (labels != numbers) | (labels < (MISSING if missing else 0)) | (labels >= n_classes)
-    if bad.any():
+    labels, lowest = numbers.astype(np.int64, copy=copy), MISSING if missing else 0
+    plainly_valid = raw.dtype.kind in "ib" and labels.min(initial=0) >= lowest and labels.max(initial=0) < n_classes
+    if not plainly_valid and (bad := (labels != numbers) | (labels < lowest) | (labels >= n_classes)).any():
         raise InputError(f"{name}[{bad.argmax()}] is {raw[bad.argmax()]}, which is no class. {remedy}")
     return labels
 

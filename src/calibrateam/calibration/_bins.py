@@ -33,12 +33,18 @@ def rows_by_code(codes: Ints, n_codes: int = 0) -> list[Ints]:
 
 def assign_bins(score: Floats, weights: Floats, bins: int, binning: Binning = "mass") -> Ints:
     """Return each row's bin, 0 to bins - 1. A bin holds its lower edge; some bins may be empty."""
-    return between(bin_edges(score, weights, bins, binning), score)
+    return between(mass_edges(score, weights, bins), score) if binning == "mass" else even_bins(score, bins)
 
 
-def bin_edges(score: Floats, weights: Floats, bins: int, binning: Binning) -> Floats:
-    """The rising inner edges of the bins."""
-    return mass_edges(score, weights, bins) if binning == "mass" else np.arange(1, bins) / bins
+def even_bins(score: Floats, bins: int) -> Ints:
+    """Each score's bin among so many of equal width over [0, 1]."""
+    # The product is rounded, so it is nudged up, and a score that then lies under its bin's edge goes one down.
+    nudged = score * (bins * (1 + 1e-12))
+    guess = nudged.astype(np.int32)
+    nudged -= guess
+    if nudged.min(initial=1) < 2e-12 * bins:
+        guess -= score < np.append(np.arange(bins) / bins, np.inf).take(guess)
+    return guess.astype(np.int64)
 
 
 def between(edges: Floats, score: Floats) -> Ints:

@@ -1,5 +1,6 @@
 """Binned calibration errors."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -7,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._base.arrays import Floats, Ints
 from .._base.errors import InputError, quote
-from .._base.softmax import blocks
-from ._bins import Binning, assign_cells, between, bin_edges, cell_cluster_pairs, check_bins, totals
-from ._events import as_classes, as_clusters, as_event, as_shares
+from ._bins import Binning, assign_cells, between, cell_cluster_pairs, check_bins, even_bins, mass_edges, totals
+from ._events import as_classes, as_clusters, as_event, as_shares, event_blocks
 from ._groups import Grouping, as_groups
 
 
@@ -50,9 +50,9 @@ def ece(
     check_bins(bins, binning)
     if norm not in (1, 2):
         raise InputError(f"norm is {quote(norm)}. Choose 1 or 2.")
-    outcome, score = as_event(y_true, y_prob)
     if sample_weight is None and groups is None and clusters is None and norm == 1 and not debias:
-        return _plain_ece(outcome, score, bins, binning)
+        return _plain_ece(y_true, y_prob, bins, binning)
+    outcome, score = as_event(y_true, y_prob)
     weights = as_shares(sample_weight, len(score))
     codes = None if groups is None else as_groups(groups, y_prob, len(score))[1]
     units = as_clusters(clusters, len(score)) if debias or clusters is not None else None
@@ -60,13 +60,18 @@ def ece(
     return ece_of(outcome - score, weights, cells, norm, units if debias else None)
 
 
-def _plain_ece(outcome: Floats, score: Floats, bins: int, binning: Binning) -> float:
+def _plain_ece(y_true: ArrayLike, y_prob: ArrayLike, bins: int, binning: Binning) -> float:
     """The commonest case, a block at a time, since fresh arrays of every row cost more than the arithmetic."""
-    edges = bin_edges(score, np.broadcast_to(1.0, score.shape), bins, binning)
-    gaps = np.zeros(len(edges) + 1)
-    for rows in blocks(len(score), 2):
-        gaps += totals(between(edges, score[rows]), outcome[rows] - score[rows], len(gaps))
-    return float(np.abs(gaps).sum() / len(score))
+    parts: Iterable[tuple[Floats, Floats]] = event_blocks(y_true, y_prob)
+    if binning == "mass":
+        parts = list(parts)
+        scores = np.concatenate([score for _, score in parts])
+        edges = mass_edges(scores, np.broadcast_to(1.0, scores.shape), bins)
+    gaps, n_rows = np.zeros(bins), 0
+    for outcome, score in parts:
+        gaps += totals(between(edges, score) if binning == "mass" else even_bins(score, bins), outcome - score, bins)
+        n_rows += len(score)
+    return float(np.abs(gaps).sum() / n_rows)
 
 
 def ece_of(residual: Floats, weights: Floats, cells: Ints, norm: int = 1, debias: Ints | None = None) -> float:

@@ -1,7 +1,8 @@
 """The door of the metrics: labels and probabilities become an event, its score, weights and clusters."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import reduce
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from .._base.arrays import Floats, Ints, as_codes, as_labels, as_matrix, as_probabilities, as_weights, sum_tolerance
 from .._base.errors import InputError
 from .._base.folds import rank_rows
+from .._base.softmax import pick
 
 _CELLS_IN_CACHE = 100_000
+_CELLS_READ_AT_ONCE = 250_000
+_FEW_CLASSES = 32
 
 
 def as_event(y_true: ArrayLike, y_prob: ArrayLike) -> tuple[Floats, Floats]:
@@ -19,15 +23,32 @@ def as_event(y_true: ArrayLike, y_prob: ArrayLike) -> tuple[Floats, Floats]:
 
     For a vector the event is `y_true == 1`. For a matrix it is that the top class is right.
     """
+    outcomes, scores = zip(*event_blocks(y_true, y_prob), strict=True)
+    return (outcomes[0], scores[0]) if len(scores) == 1 else (np.concatenate(outcomes), np.concatenate(scores))
+
+
+def event_blocks(y_true: ArrayLike, y_prob: ArrayLike) -> Iterator[tuple[Floats, Floats]]:
+    """`as_event` a block at a time. A matrix is checked and read in one pass, while each block is in the cache."""
+    done = 0
     if _is_float_matrix(y_prob):
         probs = np.asarray(y_prob)
-        labels = as_labels(y_true, len(probs), probs.shape[1], "y_true")
-        outcome, score, plainly_valid = _scan(labels, probs)
-        if plainly_valid:
-            return outcome, score
+        labels = as_labels(y_true, len(probs), probs.shape[1], "y_true", copy=False)
+        for rows in _spans(probs, _CELLS_READ_AT_ONCE):
+            block = probs[rows]
+            with np.errstate(all="ignore"):
+                if not (block.min() >= 0 and _near_one(block @ np.ones(block.shape[1], block.dtype), block.shape[1])):
+                    break
+            credit, confidence = _top_label(labels[rows], block)
+            if confidence.max() > 1:
+                break
+            yield credit, confidence
+            done = rows.stop
+        else:
+            return
+    # Whatever is not plainly valid gets the full check, which names the fault or forgives a rounding.
     probs = as_probabilities(y_prob, "y_prob")
-    labels = as_labels(y_true, len(probs), 2 if probs.ndim == 1 else probs.shape[1], "y_true")
-    return (labels.astype(np.float64), probs) if probs.ndim == 1 else top_label(labels, probs)
+    labels = as_labels(y_true, len(probs), 2 if probs.ndim == 1 else probs.shape[1], "y_true")[done:]
+    yield (labels.astype(np.float64), probs) if probs.ndim == 1 else top_label(labels, probs[done:])
 
 
 def as_classes(y_true: ArrayLike, y_prob: ArrayLike) -> tuple[Ints, Floats]:
@@ -52,7 +73,34 @@ def as_shares(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
 
 def top_label(labels: Ints, probs: Floats) -> tuple[Floats, Floats]:
     """Return (credit, confidence). If m classes tie for the top and one of them is true, credit is 1/m."""
-    return _scan(labels, probs)[:2]
+    credit, confidence = np.empty(len(probs)), np.empty(len(probs))
+    for rows in _spans(probs, _CELLS_READ_AT_ONCE):
+        credit[rows], confidence[rows] = _top_label(labels[rows], probs[rows])
+    return credit, confidence
+
+
+def _top_label(labels: Ints, block: NDArray[Any]) -> tuple[Floats, Floats]:
+    n_classes = block.shape[1]
+    top = _row_maxima(block)
+    own = block.take(np.arange(0, block.size, n_classes) + labels) if block.flags.c_contiguous else pick(block, labels)
+    right = own == top
+    credit = right.astype(np.float64)
+    # Only a top that is at most half of its row's sum can be shared.
+    unsure = np.flatnonzero(right & (top <= 0.5 + sum_tolerance(n_classes)))
+    rivals = block.take(unsure, axis=0) if block.flags.c_contiguous else block[unsure]
+    on_top = rivals == top.take(unsure)[:, None]
+    if np.count_nonzero(on_top) > len(unsure):
+        credit[unsure] /= on_top.sum(axis=1)
+    return credit, top.astype(np.float64, copy=False)
+
+
+def _row_maxima(block: NDArray[Any]) -> NDArray[Any]:
+    """`block.max(axis=1)`, which NumPy is slow at where rows are short."""
+    if block.shape[1] > _FEW_CLASSES or not block.flags.c_contiguous:
+        return np.asarray(block.max(axis=1))
+    while block.shape[1] % 2 == 0:
+        block = np.maximum(block.ravel()[::2], block.ravel()[1::2]).reshape(len(block), -1)
+    return np.asarray(reduce(np.maximum, block.T))
 
 
 def _is_float_matrix(values: ArrayLike) -> bool:
@@ -65,36 +113,16 @@ def _is_float_matrix(values: ArrayLike) -> bool:
     )
 
 
-def _sideways(probs: NDArray[Any]) -> Iterator[tuple[slice, NDArray[Any], NDArray[Any], bool]]:
-    """Blocks of rows as (rows, (classes, rows) values, sums, whether none is negative and all sum to about 1).
-
-    NumPy reduces short rows slowly, so each block is turned on its side while it is in the cache. No block is
-    left with a lone row, which NumPy would add up in another order.
-    """
+def _spans(probs: NDArray[Any], cells: int) -> Iterator[slice]:
+    """Even blocks of rows. None is left with a lone row, which NumPy would add up in another order."""
     n_rows, n_classes = probs.shape
-    n_blocks = max(1, n_rows // max(16, _CELLS_IN_CACHE // n_classes))
+    n_blocks = max(1, n_rows // max(16, cells // n_classes))
+    return starmap(slice, pairwise(n_rows * at // n_blocks for at in range(n_blocks + 1)))
+
+
+def _near_one(sums: NDArray[Any], n_classes: int) -> bool:
     tolerance = 0.99 * sum_tolerance(n_classes)
-    for start, stop in pairwise(n_rows * at // n_blocks for at in range(n_blocks + 1)):
-        block = np.ascontiguousarray(probs[start:stop].T)
-        with np.errstate(all="ignore"):
-            sums = block.sum(axis=0)
-        valid = block.min() >= 0 and sums.min() >= 1 - tolerance and sums.max() <= 1 + tolerance
-        yield slice(start, stop), block, sums, bool(valid)
-
-
-def _scan(labels: Ints, probs: NDArray[Any]) -> tuple[Floats, Floats, bool]:
-    """Find credit and confidence, and whether the rows are probabilities, reading the matrix once."""
-    credit, confidence = np.empty(len(probs)), np.empty(len(probs))
-    all_valid = True
-    for rows, block, _, valid in _sideways(probs):
-        top = block.max(axis=0)
-        on_top = block == top
-        credit[rows] = on_top.take(labels[rows] * len(top) + np.arange(len(top)))
-        if np.count_nonzero(on_top) > len(top):
-            credit[rows] /= on_top.sum(axis=0).clip(min=1)
-        confidence[rows] = top
-        all_valid = all_valid and valid and bool(top.max() <= 1)
-    return credit, confidence, all_valid
+    return bool(sums.min() >= 1 - tolerance and sums.max() <= 1 + tolerance)
 
 
 def as_columns(values: ArrayLike, name: str = "probs", n_classes: int | None = None) -> Floats:
@@ -111,9 +139,12 @@ def as_columns(values: ArrayLike, name: str = "probs", n_classes: int | None = N
 
 def _normalised(probs: Floats) -> tuple[Floats, bool]:
     columns, all_valid = np.empty(probs.shape[::-1]), True
-    for rows, block, sums, valid in _sideways(probs):
-        all_valid = all_valid and valid and bool(block.max() <= 1)
+    for rows in _spans(probs, _CELLS_IN_CACHE):
+        # NumPy reduces short rows slowly, so each block is turned on its side while it is in the cache.
+        block = np.ascontiguousarray(probs[rows].T)
         with np.errstate(all="ignore"):
+            sums = block.sum(axis=0)
+            all_valid = all_valid and bool(block.min() >= 0 and block.max() <= 1) and _near_one(sums, len(block))
             np.divide(block, sums, out=columns[:, rows])
     return columns.T, all_valid
 

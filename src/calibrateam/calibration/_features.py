@@ -71,9 +71,6 @@ def _as_table(values: ArrayLike, n_rows: int | None) -> Table:
         table = read_table(frame, "features")
     else:
         matrix = as_array(values, "features")
-        if matrix.dtype.kind == "U" and not isinstance(values, np.ndarray):
-            # Among text, NumPy would turn a NaN into the word "nan".
-            matrix = np.asarray(values, object)
         if matrix.ndim not in (1, 2) or matrix.size == 0:
             raise InputError(f"features has shape {matrix.shape}. Give a data frame or an (n, features) matrix.")
         columns = matrix.reshape(len(matrix), -1).T

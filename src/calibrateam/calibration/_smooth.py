@@ -7,7 +7,7 @@ from scipy import fft, optimize
 from .._base.arrays import Floats
 from .._base.softmax import blocks
 from ._bins import totals
-from ._events import as_event, as_shares
+from ._events import as_event, as_shares, event_blocks
 
 _GRID = 8192
 _NARROWEST = 1e-3
@@ -27,14 +27,22 @@ def smooth_ece(y_true: ArrayLike, y_prob: ArrayLike, *, sample_weight: ArrayLike
     >>> round(smooth_ece([1, 0, 0, 0], [0.75] * 4), 6)
     0.5
     """
+    if sample_weight is None:
+        sums, n_rows = np.zeros(_GRID), 0
+        for outcome, score in event_blocks(y_true, y_prob):
+            sums += _on_grid(outcome - score, score)
+            n_rows += len(score)
+        return _error_at_own_width(fft.dct(sums / n_rows))
     outcome, score = as_event(y_true, y_prob)
     return smooth_ece_of(outcome, score, as_shares(sample_weight, len(score)))
 
 
 def smooth_ece_of(outcome: Floats, score: Floats, weights: Floats) -> float:
     """`smooth_ece` for an event, unchecked."""
-    spectrum = residual_spectrum(outcome, score, weights)
+    return _error_at_own_width(residual_spectrum(outcome, score, weights))
 
+
+def _error_at_own_width(spectrum: Floats) -> float:
     def error(width: float) -> float:
         return float(np.abs(smoothed_gaps(spectrum, width)).sum())
 
@@ -47,9 +55,12 @@ def residual_spectrum(outcome: Floats, score: Floats, weights: Floats) -> Floats
     """Cosine transform of the residuals on a fine grid. The rows are read once, whatever the width."""
     sums = np.zeros(_GRID)
     for rows in blocks(len(score), 2):
-        cells = (score[rows] * np.nextafter(_GRID, 0)).astype(np.int64)
-        sums += totals(cells, weights[rows] * (outcome[rows] - score[rows]), _GRID)
+        sums += _on_grid(weights[rows] * (outcome[rows] - score[rows]), score[rows])
     return np.asarray(fft.dct(sums / weights.sum()))
+
+
+def _on_grid(residual: Floats, score: Floats) -> Floats:
+    return totals((score * np.nextafter(_GRID, 0)).astype(np.int64), residual, _GRID)
 
 
 def smoothed_gaps(spectrum: Floats, width: float) -> Floats:

@@ -72,7 +72,8 @@ def infer_truth(
     labels[np.arange(len(labels)), truth[known]] = 1
 
     def likelihood(overlap: float) -> Floats:
-        chances = softmax(evidence * people.discount(overlap))
+        chances: Floats = relative * people.discount(overlap)
+        np.exp(chances, out=chances)
         chances[known] = labels
         return chances
 
@@ -80,6 +81,7 @@ def infer_truth(
     done, settled, several = 0, False, (people.opinions > 1).any()
     while done < (MOST_ROUNDS if rounds is None else max(rounds, 1)) and not (settled and rounds is None):
         evidence = people.learn(posterior)
+        relative = evidence - evidence.max(axis=1, keepdims=True)
         # Errors of a poor first guess would pass for overlap, so discounting is phased in.
         overlap = people.overlap * min(done / _WARM_UP_ROUNDS, 1)
         # Discounted votes are no true likelihood. Weak ones let the scores sharpen and the overlap grow, which

@@ -1,15 +1,12 @@
 """Votes as evidence about an unknown truth, under a model of the reviewers learned from soft labels."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import Floats
 from .._base.votes import Votes
-from ._team import opinion_shares
+from ._consensus_tables import Block, cut, distinct, shares_of, summing
 
 # Priors. A spread is in log odds; a worth is the amount of data that weighs as much as the prior.
 _TYPICAL_ACCURACY = 0.8
@@ -27,20 +24,6 @@ _OVERLAP_WORTH = 1.0
 
 _LEAST_OVERLAP = 0.002
 _LARGEST_LOG_ODDS = 12.0
-_BLOCK_CELLS = 1 << 19
-
-
-def _distinct(codes: Ints, size: int) -> tuple[Ints, Ints]:
-    """The distinct codes, rising, and each code's place among them, without sorting."""
-    seen = np.zeros(size, bool)
-    seen[codes] = True
-    return np.flatnonzero(seen), np.cumsum(seen, dtype=np.int64)[codes] - 1
-
-
-def _summing(values: Floats, rows: Ints, columns: Ints, shape: tuple[int, int]) -> sparse.csr_array:
-    """A sparse matrix with the narrowest indices that will do, which multiplies faster."""
-    narrow = np.int32 if max(*shape, len(values)) < 2**31 else np.int64
-    return sparse.csr_array((values, (rows.astype(narrow), columns.astype(narrow))), shape=shape)
 
 
 def _shrunk(hits: Floats, tries: Floats, expected: Floats | float, sd: float) -> Floats:
@@ -56,20 +39,6 @@ def _repeated(misses: Floats) -> Floats:
     return np.clip(excess, 0, misses, out=misses)
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Some reviewers' votes, with a row for each answer that one of them ever gave."""
-
-    items: sparse.csr_array
-    """(rows, items)."""
-    by_owner: sparse.csr_array
-    """(reviewers, rows)."""
-    reviewers: Ints
-    owner: Ints
-    """Each row's place in `reviewers`."""
-    label: Ints
-
-
 class VoteTerm:
     """P(vote | truth, reviewer, item), fitted a step at a time. Unnamed votes share one last reviewer.
 
@@ -81,23 +50,29 @@ class VoteTerm:
 
     def __init__(self, votes: Votes, standing: Floats, n_reviewers: int, n_classes: int) -> None:
         n, k = len(standing), n_classes
-        shares = opinion_shares(votes)
+        shares = shares_of(votes, n, n_reviewers)
         reviewer = np.where(votes.reviewer < 0, n_reviewers, votes.reviewer)
-        place = votes.item * k + votes.label
-        self.counts = np.asfortranarray(np.bincount(place, shares, n * k).reshape(n, k), np.float64)
+        place = votes.label * n + votes.item
+        self.counts = np.asarray(np.bincount(place, shares, n * k), np.float64).reshape(n, k, order="F")
         """(items, classes) opinions."""
         self.opinions = self.counts.sum(axis=1).round(9)
-        self._answers = sparse.csr_array(self.counts.T)
+        is_dense = np.count_nonzero(self.counts) > n * k / 20
+        self._answers = self.counts.T if is_dense else sparse.csr_array(self.counts.T)
         self._standing = standing
 
         # Skill and ease are fitted on cells: one reviewer's votes on the items of one standing.
         levels, level = np.unique(standing, return_inverse=True)
-        cells, cell = _distinct(reviewer * len(levels) + level[votes.item], (n_reviewers + 1) * len(levels))
+        cells, cell = distinct(reviewer * len(levels) + level[votes.item], (n_reviewers + 1) * len(levels))
         self._who, self._where = cells // len(levels), levels[cells % len(levels)]
         self._tries = np.bincount(cell, shares, len(cells))
-        self._cells = _summing(shares, cell, votes.label * n + votes.item, (len(cells), n * k))
+        self._cells = summing(shares, cell, place, (len(cells), n * k))
+        self._by_answer = self._cells.T
+        # What an item's pairs of votes weigh in the overlap: once, and once for each other vote.
+        weight = np.where(self.opinions > 1, 1 / np.maximum(self.opinions, 1) ** 2, 0)
+        self._pair_weights = np.array([weight, weight * (self.opinions - 1)])
+        self._pair_weights_by_cell = np.array([self._by_cell(np.tile(each, k)) for each in self._pair_weights])
         self.n_votes = np.bincount(self._who, self._tries, n_reviewers + 1)
-        self._blocks = list(_cut(Votes(votes.item, votes.label, reviewer), shares, n, n_reviewers + 1, k))
+        self._blocks = list(cut(Votes(votes.item, votes.label, reviewer), shares, n, n_reviewers + 1, k))
 
         self._guess = -np.log(k - 1)
         self._typical = float(logit(_TYPICAL_ACCURACY) - self._guess)
@@ -120,15 +95,22 @@ class VoteTerm:
 
     def learn(self, posterior: Floats) -> Floats:
         """Refit to a column-major posterior. Returns each item's log P(vote | truth = k), summed over opinions."""
-        hits = self._cells @ posterior.ravel("F")
+        hits = self._by_cell(posterior.ravel("F"))
         self._fit_strengths(hits)
         self._fit_confusion(posterior)
 
-        by_row = np.ascontiguousarray(posterior)
+        log_misses = np.log(self._misses.T + np.eye(len(self._misses)), order="C")
+        # Many blocks would each make their own row-major copy.
+        by_block = posterior if len(self._blocks) == 1 else np.ascontiguousarray(posterior)
         total = np.zeros(posterior.shape)
         for block in self._blocks:
-            total += block.items.T @ self._log_likelihoods(block, by_row)
+            total += block.votes.T @ self._log_likelihoods(block, by_block, log_misses)
         return np.multiply(total, np.exp(self.ease_slope * self._standing)[:, None], order="F")
+
+    def _by_cell(self, values: Floats) -> Floats:
+        """Sum a flat, column-major (items, classes) table over each cell's votes."""
+        # SciPy returns a scalar where there is one cell.
+        return np.asarray(self._cells @ values).reshape(-1)
 
     def _chances(self) -> tuple[Floats, Floats]:
         ease = np.exp(self.ease_slope * self._where)
@@ -165,21 +147,20 @@ class VoteTerm:
     def learn_overlap(self, posterior: Floats) -> None:
         """The correlation between two people being right on one item, beyond skill, ease and class."""
         n, chance = self.opinions, self._chances()[0]
-        by_answer = (self._cells.T @ chance).reshape(posterior.shape, order="F")
+        by_answer = (self._by_answer @ chance).reshape(posterior.shape, order="F")
         expected = by_answer.sum(axis=1)
-        squares = (self._cells.T @ chance**2).reshape(posterior.shape, order="F").sum(axis=1)
-        weight = np.where(n > 1, 1 / np.maximum(n, 1) ** 2, 0)
+        weight, others = self._pair_weights
+        squares, others_squares = self._pair_weights_by_cell @ chance**2
         surplus = self.counts - expected[:, None]
+        by_class = (others @ (posterior * surplus)) ** 2 / ((others * n) @ posterior + 1)
         # The sum over ordered pairs of votes of the product of their surprises, for each possible truth.
-        products = np.einsum("nk,nk->n", posterior, surplus**2 - self.counts + 2 * by_answer) - squares
-        pairs = weight * n * (n - 1)
-        by_class = ((weight * (n - 1)) @ (posterior * surplus)) ** 2 / (pairs @ posterior + 1)
-        covariance, variance = weight @ products - by_class.sum(), (weight * (n - 1)) @ (expected - squares)
+        products = np.einsum("nk,nk->n", posterior, surplus**2 - self.counts + 2 * by_answer)
+        covariance, variance = weight @ products - squares - by_class.sum(), others @ expected - others_squares
         found = (covariance + _OVERLAP_WORTH * _OVERLAP) / (variance + _OVERLAP_WORTH)
         self.overlap = float(np.clip(found, _LEAST_OVERLAP, 1))
 
     def _fit_confusion(self, posterior: Floats) -> None:
-        table = (self._answers @ np.multiply(posterior, self.discount(self.overlap), order="C")).T
+        table = (self._answers @ (posterior * self.discount(self.overlap))).T
         hits, tries = table.diagonal().copy(), table.sum(axis=1)
         overall = (hits.sum() + 2 * _TYPICAL_ACCURACY) / (tries.sum() + 2)
         self._class_hits = _shrunk(hits, tries, overall, _LEVEL_SD)
@@ -187,36 +168,28 @@ class VoteTerm:
         np.fill_diagonal(table, 0)
         popular = (table.sum(axis=0) + _MISSES_WORTH / 4) * (1 - np.eye(len(table)))
         misses = _repeated(table) + popular * (_MISSES_WORTH / popular.sum(axis=1, keepdims=True))
-        self._misses = misses / misses.sum(axis=1, keepdims=True)
+        self._misses = np.divide(misses, misses.sum(axis=1, keepdims=True), order="C")
 
-    def _log_likelihoods(self, block: _Block, posterior: Floats) -> Floats:
+    def _log_likelihoods(self, block: Block, posterior: Floats, log_misses: Floats) -> Floats:
         """log P(the row's answer | truth = k, the row's reviewer), on an item of middling ease."""
-        table = block.items @ posterior
+        table, k = block.count(posterior), len(self._level)
         table[block.reviewers[block.owner] == len(self.strength) - 1] = 0
-        right = np.arange(len(table)), block.label
         tries = block.by_owner @ table
-        hits = np.zeros_like(tries)
-        hits[block.owner, block.label] = table[right]
+        hits = np.zeros(tries.shape)
+        hits.ravel()[block.own] = table.take(block.right)
         usual = logit(self.accuracy[block.reviewers, None])
-        rate = _shrunk(hits, tries, expit(usual + self._level), _SPECIALITY_SD)
+        rate = _shrunk(hits, tries, 1 / (1 + np.exp(-usual) * np.exp(-self._level)), _SPECIALITY_SD)
         odds = rate / (1 - rate) * np.exp(self._guess + self.strength[block.reviewers, None] - usual)
 
-        table[right] = 0
-        table = _repeated(table)
-        miss = 1 / ((1 + odds) * (block.by_owner @ table + _OWN_MISSES_WORTH))
-        table += (_OWN_MISSES_WORTH * self._misses.T).take(block.label, axis=0)
-        table *= miss.take(block.owner, axis=0)
-        table[right] = 1 / (1 + 1 / odds[block.owner, block.label])
-        return np.asarray(np.log(table, out=table))
-
-
-def _cut(votes: Votes, shares: Floats, n_items: int, n_reviewers: int, n_classes: int) -> Iterator[_Block]:
-    """Blocks of whole reviewers, whose (rows, classes) tables are each about as large as the posterior."""
-    rows, row = _distinct(votes.reviewer * n_classes + votes.label, n_reviewers * n_classes)
-    matrix = _summing(shares, row, votes.item, (len(rows), n_items))
-    reviewer, label = np.divmod(rows, n_classes)
-    starts = np.unique(reviewer.searchsorted(reviewer[:: max(n_items, _BLOCK_CELLS // n_classes)]))
-    for start, stop in zip(starts, [*starts[1:], len(rows)], strict=False):
-        reviewers, owner = np.unique(reviewer[start:stop], return_inverse=True)
-        by_owner = sparse.csr_array((np.ones(len(owner)), (owner, np.arange(len(owner)))))
-        yield _Block(matrix[start:stop], by_owner, reviewers, owner, label[start:stop])
+        # Few mistakes are habits, and the logarithm of any other is that of everyone's plus that of the reviewer's.
+        is_habit = table.ravel() > 1 + 1e-9
+        is_habit[block.right] = False
+        habits = np.flatnonzero(is_habit)
+        row, repeats = habits // k, _repeated(table.take(habits)) / _OWN_MISSES_WORTH
+        truth = habits - row * k
+        n_repeats = np.bincount(block.owner.take(row) * k + truth, repeats, odds.size).reshape(odds.shape)
+        logs = log_misses.take(block.label, axis=0)
+        logs.ravel()[habits] = np.log(self._misses.take(truth * k + block.label.take(row)) + repeats)
+        logs -= np.log((1 + odds) * (1 + n_repeats)).take(block.owner, axis=0)
+        logs.ravel()[block.right] = -np.log(1 + 1 / odds.take(block.own))
+        return np.asarray(logs)
