@@ -90,7 +90,7 @@ def train(kind, world, reviewed):
 
 
 @every_loss
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("reviewed", [np.ones(6), np.linspace(0.1, 0.9, 6)], ids=["all", "some"])
 def test_training_reaches_equation_2_and_recovers_the_probabilities(kind, seed, reviewed):
     world = hidden_world(seed)

@@ -8,10 +8,14 @@ from scipy.optimize import linear_sum_assignment
 from calibrateam import InputError
 from calibrateam._base.arrays import MISSING
 from calibrateam.decisions import _matching
-from calibrateam.decisions._assignment import assign, assign_blocks
+from calibrateam.decisions._assignment import assign_blocks
 from calibrateam.decisions._budget import ask_at_most
 
 KINDS = ["unrelated", "skill", "specialists", "alike", "rounded", "stakes", "nearly alike"]
+
+
+def assign(gain, eligible, capacity, limit, draws):
+    return assign_blocks([(gain, eligible, draws)], capacity, limit)
 
 
 def gains_of(kind, n_items, n_people, rng):

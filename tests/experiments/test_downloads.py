@@ -173,13 +173,6 @@ def test_a_source_of_another_kind_is_refused(folder):
         fetch(FILES, source=folder.as_uri())
 
 
-def test_unknown_choices_are_refused():
-    with pytest.raises(InputError, match="no noise level '80'"):
-        datasets.load_imagenet16h("80")
-    with pytest.raises(InputError, match="no model 'vgg'"):
-        datasets.load_cifar10h("vgg")
-
-
 def test_every_loader_has_a_credit_with_its_licence():
     assert {f"load_{name}" for name in datasets.CREDITS} == {n for n in dir(datasets) if n.startswith("load_")}
     for credit in datasets.CREDITS.values():
@@ -217,10 +210,9 @@ def assert_same(loaded, expected):
     np.testing.assert_allclose(loaded.select(scores), expected.select(scores), rtol=1e-9, atol=1e-15)
 
 
-@pytest.mark.parametrize("noise", [80, 95, 110, 125, "all"])
+@pytest.mark.parametrize("noise", [80, 95, 110, 125])
 def test_imagenet16h_equals_the_prepared_log(shared, upstream, noise):
-    name = "all" if noise == "all" else f"noise{noise}"
-    expected = pl.read_parquet(shared / f"data/logs/imagenet16h-{name}.parquet")
+    expected = pl.read_parquet(shared / f"data/logs/imagenet16h-noise{noise}.parquet")
     assert_same(datasets.load_imagenet16h(noise, source=upstream), expected)
 
 

@@ -97,6 +97,8 @@ def test_a_run_does_not_score_the_temperature_that_it_chose():
         ([[5, 5, 5], [5, 5, 5]], False),
         ([[9, 5, 1], [9, 5, 6]], None),
         ([[9, 5, 1]], None),
+        ([[9, 5, 6]], None),
+        ([[9, 5, 4], [9, 5, 7]], None),
     ],
 )
 def test_a_claim_stays_open_unless_the_runs_settle_it(losses, beaten):

@@ -27,8 +27,11 @@ class _Pairs:
         return _Pairs(self.item[which], self.person[which], self.gain[which], self.draw[which])
 
 
-def assign(gain: Floats, eligible: Bools, capacity: Ints, limit: int | None, draws: Floats) -> Ints:
+def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Floats]], capacity: Ints, limit: int | None) -> Ints:
     """Each item's person, or MISSING, such that the total gain is the greatest possible.
+
+    Items come as blocks of (gain, eligible, draws), which are read once; how they are cut changes nothing. Beside one
+    block, memory grows as people x the number of assignments allowed.
 
     `gain` and `eligible` are (items, people). An item goes to one person at most, and only where it is eligible
     and the gain is above 0. Nobody gets more than their `capacity`, and all together no more than `limit`.
@@ -36,16 +39,8 @@ def assign(gain: Floats, eligible: Bools, capacity: Ints, limit: int | None, dra
     the order of rows.
 
     >>> gain = np.array([[5.0, 4.0], [3.0, 1.0], [2.0, -1.0]])
-    >>> assign(gain, np.ones((3, 2), bool), np.array([1, 1]), None, np.array([0.3, 0.1, 0.2]))
+    >>> assign_blocks([(gain, np.ones((3, 2), bool), np.array([0.3, 0.1, 0.2]))], np.array([1, 1]), None)
     array([ 1,  0, -1])
-    """
-    return assign_blocks([(gain, eligible, draws)], capacity, limit)
-
-
-def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Floats]], capacity: Ints, limit: int | None) -> Ints:
-    """`assign`, for items that come as blocks of (gain, eligible, draws). How they are cut changes nothing.
-
-    The blocks are read once. Beside one block, memory grows as people x the number of assignments allowed.
     """
     if (capacity < 0).any() or (limit or 0) < 0:
         raise InputError("A capacity or the limit on assignments is below 0. Give 0 for no items.")

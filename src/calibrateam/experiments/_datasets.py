@@ -1,7 +1,7 @@
 """The public data sets behind the experiments, as review logs. They download on first use.
 
-Every loader takes `source` (a base address or a local folder; by default CALIBRATEAM_DATA) and `cache`
-(by default CALIBRATEAM_CACHE). Show the data set's entry of `CREDITS` wherever a result is shown.
+Every loader takes `source` (a base address or a local folder; by default CALIBRATEAM_DATA).
+Show the data set's entry of `CREDITS` wherever a result is shown.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from .._base.errors import InputError, listing, quote
 from .._base.files import PathLike
 from ._downloads import PinnedFile, fetch
 
@@ -127,37 +126,14 @@ _CIFAR_CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog"
 _HAM_CLASSES = ("akiec", "bcc", "bkl", "df", "mel", "nv", "vasc")
 
 
-def load_imagenet16h(
-    noise: int | Literal["all"] = 80, *, source: PathLike | None = None, cache: PathLike | None = None
-) -> pl.DataFrame:
+def load_imagenet16h(noise: int = 80, *, source: PathLike | None = None) -> pl.DataFrame:
     """ImageNet-16H at noise 80, 95, 110 or 125: one row a vote on 1,200 images, with VGG-19's scores.
 
     Columns: `item`, `reviewer`, `human`, `truth` and 16 `p_<class>` in alphabetical order. A few people
-    voted twice on one image; both votes are kept. "all" stacks the four levels and adds `image` (the
-    cluster) and `noise`; an item is then an image at one level.
+    voted twice on one image; both votes are kept.
     """
-    choices = [*IMAGENET_SCORES, "all"]
-    if noise not in choices:
-        raise InputError(f"ImageNet-16H has no noise level {noise!r}. Choose 80, 95, 110, 125 or 'all'.")
-    levels = [level for level in IMAGENET_SCORES if noise in (level, "all")]
-    wanted = [table[level] for level in levels for table in (IMAGENET_SCORES, IMAGENET_VOTES)]
-    paths = fetch([IMAGENET_TRUTH, *wanted], source=source, cache=cache)
-    truth, *tables = (pl.read_csv(path.read_bytes()) for path in paths)
-    logs = [_imagenet_log(truth, *pair) for pair in zip(tables[::2], tables[1::2], strict=True)]
-    if noise != "all":
-        return logs[0]
-    return pl.concat(
-        log.select(
-            pl.col("item") + f"@{level}",
-            pl.col("item").alias("image"),
-            pl.lit(level, pl.Int32).alias("noise"),
-            pl.exclude("item"),
-        )
-        for level, log in zip(levels, logs, strict=True)
-    )
-
-
-def _imagenet_log(truth: pl.DataFrame, scores: pl.DataFrame, votes: pl.DataFrame) -> pl.DataFrame:
+    paths = fetch([IMAGENET_TRUTH, IMAGENET_SCORES[noise], IMAGENET_VOTES[noise]], source=source)
+    truth, scores, votes = (pl.read_csv(path.read_bytes()) for path in paths)
     # The published columns are in no order and end in one that is no class, so pick them by name.
     classes = truth["category"].unique().sort()
     images = truth.join(scores, on="image_name", validate="1:1")
@@ -170,20 +146,13 @@ def _imagenet_log(truth: pl.DataFrame, scores: pl.DataFrame, votes: pl.DataFrame
     )
 
 
-def load_cifar10h(
-    model: Literal["resnet110", "weak"] = "resnet110",
-    *,
-    source: PathLike | None = None,
-    cache: PathLike | None = None,
-) -> pl.DataFrame:
+def load_cifar10h(model: Literal["resnet110", "weak"] = "resnet110", *, source: PathLike | None = None) -> pl.DataFrame:
     """CIFAR-10H: one row for each of 10,000 images, with about 50 votes and one model's scores.
 
     Columns: `item`, `truth`, 10 `p_<class>` (scaled to sum to 1) and 10 `votes_<class>`. "weak" is the
     other, less accurate model that was published with ResNet-110.
     """
-    if model not in list(CIFAR_TABLES):
-        raise InputError(f"CIFAR-10H has no model {quote(model)}. Choose from {listing(CIFAR_TABLES)}.")
-    (path,) = fetch([CIFAR_TABLES[model]], source=source, cache=cache)
+    (path,) = fetch([CIFAR_TABLES[model]], source=source)
     table = np.loadtxt(path, delimiter=",")
     # One file starts with the truth counted from 0; the other ends with it, counted from 1.
     truth, rest = (table[:, 0], table[:, 1:]) if model == "resnet110" else (table[:, -1] - 1, table[:, :-1])
@@ -199,14 +168,14 @@ def load_cifar10h(
     )
 
 
-def load_ham10000(*, source: PathLike | None = None, cache: PathLike | None = None) -> pl.DataFrame:
+def load_ham10000(*, source: PathLike | None = None) -> pl.DataFrame:
     """HAM10000: one row for each of 10,015 images of skin lesions. It has no human votes.
 
     Columns: `item`, `lesion` (the cluster), `truth`, `age` (null for 57 images), `sex`, `localization`,
     7 `p_<class>`, and the 8x8 grey image as `pixel0000` to `pixel0063` (0 to 255). The scores were very
     likely made on the model's own training images, so they flatter it.
     """
-    paths = fetch([HAM_METADATA, HAM_PIXELS, HAM_SCORES], source=source, cache=cache)
+    paths = fetch([HAM_METADATA, HAM_PIXELS, HAM_SCORES], source=source)
     metadata, pixels, scores = (pl.read_csv(path.read_bytes()) for path in paths)
     # The pixels have no ids: they follow the metadata's rows, and their `label` would give the truth away.
     images = metadata.hstack(pixels.drop("label"))

@@ -58,7 +58,7 @@ def resolve_source(source: PathLike | None) -> str | Path:
     if "://" in text:
         raise InputError(
             f"The data source {quote(text, 200)} cannot be used. "
-            f"Give an http or https address or the path of a folder, as source or in {SOURCE_VARIABLE}."
+            f"Give an http or https address or the path of a folder, with --data or in {SOURCE_VARIABLE}."
         )
     return Path(text).expanduser().absolute()
 
@@ -124,7 +124,7 @@ def _require(files: Sequence[PinnedFile], folder: Path, cause: str) -> None:
         if (fault := _fault(file, folder / file.path))
     ]
     if steps:
-        remedy = f"Set {SOURCE_VARIABLE} to another base address or folder, or save by hand:"
+        remedy = f"Name another base address or folder with --data or {SOURCE_VARIABLE}, or save by hand:"
         raise InputError("\n".join([cause, remedy, *steps]))
 
 

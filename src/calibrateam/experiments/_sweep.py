@@ -123,13 +123,8 @@ class Optimum(Stored):
     """Over the team at the best-calibrated temperature. Each run is scored at the other runs' optimum."""
     margin: float | None
     """Half the gain's 95% interval over runs; None after one run."""
-
-    @property
-    def beaten(self) -> bool | None:
-        """Whether the best-calibrated model is beaten; None if only by less than the runs' noise."""
-        if not self.better_calibrated:
-            return False
-        return True if self.margin is not None and self.gain > self.margin else None
+    beaten: bool | None
+    """Whether the best-calibrated model is beaten. None where the runs' noise hides the answer."""
 
 
 @dataclass(frozen=True)
@@ -159,14 +154,28 @@ class Sweep:
         rank = int(losses.sum(axis=0).round(10).argmin())
         chosen = (losses.sum(axis=0) - losses).round(10).argmin(axis=1) if n_runs > 1 else np.array([rank])
         gains = losses[:, 0] - losses[np.arange(n_runs), chosen]
+        margin, beaten = None, None
+        if n_runs > 1:
+            margin, leads = float(_margin(gains)), losses - losses[:, :1]
+            # "No" needs as much evidence as "yes". It takes every comparison to hold, so none needs a correction.
+            if (leads.mean(axis=0) - _margin(leads) > -1e-12).all():
+                beaten = False
+            elif gains.mean() > margin:
+                beaten = True
         return Optimum(
             temperature=self.temperatures[order[rank]],
             model_ece=model_ece[order[rank]],
             value=self.scores[metric][:, order[rank]].mean(),
             better_calibrated=rank,
             gain=gains.mean(),
-            margin=critical_value(n_runs - 1) * gains.std(ddof=1) / n_runs**0.5 if n_runs > 1 else None,
+            margin=margin,
+            beaten=beaten,
         )
+
+
+def _margin(by_run: Floats) -> Floats:
+    """Half the 95% interval of the mean over runs."""
+    return np.asarray(critical_value(len(by_run) - 1) * by_run.std(axis=0, ddof=1) / len(by_run) ** 0.5)
 
 
 Team: TypeAlias = Callable[[Run], Callable[[float, Floats], Floats]]

@@ -39,7 +39,8 @@ GRID = (
 )
 BEATEN = (
     "The best-calibrated model counts as beaten if another temperature gains on it by more than the 95% interval "
-    "over runs. A smaller gain, or a single run, leaves the question open."
+    "over runs, and as not beaten if it leads every other by that much. Anything else, or a single run, leaves the "
+    "question open."
 )
 READING = (
     "The ECE is of the top class, in 15 bins of equal mass. In a log loss, a probability of 0 costs 36 nats. Runs "
@@ -83,7 +84,7 @@ def _show(metric: Metric, value: float) -> str:
 def _gain(metric: Metric, optimum: Optimum) -> str:
     """What the optimum gains on the best-calibrated model."""
     if not optimum.better_calibrated:
-        return "it is the best"
+        return "it is the best" if optimum.beaten is False else "it is the best on average"
     scale, digits, unit = (100, 2, " points") if metric == "accuracy" else (1, 4, "")
     margin = "" if optimum.margin is None else f" ± {scale * optimum.margin:.{digits}f}"
     return f"by {round(scale * optimum.gain, digits) + 0:.{digits}f}{margin}{unit}"
