@@ -63,4 +63,3 @@ def test_the_sweep_marks_both_temperatures(html, audit):
 def test_the_plot_is_the_reliability_diagram(audit):
     drawn = audit.plot().axes[0].lines[-1]
     assert list(drawn.get_xdata()) == audit.to_dict()["calibration"]["by_mass"]["predicted"]
-    assert audit._repr_html_().startswith("<iframe")

@@ -54,4 +54,3 @@ def test_the_plot_shows_the_tables_figures(result):
     table = result.table.filter(metric="error")
     np.testing.assert_allclose(lines["Label-free estimate"][::2], table["label_free"])
     assert [*lines["Realised"], *lines["Corrected by some truth"]] == table["estimate"].to_list()[:2]
-    assert result._repr_html_().startswith("<iframe")

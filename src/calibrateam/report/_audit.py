@@ -6,7 +6,15 @@ from ..workflows._audit_discrimination import REVIEWED
 from ..workflows._audit_summary import AuditSummary
 from ..workflows._audit_verdict import repair_sentence
 from ..workflows._plan_notes import RECALIBRATIONS
-from ._audit_calibration import area, group_blocks, kinds_table, overall_blocks, slice_blocks, terminal_table
+from ._audit_calibration import (
+    area,
+    class_blocks,
+    group_blocks,
+    kinds_table,
+    overall_blocks,
+    slice_blocks,
+    terminal_table,
+)
 from ._audit_charts import reliability_chart, risk_chart, roc_chart
 from ._diagnostics import diagnosis_blocks, sweep_charts
 from ._document import Block, Cell, Document, Grid, Panels, Paragraph, Section, Tile
@@ -27,6 +35,7 @@ def document(audit: AuditSummary) -> Document:
             Section("Calibration: do they mean what they say?", overall_blocks(audit)),
             Section("Calibration within groups: for whom?", group_blocks(audit)),
             Section("Calibration in the worst slices", slice_blocks(audit)),
+            Section("Calibration class by class", class_blocks(audit)),
             Section("Discrimination: do they tell items apart?", _discrimination(audit)),
             Section("What a repair is worth", _repair(audit)),
             Section("How the model and the reviewers work together", diagnosis_blocks(audit.diagnostics)),
@@ -128,9 +137,5 @@ def _repair(audit: AuditSummary) -> list[Block]:
     columns = ["Probabilities", "Log loss", "Average gap, in points"]
     columns += ["Gap in the worst group"] * with_group + ["Wrong answers"] * with_error
     basis += f" The worst group on the former was {repair.worst_group}." * with_group
-    how = "Run plan again on recent truths to get a policy that is repaired."
-    if audit.subject == "model":
-        how = "plan stores such a repair in its policy; give it the same columns with --features."
-        how = how if repair.multicalibration else "plan stores such a repair in its policy."
     helps = repair.gain is not None and repair.gain.low > 0
-    return [*blocks, Grid(columns, rows, basis + f" {how}" * helps, marked=[len(rows) - 1] * helps)]
+    return [*blocks, Grid(columns, rows, basis, marked=[len(rows) - 1] * helps)]

@@ -85,7 +85,7 @@ def overall_blocks(audit: AuditSummary) -> list[Block]:
     example = (
         f"a probability of 80% turn out to be {quote(audit.positive_class)}" if of_class else "80% confidence are right"
     )
-    blocks: list[Block] = [
+    return [
         Paragraph(
             f"Calibrated probabilities lie on the diagonal: {'items' if of_class else 'answers'} given {example} "
             "80% of the time. That lets you estimate averages without labels and set cutoffs by cost. It does not make "
@@ -98,18 +98,17 @@ def overall_blocks(audit: AuditSummary) -> list[Block]:
             ]
         ),
     ]
-    if found.by_class:
-        by_answer = found.by_class[0].by == "answer"
-        caption = (
-            "The confidence in each answer."
-            if by_answer
-            else f"Each class's probability, on {counted(found.n_sampled, 'item')}."
-        )
-        caption += " A fault can hide in a gap of 0, where high and low scores err in opposite ways."
-        caption += f" These are the {len(found.by_class)} most suspect." * (len(audit.classes) > MOST_CLASSES)
-        rows = [_tested(row, audit) for row in found.by_class]
-        blocks.append(Grid(["Answer" if by_answer else "Class", *_TESTED], rows, caption, 2, _marked(found.by_class)))
-    return blocks
+
+
+def class_blocks(audit: AuditSummary) -> list[Block]:
+    if not (tests := audit.calibration.by_class):
+        return []
+    first, caption = "Class", f"Each class's probability, on {counted(audit.calibration.n_sampled, 'item')}."
+    if not tests[0].is_class:
+        first, caption = "Answer", "The confidence in each answer."
+    caption += " A fault can hide in a gap of 0, where high and low scores err in opposite ways."
+    caption += f" These are the {len(tests)} most suspect." * (len(audit.classes) > MOST_CLASSES)
+    return [Grid([first, *_TESTED], [_tested(row, audit) for row in tests], caption, 2, _marked(tests))]
 
 
 def kinds_table(audit: AuditSummary) -> Grid:

@@ -92,12 +92,14 @@ def _sweep(sweep: TemperatureSweep) -> Chart:
             axes.set_ylim(max(min(lows) - 0.15 * top, 0), min(axes.get_ylim()[1], 1.7 * top))
         axes.set(xlabel="Temperature (higher is less sure)", ylabel="Log loss")
 
+    lost = f" At the model's best, the product's log loss is {in_full(sweep.cost, amount)} higher."
     return Chart(
         "The model's best temperature, and the team's",
         "Lower is better. The recalibrated model's probabilities are softened, and then multiplied by the reviewers' "
         "confusion matrix. Were the two independent, one temperature would be best for both. Shared evidence "
-        "parts them, most often by calling for a less sure model. At the model's best, the product loses "
-        f"{in_full(sweep.cost, lambda loss: amount(loss, 2))} in log loss. Bands are 95% intervals.",
+        "parts them, most often by calling for a less sure model. Bands are 95% intervals."
+        + lost
+        * (sweep.cost.low > 0),
         draw,
         height=3.0,
     )

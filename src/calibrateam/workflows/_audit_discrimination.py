@@ -63,7 +63,7 @@ def _status(area: Interval | None, beats_guessing: bool) -> Power:
     if area is None:
         return "undefined"
     if area.low > 0.5 + 1e-9:
-        return "weak" if area.estimate < 0.7 else "fair" if area.estimate < 0.85 else "strong"
+        return "weak" if area.estimate < 0.7 else "fair" if area.estimate < 0.85 or area.low < 0.7 else "strong"
     if beats_guessing:
         return "weak"
     return "backwards" if area.high < 0.48 else "useless" if area.high < 0.56 else "unproven"

@@ -87,7 +87,9 @@ def _policy_notes(request: AuditRequest, asked: Bools | None) -> list[str]:
     return [
         f"The policy ({request.policy.strategy}) was replayed on each item alone and sends {share(asked.mean())} for "
         "review. A vote counts only where it would have been asked for, and each is one trial. On the log that the "
-        "policy was planned on, the figures would flatter it."
+        "policy was planned on, the figures would flatter it.",
+        *["The policy decides by costs, so it accepts more wrong answers of the cheap kinds to avoid dear ones."]
+        * (request.policy.costs.matrix is not None),
     ]
 
 

@@ -1,5 +1,7 @@
 """An audit in a few plain sentences. The names of measures and methods are left to the tables."""
 
+from scipy.special import ndtri
+
 from .._base.errors import quote
 from .._base.intervals import Interval
 from .._base.text import visible
@@ -33,10 +35,13 @@ def _kept(bound: Bound) -> str:
 
 
 def _worst_group(audit: AuditSummary) -> list[str]:
-    overall = audit.calibration.overall
-    worst = max(audit.calibration.groups, key=lambda group: group.error.low, default=overall)
-    if worst.error.low <= overall.error.high:
+    """Of those that are clearly wrong more often than the whole, allowing for their number."""
+    groups, usual = audit.calibration.groups, audit.calibration.overall.error.estimate
+    stretch = ndtri(1 - 0.025 / max(len(groups), 1)) / ndtri(0.975)
+    clear = [each for each in groups if each.error.estimate - usual > stretch * (each.error.estimate - each.error.low)]
+    if not clear:
         return []
+    worst = max(clear, key=lambda group: group.error.estimate)
     return [f"Wrong answers are highest where {worst.name}: {in_full(worst.error, percent)}."]
 
 
@@ -149,7 +154,9 @@ def repair_sentence(audit: AuditSummary) -> str:
         if old and new and abs(new.estimate) < 0.9 * abs(old.estimate)
     ]
     effect = f"took {joined(changes)}" if changes else "brought the probabilities nearer to the truth"
-    return f"Recalibrating helps: on items that it was not fitted on, it {effect}. plan makes such a repair for you."
+    how = "A policy from plan makes" if audit.subject == "model" else "Planning again on recent truths makes"
+    how += " such a repair" + ", given the same columns with --features" * repair.multicalibration
+    return f"Recalibrating helps: on items that it was not fitted on, it {effect}. {how}."
 
 
 def _size(gap: float) -> str:

@@ -98,7 +98,7 @@ def _on_human(judged: Judged, stand_ins: list[StandIn], used: set[str]) -> Diagn
 
     worst = max(stand_ins, key=lambda stand_in: (stand_in.matters, stand_in.gap.estimate))
     advice = {
-        "other_votes": "One vote loses much of what people see, so take a second where it may change the answer "
+        "other_votes": "A second opinion adds to the first, so take one where it may change the answer "
         "(apply --max-reviews 2).",
         "stated_confidence": "Plan again on more votes that state a confidence, so that the merge can use it.",
         "column": f"Plan again on more, or more recent, truths, since the team misjudges {spoken(worst)}."

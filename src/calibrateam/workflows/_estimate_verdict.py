@@ -67,8 +67,10 @@ def _news(overall: Slice, chunks: Sequence[Chunk], groups: Sequence[Group]) -> I
             f"to {percent(_error(last).estimate)} in {last.spoken}."
         )
     for slices, above, words in ((chunks, told, "Wrong answers peak in"), (groups, overall, "The worst group is")):
-        worst = max(slices, key=lambda each: _lead(each, overall), default=overall)
-        if _lead(worst, overall) > -ndtri(_FALSE_NEWS / max(len(slices), 1)) and _lead(worst, above) > 2:
+        least = -ndtri(_FALSE_NEWS / max(len(slices), 1))
+        clear = (each for each in slices if _lead(each, overall) > least)
+        worst = max(clear, key=lambda each: _error(each).estimate, default=above)
+        if _lead(worst, above) > 2:
             yield f"{words} {worst.spoken}, at {in_full(_error(worst), percent)}."
 
 

@@ -46,8 +46,8 @@ def _overspending(estimator: Estimator, overall: Slice, chunks: Sequence[Chunk])
         most = max(each.metrics["review_share"].estimate or 0 for each in over)
         yield (
             f"Reviews exceed the budget of {share(budget)} {which(chunks, flags, estimator.chunking.unit)}, and reach "
-            f"{share(most)}. apply --budget holds a batch to it, at the price of more wrong answers."
-        )
+            f"{share(most)}."
+        ) + " Give apply --budget to cap them, at the price of more wrong answers." * (overall.n_to_ask > 0)
 
 
 def _contradiction(
