@@ -81,9 +81,10 @@ def _faulty(rows: list[Tested]) -> list[Tested]:
     return sorted((row for row in rows if row.matters), key=lambda row: -_sure(row.gap))
 
 
-def _where(row: Tested) -> str:
+def _where(row: Tested, audit: AuditSummary) -> str:
     place = f"where {row.name}" if isinstance(row, Group) or row.by == "slice" else f"for the {row.name}"
-    figures = f"{percent(row.predicted)} predicted, {percent(row.observed)} observed"
+    event = "" if audit.positive_class is None else f" to be {quote(audit.positive_class)}"
+    figures = f"{percent(row.predicted)} predicted{event}, {percent(row.observed)} observed"
     how = figures if row.pattern in _ONE_WAY else f"they are {row.pattern} there"
     return f"{place} ({how}, on {counted(row.n_items, 'item')})"
 
@@ -99,7 +100,7 @@ def _trust(audit: AuditSummary) -> str:
             audit.positive_class is not None and overall.pattern in _ONE_WAY
         )
         worse = [row for row in (*groups, *classes) if _sure(row.gap) > abs(overall.gap.estimate)]
-        worst = f" They are worst {_where(worse[0])}." if worse else ""
+        worst = f" They are worst {_where(worse[0], audit)}." if worse else ""
         size = f", and off {gap}" * bool(gap)
         return f"cannot be taken at face value: they are {fault(overall, audit)}{named}{size}.{worst}"
     if found.status == "partly":
@@ -108,7 +109,8 @@ def _trust(audit: AuditSummary) -> str:
         noun = "class" if groups else "other class"
         others += [f"for {counted(n_classes, noun, noun + 'es')}"] * (n_classes > 0)
         more = f", and also {joined(others)}" * bool(others)
-        return f"{'hold on the whole, but ' * is_precise(overall)}are off {_where([*groups, *classes][0])}{more}."
+        place = _where([*groups, *classes][0], audit)
+        return f"{'hold on the whole, but ' * is_precise(overall)}are off {place}{more}."
     if found.status == "nearly":
         return f"can be trusted for most purposes: they are only slightly off{f', {gap}' * bool(gap)}.{no_group}"
     if found.status == "calibrated" and overall.ece:
