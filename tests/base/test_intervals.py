@@ -40,13 +40,13 @@ def test_folds_keep_clusters_whole_and_ignore_row_order():
 def test_numbers_are_never_rounded_to_all_or_nothing():
     assert [percent(x) for x in (0, 0.00004, 0.0042, 0.123, 0.99996, 1)] == [
         "0%",
-        "0.0040%",
+        "0.004%",
         "0.42%",
         "12.3%",
-        "99.9960%",
+        "99.996%",
         "100%",
     ]
-    assert [share(x) for x in (0.2, 0.004, 0.998)] == ["20%", "0.40%", "99.80%"]
+    assert [share(x) for x in (0.2, 0.004, 0.998)] == ["20%", "0.40%", "99.8%"]
     assert [amount(x) for x in (12345.6, -0.01234, 0)] == ["12,346", "-0.0123", "0"]
 
 

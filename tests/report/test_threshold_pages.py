@@ -60,12 +60,11 @@ def test_the_page_fits_a_phone_and_keeps_text_as_text(open_page, html):
     assert page.locator("svg text", has_text="$\\\\bad{").count() > 0
 
 
-def test_a_guarantee_opens_its_page_and_the_comparison_follows(open_page):
+def test_a_guarantee_opens_its_page_and_recommends_no_other_policy(open_page):
     found = ct.plan(make_log(900, k=2, names=NAMES), min_recall={NAMES[0]: 0.9})
     page = open_page(found.to_html(), viewport=PHONE)
     assert page.inner_text("#verdict") == found.verdict
     assert found.verdict.startswith("Certified")
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-    page.locator("input[type=range]").first.press("Home")
-    assert page.inner_text(".explorer tr.marked").split()[0] == "Model"
-    assert page.locator(".explorer", has_text="saved policy").count() == 0
+    assert "each stronger" in page.inner_text("main")
+    assert "recommended" not in page.inner_text("main")

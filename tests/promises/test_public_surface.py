@@ -1,0 +1,127 @@
+"""What is public keeps working in every later release.
+
+`surface.txt` lists it. A line there may gain an optional argument, a column or a key, and new lines may come. Nothing
+else in it may ever change.
+"""
+
+import inspect
+from importlib import import_module
+from pathlib import Path
+
+import polars as pl
+import pytest
+import typer.main
+from logs import make_log, unreviewed
+
+import calibrateam as ct
+from calibrateam.cli._app import app
+
+PINNED = Path(__file__).with_name("surface.txt").read_text(encoding="utf-8").splitlines()
+
+
+def pinned(*prefixes):
+    return sorted(line for line in PINNED if line.startswith(prefixes))
+
+
+def call(name, function):
+    """Arguments whose names begin with an underscore are for the package itself."""
+    kept = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(function).parameters.values()
+        if each.name not in ("self", "cls") and not each.name.startswith("_")
+    ]
+    return f"{name}{inspect.Signature(kept)}"
+
+
+def fields_of(result):
+    """Those of a result whose class has no public name."""
+    if not (inspect.isclass(result) and result.__module__.startswith("calibrateam")) or hasattr(ct, result.__name__):
+        return ""
+    names = {*inspect.get_annotations(result), *(key for key, each in vars(result).items() if type(each) is property)}
+    return " -> " + " ".join(sorted(name for name in names if not name.startswith("_")))
+
+
+def lines_of(name, thing):
+    if not inspect.isclass(thing):
+        yield call(name, thing) + fields_of(inspect.signature(thing).return_annotation)
+        return
+    own = [base for base in reversed(thing.__mro__) if base.__module__.startswith("calibrateam")]
+    members = {key: value for base in own for key, value in (inspect.get_annotations(base) | dict(vars(base))).items()}
+    yield call(name, thing) if "__init__" in members else name
+    for key in (key for key in members if not key.startswith("_") and not key.endswith("_request")):
+        member = getattr(thing, key, None)
+        yield call(f"{name}.{key}", member) if inspect.isroutine(member) else f"{name}.{key}"
+
+
+def python_lines(module_name):
+    module = import_module(module_name)
+    things = {name: getattr(module, name) for name in module.__all__}
+    return sorted(
+        line
+        for name, thing in things.items()
+        if not inspect.ismodule(thing)
+        for line in lines_of(f"python {module_name}:{name}", thing)
+    )
+
+
+def command_lines():
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"command {name} " + " ".join(each.metavar for each in command.params if each.opts[0][0] != "-")
+        for option in (each for each in command.params if each.opts[0][0] == "-"):
+            value = "" if option.is_flag else f" {option.metavar}" + " ..." * option.multiple
+            default = "" if option.default is None or option.is_flag else f" = {option.default}"
+            yield f"command {name} {' '.join(option.opts)}{value}{default}"
+
+
+def output_lines():
+    log = make_log(400, human=3).with_columns(reviewer=pl.int_range(400) % 2, side=pl.int_range(400) % 3)
+    plan = ct.plan(log, 0.2)
+    results = {
+        "plan": plan,
+        "plan without votes": ct.plan(log.drop("human", "reviewer")),
+        "plan with a guarantee": ct.plan(log.drop("human", "reviewer"), max_error=0.3),
+        "audit": ct.audit(log, by="side"),
+        "estimate": ct.estimate(unreviewed(log), log, 100, by="side"),
+    }
+    for name, result in results.items():
+        yield f"keys of {name}: {' '.join(sorted(result.to_dict()))}"
+        tables = (key for key in dir(type(result)) if isinstance(getattr(type(result), key), property))
+        for key in tables if " " not in name else ():
+            if isinstance(table := getattr(result, key), pl.DataFrame):
+                yield f"columns of {name}.{key}: {' '.join(table.columns)}"
+    yield f"keys of plan.recommended: {' '.join(sorted(plan.to_dict()['recommended']))}"
+    yield f"columns of apply: {' '.join(plan.policy.apply(log).columns)}"
+    yield f"columns of apply, exploring: {' '.join(plan.policy.apply(log, explore=0.1).columns)}"
+    yield f"columns of simulate: {' '.join(ct.simulate(10).columns)}"
+
+
+def test_the_python_names_and_signatures():
+    assert python_lines("calibrateam") == pinned("python calibrateam:")
+    assert python_lines("calibrateam.metrics") == pinned("python calibrateam.metrics:")
+
+
+def test_the_names_and_signatures_for_pytorch():
+    pytest.importorskip("torch")
+    assert python_lines("calibrateam.torch") == pinned("python calibrateam.torch:")
+
+
+def test_the_commands_and_flags():
+    assert sorted(line.strip() for line in command_lines()) == pinned("command ")
+
+
+def test_the_columns_and_keys_of_results():
+    assert sorted(output_lines()) == pinned("columns ", "keys ")
+
+
+def test_each_option_of_a_verb_has_a_flag_of_the_same_name():
+    commands = typer.main.get_command(app).commands
+    for name, verb in {"plan": ct.plan, "apply": ct.Policy.apply, "audit": ct.audit, "estimate": ct.estimate}.items():
+        flags = {each.opts[0].removeprefix("--").replace("-", "_") for each in commands[name].params}
+        # A Dask client is an object, where --dask takes its address.
+        assert set(inspect.signature(verb).parameters) - {"self", "client"} <= flags, name
+
+
+def test_every_other_module_is_private():
+    root = Path(ct.__file__).parent
+    modules = {path.relative_to(root).as_posix() for path in root.rglob("*.py") if not path.name.startswith("_")}
+    assert modules == {"metrics.py", "torch.py"}
