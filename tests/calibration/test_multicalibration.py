@@ -5,7 +5,7 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from calibrateam._base.errors import InputError
-from calibrateam._base.trees import Forest
+from calibrateam._base.forest import Forest
 from calibrateam.calibration._multicalibration import Multicalibration, MulticalibrationMap
 from calibrateam.metrics import ece, log_loss
 

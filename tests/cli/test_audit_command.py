@@ -15,7 +15,7 @@ def log(tmp_path):
 
 
 def test_it_prints_the_verdict_and_writes_both_files(log, tmp_path):
-    done = run("audit", log, "--by", "group", "--column", "truth=checked", "--out", tmp_path / "out")
+    done = run("audit", log, "--by", "group", "--columns", "truth=checked", "--out", tmp_path / "out")
     saved = json.loads((tmp_path / "out/audit.json").read_text())
     assert done.status == 0
     assert saved == ct.audit(log, by="group", columns={"truth": "checked"}).to_dict()
@@ -39,5 +39,5 @@ def test_a_saved_policy(tmp_path):
 def test_bad_input_writes_nothing(log, tmp_path):
     done = run("audit", log, "--out", tmp_path / "out")
     assert (done.status, done.out) == (2, "")
-    assert "--column truth=NAME" in done.err
+    assert "--columns truth=NAME" in done.err
     assert not (tmp_path / "out").exists()

@@ -9,6 +9,7 @@ from logs import make_log, unreviewed
 from polars.testing import assert_frame_equal
 
 import calibrateam as ct
+from calibrateam.cli._options import renames
 
 READERS = {"csv": pl.read_csv, "parquet": pl.read_parquet, "jsonl": pl.read_ndjson}
 WRITERS = {"csv": pl.DataFrame.write_csv, "parquet": pl.DataFrame.write_parquet, "jsonl": pl.DataFrame.write_ndjson}
@@ -91,7 +92,7 @@ def set_cell(column, row, value):
             lambda log: pl.concat([log, log[1].with_columns(item=log["item"][:1], truth=log["truth"][:1])]),
             "one set of scores here and another in row 2",
         ),
-        (lambda log: log.rename({"truth": "label"}), "--column truth=label"),
+        (lambda log: log.rename({"truth": "label"}), "--columns truth=label"),
     ],
 )
 def test_a_bad_log_is_explained_and_leaves_the_outputs_alone(planned, tmp_path, damage, message):
@@ -143,9 +144,9 @@ def test_help_loads_no_numeric_library():
 
 def test_the_list_to_label_is_written_once(tmp_path):
     make_log(200, votes=2).drop("truth").write_csv(tmp_path / "log.csv")
-    arguments = ("plan", tmp_path / "log.csv", "--to-label", 30, "--out", tmp_path)
+    arguments = ("plan", tmp_path / "log.csv", "--items-to-label", 30, "--out", tmp_path)
     assert "rests on assumptions" in " ".join(run(*arguments).out.split())
-    assert pl.read_csv(tmp_path / "to-label.csv").shape == (30, 3)
+    assert pl.read_csv(tmp_path / "items-to-label.csv").shape == (30, 3)
     assert "may hold labels" in run(*arguments).err
 
 
@@ -163,3 +164,11 @@ def test_apply_cautions_against_runs_that_differ_from_the_plan(planned, tmp_path
     assert "against 20% planned" in cautions(policy, doubtful)
     assert "the worst mistake costs 1" in cautions(policy, usual, "--roster", roster)
     assert "guarantee does not hold" in cautions(certified, usual, "--budget", 0.01)
+
+
+def test_columns_can_be_listed_and_a_name_may_hold_a_comma():
+    assert renames(["truth=gold, p_=prob_", "human=Said, first"]) == {
+        "truth": "gold",
+        "p_": "prob_",
+        "human": "Said, first",
+    }

@@ -56,7 +56,7 @@ def test_label_studio_gives_votes_truth_and_predictions(tmp_path, name):
 
 def test_an_uploaded_id_is_the_item(tmp_path):
     assert texts(from_json(tmp_path, [task(1, [chose("spam")], itemId=2)]), "item", "task_id") == [("2", "1")]
-    assert "--column item=id" in " ".join(from_json(tmp_path, [task(1, [chose("spam")], id=2)]).notes)
+    assert "--columns item=id" in " ".join(from_json(tmp_path, [task(1, [chose("spam")], id=2)]).notes)
     table = batch(tmp_path, ["Input.item_id", "Answer.pet"], [["H1", "Sort", "W1", "Approved", "cat", "007", "dog"]])
     assert texts(table, "item", "HITId") == [("007", "H1")]
     layout = Layout(table, {"truth": "Input.truth", "human": "Answer.pet"}, (), ())
@@ -115,7 +115,7 @@ def test_mechanical_turk_answers_in_json_or_in_doubt(tmp_path):
     assert table.text("human").to_list() == ["cat", "dog", "cat"]
     table = batch(tmp_path, ["Answer.a", "Answer.b"], [[*start, "cat", "dog"]])
     assert "human" not in table.columns
-    assert "--column human=NAME" in " ".join(table.notes)
+    assert "--columns human=NAME" in " ".join(table.notes)
 
 
 def ranked(**scores):

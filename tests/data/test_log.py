@@ -98,7 +98,7 @@ def test_classes_may_be_named_like_gaps_and_ids_stay_text(read):
 
 
 def test_an_abstention_is_a_review_without_a_vote(read):
-    log = read(CLEAN.replace("c,0.5,0.5,,,", "c,0.5,0.5,skip,bo,"), abstain=["skip"])
+    log = read(CLEAN.replace("c,0.5,0.5,,,", "c,0.5,0.5,skip,bo,"), abstentions=["skip"])
     assert (log.reviewed.tolist(), len(log.votes), log.ballots.abstentions.item.tolist()) == ([True] * 3, 3, [2])
 
 
@@ -121,16 +121,16 @@ def test_stated_confidence(read, columns, cells, confidence):
     ("text", "message"),
     [
         ("score,truth\n0.2,0\n2.5,1\n", "row 3: 2.5 is not a probability"),
-        ("label,score,truth\n" + "0,0.9,0\n1,0.8,1\n" * 10, "--column prediction=label --column confidence=score"),
-        ("prediction,score\n" + "0,0.9\n1,0.8\n" * 10, "--column prediction=prediction --column confidence=score"),
-        ("prediction,confidence\n" + "no,0.1\nyes,0.8\n" * 10, "--column 'p_yes=confidence'"),
+        ("label,score,truth\n" + "0,0.9,0\n1,0.8,1\n" * 10, "--columns prediction=label --columns confidence=score"),
+        ("prediction,score\n" + "0,0.9\n1,0.8\n" * 10, "--columns prediction=prediction --columns confidence=score"),
+        ("prediction,confidence\n" + "no,0.1\nyes,0.8\n" * 10, "--columns 'p_yes=confidence'"),
         ("prediction,confidence,truth\nLABEL_0,0.9,0\nLABEL_1,0.8,1\n", "Give each class one name"),
         ("item,score\n1.23457E+17,0.9\n1.23457E+17,0.9\n", "rounded the ids"),
-        ("score,human\n0.2,0\n0.9,1\n0.1,skip\n", "--abstain"),
-        ("score,truth\n0.2,ham\n0.9,spam\n", "--column 'p_spam=score'"),
+        ("score,human\n0.2,0\n0.9,1\n0.1,skip\n", "--abstentions"),
+        ("score,truth\n0.2,ham\n0.9,spam\n", "--columns 'p_spam=score'"),
         ("score,truth\n0.2,a\n0.9,b\n0.1,c\n", "one score can describe two classes"),
         (CLEAN.replace("b,0.2", ",0.2"), "row 4: the item id is empty"),
-        (CLEAN.replace("dog,bo", "skip,bo"), "row 3: 'skip' is not one of the classes.*--abstain"),
+        (CLEAN.replace("dog,bo", "skip,bo"), "row 3: 'skip' is not one of the classes.*--abstentions"),
         ("p_a,p_b,human,votes_a\n0.5,0.5,a,1\n", "the same ones twice"),
         ("p_a,p_b,votes_a\n0.5,0.5,0.3\n", "not a count of votes"),
         ("p_a,p_b,y_true,gold\n0.5,0.5,a,b\n", "could each be the truth"),
@@ -198,7 +198,7 @@ def test_the_table_of_votes_replaces_a_single_vote_and_says_so(read):
     [
         ((SCORES, "truth\ncat\n"), "file1.csv.*no item column"),
         ((SCORES, "item,truth\nx,cat\n"), "no id matches"),
-        ((SCORES, VOTES.replace("human", "decision")), "none of its columns would be used.*--column human=NAME"),
+        ((SCORES, VOTES.replace("human", "decision")), "none of its columns would be used.*--columns human=NAME"),
         ((CLEAN, VOTES), "several rows for one item"),
         ((SCORES, VOTES.replace("bo,dog", "bo,fox")), "file1.csv', column 'human', row 5"),
         ((CLEAN, "item,truth\na,dog\n"), "column 'truth'.*'cat', but row 2 of"),

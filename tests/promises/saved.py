@@ -83,7 +83,8 @@ def without_votes(n, seed):
 
 
 LOANS = {"c0": {"lend": -18, "refuse": 0}, "c1": {"lend": 60, "refuse": 0}}
-POSTS = {name: {"keep": harm, "remove": 2 * (not harm)} for name, harm in dict(fine=0, spam=1, abuse=8, scam=20).items()}  # noqa: C408
+HARMS = {"fine": 0, "spam": 1, "abuse": 8, "scam": 20}
+POSTS = {name: {"keep": harm, "remove": 2 * (not harm)} for name, harm in HARMS.items()}
 KINDS = {
     "model": (plain, 400, {"strategy": "model"}),
     "human": (plain, 400, {"strategy": "human"}),
@@ -110,7 +111,9 @@ def save(kind, folder):
     make, n, options = KINDS[kind]
     policy, items = ct.plan(make(n, 0), **options).policy, make(20, 1).drop("truth")
     if "human" in items.columns:
-        items = hide(items, "human", (items["item"].rank("dense") % 5 > 1) | (np.arange(len(items)) % 8 == 7))
+        items = hide(
+            items, "human", (items["item"].rank("dense").to_numpy() % 5 > 1) | (np.arange(len(items)) % 8 == 7)
+        )
     runs = [{}, {"budget": 0.2}, {"budget": 0.3, "explore": 0.1}, {"explore": 0.1}]
     runs += [{"max_reviews": 3}] * (policy.strategy in ("consult", "combine"))
     folder.mkdir(parents=True)

@@ -52,7 +52,7 @@ def test_the_group_that_is_off_is_named_and_repaired(shifted):
     _, audit = shifted
     assert audit.summary.filter("matters")["group"].drop_nulls().str.contains("g[123]").not_().all()
     assert "where group = g0" in audit.verdict
-    assert not re.search("AUROC|log loss|scaling", audit.verdict + figures(audit, "support"))
+    assert not re.search("AUROC|log loss|scaling", audit.verdict + figures(audit, "explanation"))
     informative = [each["generalized"]["significant"] for each in figures(audit, "calibration")["groupings"]]
     assert informative == [True, False, True]
     repair = figures(audit, "repair")
@@ -220,7 +220,7 @@ def test_numbers_become_codes_or_ranges_and_gaps_a_group():
 def test_degenerate_logs_give_finite_reports(log):
     log = log.with_columns(one=pl.lit("x"), own=pl.int_range(pl.len()), blank=pl.lit(None, pl.Float64))
     audit = ct.audit(log, by="one", features="own", hidden="blank")
-    assert json.loads(audit.to_json())["counts"]["items"] == len(log)
+    assert json.loads(audit.to_json())["counts"]["n_items"] == len(log)
     assert ct.audit(log, cluster="one").summary["n_clusters"].item() == 1
     assert not re.search(r"\b(nan|inf)\b", audit.to_html())
 
@@ -261,7 +261,7 @@ def test_each_vote_is_one_trial_of_a_policy_and_an_abstention_leaves_the_models_
     ]
     assert ct.audit(log, policy=policies["consult"]).summary["error"].item() == pytest.approx(np.mean(errors[:2]))
     shy = pl.concat([first, second.with_columns(human=pl.lit("skip"))])
-    assert ct.audit(shy, policy=policies["consult"], abstain="skip").summary["error"].item() == pytest.approx(
+    assert ct.audit(shy, policy=policies["consult"], abstentions="skip").summary["error"].item() == pytest.approx(
         np.mean(errors[::2])
     )
 

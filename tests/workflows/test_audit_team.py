@@ -26,7 +26,7 @@ def holds(figure, exact):
 def test_an_expert_who_draws_from_the_models_scores_adds_nothing():
     audit = ct.audit(make_log(3000, human=None))
     assert faults(audit) == {"vote_worth", "double_counting"}
-    assert "a vote adds next to nothing" in audit.to_dict()["support"]
+    assert "a vote adds next to nothing" in audit.to_dict()["explanation"]
     assert diagnoses(audit)["double_counting"]["sweep"]["team_best"] > 1.2
 
 

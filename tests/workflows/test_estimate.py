@@ -144,7 +144,7 @@ def test_the_confusion_matrix_agrees_with_the_other_figures():
         recall = result.by_class.filter(metric="recall")[column].to_numpy()
         np.testing.assert_allclose(counts.diagonal() / counts.sum(axis=1), recall, atol=0.003)
     real = metrics.confusion_matrix(items["truth"], top_of(items)).ravel()
-    assert ((result.confusion["low"] <= real) & (result.confusion["high"] >= real)).sum() >= 14
+    assert ((result.confusion["low"].to_numpy() <= real) & (result.confusion["high"].to_numpy() >= real)).sum() >= 14
 
 
 def test_costs_and_stakes_give_the_profit_of_the_bayes_action():
@@ -208,7 +208,7 @@ def test_truth_that_comes_late_is_not_taken_to_stand_for_later_chunks():
     result = ct.estimate(pl.concat([old, new.drop("truth")], how="diagonal"), scored(3000), 3000)
     assert result.table.filter(metric="accuracy")["basis"].to_list() == ["realised", "label-free"]
     assert holds(row(result), (right(old) + right(new)) / 2)
-    assert "unevenly" in result.to_dict()["support"]
+    assert "unevenly" in result.to_dict()["explanation"]
 
 
 def sites(n, seed, share):

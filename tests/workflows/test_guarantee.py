@@ -64,7 +64,7 @@ def test_a_floor_is_met_usefully_and_its_price_is_stated(floor, future):
     assert done.filter(truth="healthy")["wrong"].mean() < 0.15
     assert done["asked"].mean() < 0.6
     assert "favours 'ill'" in floor.verdict
-    assert "false alarms from" in floor.to_dict()["support"]
+    assert "false alarms from" in floor.to_dict()["explanation"]
     assert "A smaller apply --budget voids the guarantee" in " ".join(floor.to_dict()["notes"])
 
 
@@ -128,7 +128,7 @@ def test_a_refusal_has_no_policy_and_its_offer_is_good(clinic, tmp_path):
     assert (short["missed"], short["more_items"]) == (["error"], None)
     assert not found.summary["recommended"].any()
     assert found.certified is False
-    assert f"plan again with --max-error {100 * short['attainable']['max_error']:g}%" in found.to_dict()["support"]
+    assert f"plan again with --max-error {100 * short['attainable']['max_error']:g}%" in found.to_dict()["explanation"]
     assert "The weaker guarantee" in repr(found)
     with pytest.raises(ct.InputError, match="There is no policy"):
         found.policy  # noqa: B018
@@ -147,15 +147,15 @@ def test_a_refusal_names_the_budget_or_the_labels_that_it_lacks(clinic):
 
 def test_a_refusal_blames_missing_truths_before_the_model(clinic):
     found = ct.plan(hide(clinic.head(1000), "truth", np.arange(1000) < 8), min_recall={"ill": 0.99}).to_dict()
-    assert "8 items without a truth" in found["support"]
-    assert "better model" not in found["support"]
+    assert "8 items without a truth" in found["explanation"]
+    assert "better model" not in found["explanation"]
 
 
 def test_a_few_items_do_not_prove_that_labels_are_useless(clinic):
     found = ct.plan(clinic.head(60), max_error=0.02).to_dict()
     assert found["rule"]["error"]["estimate"] > 0.02
     assert found["shortfall"]["missed"] == []
-    assert "Only more labels can tell" in found["support"]
+    assert "Only more labels can tell" in found["explanation"]
 
 
 def test_votes_on_one_item_and_copies_in_a_cluster_are_not_new_evidence():
@@ -191,7 +191,7 @@ def test_abstentions_stakes_and_costs_are_replayed_as_apply_does(clinic, certify
         age=pl.int_range(pl.len()) % 50 + 20,
     )
     costs = {"healthy": {"home": 0, "refer": 1}, "ill": {"home": 30, "refer": 1}}
-    found = ct.plan(log, costs=costs, stake="age", features="age", abstain="pass", max_error=0.12)
+    found = ct.plan(log, costs=costs, stake="age", features="age", abstentions="pass", max_error=0.12)
     done, rule = deploy(found.policy, log.filter(certifying)), found.to_dict()["rule"]
     referred, ill = done["label"] == "refer", done["truth"] == "ill"
     assert rule["error"]["estimate"] == pytest.approx((referred != ill).mean())

@@ -115,7 +115,7 @@ def test_repeated_rows_without_ids_are_flagged():
 
 def test_an_abstention_costs_a_review_and_leaves_the_models_answer(log, draws):
     skipped = log.with_columns(human=pl.when(pl.Series(draws < 0.3)).then(pl.lit("skip")).otherwise("human"))
-    plan = ct.plan(skipped, abstain="skip", strategy="human")
+    plan = ct.plan(skipped, abstentions="skip", strategy="human")
     result = deploy(plan.policy, skipped)
     assert set(result["action"]) == {"reviewed"}
     assert figures(plan, "human")["error"] == pytest.approx(result["wrong"].mean(), abs=0.003)
@@ -172,7 +172,7 @@ def test_chances_that_do_not_add_up_are_flagged(log, draws):
 
 def test_the_list_to_label_favours_doubt_and_makes_the_next_plan_sound(log, full, doubtful):
     unlabelled = hide(log, "truth", np.arange(N) >= 20)
-    listed = ct.plan(unlabelled, 0.2).to_label(600)
+    listed = ct.plan(unlabelled, 0.2).items_to_label(600)
     assert listed.columns == ["item", "truth_prob", "truth"]
     assert listed["item"].n_unique() == 600
     assert not listed["item"].is_in(log["item"].head(20).implode()).any()
@@ -181,7 +181,7 @@ def test_the_list_to_label_favours_doubt_and_makes_the_next_plan_sound(log, full
     plan = ct.plan([unlabelled, listed.drop("truth").join(log.select("item", "truth"), on="item")], 0.2)
     assert not plan.to_dict()["warnings"]
     assert all(covers(plan, full, strategy) for strategy in plan.summary["strategy"])
-    assert full.to_label(5).is_empty()
+    assert full.items_to_label(5).is_empty()
 
 
 @pytest.mark.parametrize("logged", ["both", "given the review", "neither"])

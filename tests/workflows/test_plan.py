@@ -32,7 +32,7 @@ def future():
 def test_a_complementary_human_is_consulted(plan):
     assert plan.summary["strategy"].to_list() == STRATEGIES
     assert plan.summary.filter("recommended")["strategy"].to_list() == [plan.policy.strategy] == ["consult"]
-    assert plan.summary.filter(~pl.col("affordable"))["strategy"].to_list() == ["human", "combine"]
+    assert plan.summary.filter(~pl.col("within_budget"))["strategy"].to_list() == ["human", "combine"]
     assert plan.to_dict()["recommended"]["finding"] == "beats_both"
     assert plan.verdict.startswith("Consult: send the 20% of items")
 
@@ -280,3 +280,13 @@ def test_stray_answers_and_wordy_confidences_of_a_language_model():
     assert any("'I cannot say'" in warning and "row 8" in warning for warning in ct.plan(stray).to_dict()["warnings"])
     with pytest.raises(ct.InputError, match="confidences are words: 'high'"):
         ct.plan(log.with_columns(confidence=pl.lit("high")))
+
+
+def test_a_top_class_alone_is_given_no_log_loss_as_logged():
+    log = make_log(300, k=4)
+    probs = log.select("^p_.*$").to_numpy()
+    top = log.select(
+        "human", "truth", prediction=pl.Series([f"c{k}" for k in probs.argmax(1)]), confidence=probs.max(1)
+    )
+    stages = ct.plan(top).to_dict()["reliability"]
+    assert [stage["log_loss"] is None for stage in stages] == [True, False, False]

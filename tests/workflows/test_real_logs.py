@@ -34,4 +34,4 @@ def test_assisted_people_do_worse_than_the_score_in_the_card_game(shared):
     assistance = plan.to_dict()["assistance"]
     assert 1 - assistance["error"]["estimate"] == pytest.approx(0.690, abs=5e-4)
     assert 1 - assistance["rivals"][0]["error"]["estimate"] == pytest.approx(0.731, abs=5e-4)
-    assert "do worse than its score alone" in plan.to_dict()["support"]
+    assert "do worse than its score alone" in plan.to_dict()["explanation"]

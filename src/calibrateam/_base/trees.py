@@ -12,8 +12,6 @@ from .arrays import Floats, Ints
 from .errors import InputError
 from .forest import Forest, bounded
 
-__all__ = ["Effort", "Forest", "boost_logit", "is_clear_gain", "logit_loss"]
-
 _LEAF_ROWS = 20
 
 

@@ -112,7 +112,6 @@ def search_slices(
     )
 
 
-worst_slices = search_slices
 """The name under which the audit imports it."""
 
 

@@ -33,7 +33,7 @@ def apply(
         str | None,
         typer.Option(metavar="FILE", help="A table of reviewer, capacity and cost: assign each review to someone."),
     ] = None,
-    column: Columns = None,
+    columns: Columns = None,
     dask: Dask = None,
     as_json: AsJson = False,
     config: Config = None,
@@ -56,7 +56,7 @@ def apply(
             explore=explore,
             max_reviews=max_reviews,
             roster=roster,
-            columns=renames(column),
+            columns=renames(columns),
             client=client,
         )
     for warning in remarks.warnings:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ._options import Abstain, AsJson, Cluster, Columns, Config, Seed, names, renames, tables
+from ._options import Abstentions, AsJson, Cluster, Columns, Config, Seed, names, renames, tables
 from ._shell import check_folder, deliver, progress
 
 
@@ -28,8 +28,8 @@ def audit(
         Path | None, typer.Option(metavar="FILE", help="A policy.json. Audit the deployed team, and not the model.")
     ] = None,
     cluster: Cluster = None,
-    abstain: Abstain = None,
-    column: Columns = None,
+    abstentions: Abstentions = None,
+    columns: Columns = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     config: Config = None,
@@ -46,8 +46,8 @@ def audit(
             hidden=names(hidden),
             policy=policy,
             cluster=cluster,
-            abstain=names(abstain),
-            columns=renames(column),
+            abstentions=names(abstentions),
+            columns=renames(columns),
             seed=seed,
         )
     deliver(result, out, as_json)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ._dask import Dask, connected
-from ._options import Abstain, AsJson, Cluster, Columns, Config, Costs, Seed, Stake, names, renames, tables
+from ._options import Abstentions, AsJson, Cluster, Columns, Config, Costs, Seed, Stake, names, renames, tables
 from ._shell import check_folder, deliver, progress, say
 
 
@@ -47,8 +47,8 @@ def estimate(
         list[str] | None,
         typer.Option(metavar="[METRIC=]X", help="Exit with 1 if a chunk's estimate is above X. By default, error."),
     ] = None,
-    abstain: Abstain = None,
-    column: Columns = None,
+    abstentions: Abstentions = None,
+    columns: Columns = None,
     seed: Seed = 0,
     dask: Dask = None,
     as_json: AsJson = False,
@@ -76,8 +76,8 @@ def estimate(
             costs=costs,
             stake=stake,
             cluster=cluster,
-            abstain=names(abstain),
-            columns=renames(column),
+            abstentions=names(abstentions),
+            columns=renames(columns),
             seed=seed,
             client=client,
         )

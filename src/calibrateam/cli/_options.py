@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
@@ -30,10 +31,12 @@ def names(values: list[str] | None) -> list[str]:
 
 
 def renames(pairs: list[str] | None) -> dict[str, str]:
-    for pair in pairs or ():
+    """Pairs from an option that may be repeated or list several. A comma in a column's name needs no escape."""
+    pairs = [pair for value in pairs or () for pair in re.split(r",(?=\s*\w+=)", value)]
+    for pair in pairs:
         if "=" not in pair:
-            raise InputError(f"--column {quote(pair)} has no equals sign. Write ROLE=NAME, as in truth=gold.")
-    return {role.strip(): name for role, _, name in (pair.partition("=") for pair in pairs or ())}
+            raise InputError(f"--columns {quote(pair)} has no equals sign. Write ROLE=NAME, as in truth=gold.")
+    return {role.strip(): name for role, _, name in (pair.partition("=") for pair in pairs)}
 
 
 def tables(paths: list[str]) -> str | list[str]:
@@ -62,7 +65,7 @@ def _load_config(context: typer.Context, path: Path | None) -> None:
         raise InputError(f"In {name}, {quote(context.info_name)} must be a table of options, as in [plan].")
     defaults = {}
     for key, value in (*shared.items(), *section.items()):
-        spelled = "column" if key == "columns" else "model" if key == "models" else key.replace("_", "-")
+        spelled = key.replace("_", "-")
         if spelled in own:
             defaults[own[spelled].name] = _as_typed(value, own[spelled].multiple, f"In {name}, {quote(key)}")
         elif key in section or not any(spelled in options for options in commands.values()):
@@ -95,7 +98,7 @@ Config: TypeAlias = Annotated[
 ]
 Columns: TypeAlias = Annotated[
     list[str] | None,
-    typer.Option("--column", metavar="ROLE=NAME", help="Which column plays a role, as in truth=gold or p_=prob_."),
+    typer.Option(metavar="ROLE=NAME", help="Which column plays a role, as in truth=gold,p_=prob_."),
 ]
 Cluster: TypeAlias = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Items that share this (a patient, an author) are not independent.")
@@ -104,7 +107,7 @@ Stake: TypeAlias = Annotated[str | None, typer.Option(metavar="COLUMN", help="Mu
 Costs: TypeAlias = Annotated[
     str | None, typer.Option(metavar="FILE", help="A table of costs: a column truth, and a column for each answer.")
 ]
-Abstain: TypeAlias = Annotated[
+Abstentions: TypeAlias = Annotated[
     list[str] | None, typer.Option(metavar="WORDS", help="Votes that mean no answer, as in skip,unsure.")
 ]
 Seed: TypeAlias = Annotated[int, typer.Option(metavar="N", help="The seed of every random split.")]

@@ -7,7 +7,7 @@ import typer
 
 from .._base.errors import InputError, quote
 from ._options import (
-    Abstain,
+    Abstentions,
     AsJson,
     Cluster,
     Columns,
@@ -59,16 +59,18 @@ def plan(
         typer.Option(metavar="CLASS=SHARE", help="Guarantee this recall, as in melanoma=95%. Repeat for more classes."),
     ] = None,
     confidence: Annotated[float, share_option("The chance with which a guarantee holds; by default 95%.")] = 0.95,
-    model: Annotated[
+    models: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="A further model, with scores in columns like NAME_p_<class>."),
+        typer.Option(metavar="NAMES", help="Further models, each with scores in columns like NAME_p_<class>."),
     ] = None,
-    to_label: Annotated[
+    items_to_label: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, help="Also write to-label.csv: the N items whose truth is most worth having."),
+        typer.Option(
+            metavar="N", min=1, help="Also write items-to-label.csv: the N items whose truth is most worth having."
+        ),
     ] = None,
-    abstain: Abstain = None,
-    column: Columns = None,
+    abstentions: Abstentions = None,
+    columns: Columns = None,
     seed: Seed = 0,
     as_json: AsJson = False,
     config: Config = None,
@@ -80,7 +82,7 @@ def plan(
     from ..workflows import _plan
 
     check_folder(out)
-    list_path = None if to_label is None else _list_path(out)
+    list_path = None if items_to_label is None else _list_path(out)
     with progress(quiet=as_json):
         result = _plan.plan(
             tables(log),
@@ -94,15 +96,15 @@ def plan(
             max_error=max_error,
             min_recall=_floors(min_recall),
             confidence=confidence,
-            models=names(model),
-            abstain=names(abstain),
-            columns=renames(column),
+            models=names(models),
+            abstentions=names(abstentions),
+            columns=renames(columns),
             seed=seed,
         )
-    if list_path and to_label:
+    if list_path and items_to_label:
         from ..data._writing import write_table
 
-        write_table(result.to_label(to_label), list_path)
+        write_table(result.items_to_label(items_to_label), list_path)
     deliver(result, out, as_json, filter(None, [list_path]))
     if result.certified is False:
         if out is not None and (out / "policy.json").exists():
@@ -113,8 +115,8 @@ def plan(
 def _list_path(out: Path | None) -> Path:
     """Where the list to label goes. People fill it in by hand, so an earlier one is never replaced."""
     if out is None:
-        raise InputError("--to-label writes a file. Add --out DIR.")
-    if (path := out / "to-label.csv").exists():
+        raise InputError("--items-to-label writes a file. Add --out DIR.")
+    if (path := out / "items-to-label.csv").exists():
         raise InputError(f"{quote(path, 200)} exists, and may hold labels. Move it, or choose another --out.")
     return path
 

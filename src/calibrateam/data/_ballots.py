@@ -20,7 +20,7 @@ from ._table import Table
 MAX_VOTES_IN_A_CELL = 100_000
 MAX_COUNTED_VOTES = 200_000_000
 
-_ABSTAIN_HINT = " If it means that the reviewer gave no answer, declare it with --abstain."
+_ABSTAIN_HINT = " If it means that the reviewer gave no answer, declare it with --abstentions."
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class VoteColumns:
         if len(forms) > 1:
             raise layout.table.error(
                 f"there are votes in {listing(forms[0], 3)} and in {listing(forms[1], 3)}, which may be the same "
-                "ones twice. Leave one form out, with --column human= or --column human_= or --column votes_=."
+                "ones twice. Leave one form out, with --columns human= or --columns human_= or --columns votes_=."
             )
         stated = StatedColumns(None, {}) if wide or counts else StatedColumns.find(layout)
         assisted = layout.one("assisted")
@@ -88,14 +88,19 @@ class VoteColumns:
         return [*(column for column, _ in self.labels), *filter(None, [self.assisted])]
 
     def read(
-        self, table: Table, classes: Names, abstain: Sequence[str], reviewers: Sequence[str] | None, notes: list[str]
+        self,
+        table: Table,
+        classes: Names,
+        abstentions: Sequence[str],
+        reviewers: Sequence[str] | None,
+        notes: list[str],
     ) -> tuple[Ballots, tuple[str, ...]]:
         """The ballots by row, and the reviewers' names. Known `reviewers` fix the codes."""
         k = len(classes.names)
-        for word in abstain:
+        for word in abstentions:
             if classes.find(word) is not None:
                 raise InputError(f"{quote(word)} was declared an abstention, but is a class. It cannot be both.")
-        answers = Names([*classes.names, *abstain])
+        answers = Names([*classes.names, *abstentions])
 
         def read(column: str) -> Ints:
             return read_labels(table, column, answers, notes, classes=classes.names, hint=MAY_BE_EMPTY + _ABSTAIN_HINT)
@@ -143,8 +148,8 @@ class VoteColumns:
         return counted
 
 
-def without_abstentions(labels: list[str], abstain: Sequence[str]) -> list[str]:
-    declared = set(map(spelling, abstain))
+def without_abstentions(labels: list[str], abstentions: Sequence[str]) -> list[str]:
+    declared = set(map(spelling, abstentions))
     return [label for label in labels if spelling(label) not in declared]
 
 

@@ -111,7 +111,7 @@ def _keyed(table: Table, wanted: Wanted, key: str) -> Table:
     column = wanted.layout(table).one("item")
     if column is None:
         raise table.error(
-            "there is no item column to join the tables on. Add one, or name it with --column item=NAME. "
+            "there is no item column to join the tables on. Add one, or name it with --columns item=NAME. "
             f"The columns are {listing(table.columns, 30)}."
         )
     return table if column == key else table.renamed({column: key})
@@ -154,7 +154,7 @@ def _check_used(table: Table, wanted: Wanted) -> None:
     if table.columns and not any(used) and not any(name.casefold().startswith(models) for name in table.columns):
         raise table.error(
             f"none of its columns would be used: {listing(table.columns)}. Say which holds the votes or the truth, "
-            "with --column human=NAME or --column truth=NAME, or leave the table out."
+            "with --columns human=NAME or --columns truth=NAME, or leave the table out."
         )
 
 

@@ -85,12 +85,12 @@ def from_label_studio(table: Table, notes: Notes) -> Table:
     item = f"the data field {quote(key)}" if key else "the task's id"
     notes.add(f"Read as a Label Studio export of {len(tasks):,} tasks: {item} is the item, and each annotation a vote.")
     if not key and "id" in uploaded:
-        notes.add("The data has a field 'id' too. If your other tables go by that one, say --column item=id.")
+        notes.add("The data has a field 'id' too. If your other tables go by that one, say --columns item=id.")
     if truths := sum(bool(task.truth) for task in tasks):
         notes.add(f"Ground-truth annotations give the truth of {truths:,} tasks, and do not count as votes.")
     if choices := sorted(name for name in ours if "." in name):
         notes.add(
-            f"There are several questions or models. Choose with --column ROLE=NAME among {listing(choices, 30)}."
+            f"There are several questions or models. Choose with --columns ROLE=NAME among {listing(choices, 30)}."
         )
     for what in (_SKIPPED, _NO_CHOICE, _SUPERSEDED):
         counts = [task.dropped.count(what) for task in tasks]

@@ -116,7 +116,7 @@ class Layout:
             found = found or self._free(_ALSO_CALLED.get(role, ()), self._taken | self._named)
         if len(found) > 1:
             raise self.table.error(
-                f"the columns {listing(found)} could each be the {role}. Say which with --column {role}=NAME."
+                f"the columns {listing(found)} could each be the {role}. Say which with --columns {role}=NAME."
             )
         if found:
             self.used[found[0]] = role

@@ -35,7 +35,7 @@ class Wanted:
     """Columns that the caller reads for itself, through the log's `items`."""
     models: Sequence[str] = ()
     """Further models, each of whose score columns begin with its name and an underscore."""
-    abstain: Sequence[str] = ()
+    abstentions: Sequence[str] = ()
     """Votes that mean "no answer"."""
     lenient: Collection[str] = ()
     """Roles whose renaming comes from a policy, and is passed over where its column is absent."""
@@ -119,12 +119,14 @@ def read_log(
     answers = [*filter(None, [truth_column]), *vote_columns.label_columns]
 
     def labels() -> list[str]:
-        return without_abstentions(labels_seen(table, answers), wanted.abstain)
+        return without_abstentions(labels_seen(table, answers), wanted.abstentions)
 
     scores = read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
     others = [read_scores(layout, f"{name}_", labels, scores.classes, notes).probs for name in wanted.models]
     classes = Names(scores.classes)
-    ballots, reviewers = vote_columns.read(table, classes, wanted.abstain, known.reviewers if known else None, notes)
+    ballots, reviewers = vote_columns.read(
+        table, classes, wanted.abstentions, known.reviewers if known else None, notes
+    )
     truth = read_labels(table, truth_column, classes, notes) if truth_column else np.full(len(table), MISSING)
     chances = [layout.one(role) if with_truth else None for role in ("review_prob", "truth_prob")]
     stated = [*filter(None, [vote_columns.stated.confidence]), *vote_columns.stated.beliefs.values()]
@@ -175,7 +177,7 @@ def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -
     if known:
         return expand_scores(table, known.classes)
     answers = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
-    return expand_scores(table, without_abstentions(labels_seen(table, answers), wanted.abstain))
+    return expand_scores(table, without_abstentions(labels_seen(table, answers), wanted.abstentions))
 
 
 def _canonical_order(items: Items, by_row: list[np.ndarray], ballots: Ballots, named: list[str]) -> Ints:
@@ -278,10 +280,10 @@ def refuse_bare_label(log: ReviewLog, wanted: Wanted) -> None:
     roles = [role for role, lacks in lacking.items() if lacks and role not in wanted.columns]
     if column is None or column in claimed or not roles or find_column(table, "priority"):
         return
-    options = " or ".join(f"--column {role}={column}" for role in (*roles, "prediction"))
+    options = " or ".join(f"--columns {role}={column}" for role in (*roles, "prediction"))
     raise table.error(
         f"this could hold the truth, a person's vote or the model's answer. Say which with {options}, "
-        f"or leave it out with {' '.join(f'--column {role}=' for role in roles)}.",
+        f"or leave it out with {' '.join(f'--columns {role}=' for role in roles)}.",
         column,
     )
 
@@ -294,5 +296,5 @@ def missing_role(log: ReviewLog, role: str, meaning: str) -> Exception:
         hint = f" The column {quote(column)} could hold the truth or a person's vote, so it was not guessed."
     return table.error(
         f"no row has {meaning}.{hint} Add a column {role}, or name the column that holds it with "
-        f"--column {role}=NAME. The columns are {listing(table.columns, 30)}."
+        f"--columns {role}=NAME. The columns are {listing(table.columns, 30)}."
     )

@@ -36,7 +36,7 @@ def from_mturk(first: Table, pieces: Iterable[Table], notes: Notes) -> Iterator[
     read = ", ".join(f"{quote(column)} as {role}" for column, role in names.items())
     notes.add(f"Read as Mechanical Turk results: {read}, and each Input.NAME as NAME.")
     if len(labels) != 1:
-        notes.add(f"Each of {listing(answers)} could be the vote. Say which with --column human=NAME.")
+        notes.add(f"Each of {listing(answers)} could be the vote. Say which with --columns human=NAME.")
     for column in first.columns:
         short = column.removeprefix("Input.").strip()
         if column not in names and short and short not in {*first.columns, *names.values(), "human"}:

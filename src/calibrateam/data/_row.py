@@ -78,7 +78,7 @@ class RowReader:
             raise UnusualError
         stems = [own_stem(layout), *(f"{name}_" for name in wanted.models)]
         self._scores = [read_scores(layout, stem, list, known.classes, []) for stem in stems]
-        self._classes, self._answers = Names(known.classes), Names([*known.classes, *wanted.abstain])
+        self._classes, self._answers = Names(known.classes), Names([*known.classes, *wanted.abstentions])
         self._reviewers = Names(known.reviewers)
         self._stake = None if wanted.stake is None else need_column(table, wanted.stake, "is needed as the stake")
         self._features = [

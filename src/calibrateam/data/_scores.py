@@ -50,7 +50,7 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
     raise table.error(
         f"{whose} are missing. Give a column {stem}p_<class> or {stem}logit_<class> for each class, one column "
         f"{stem}score for two classes, or the columns {stem}prediction and {stem}confidence. If they have other "
-        f"names, say so, as in --column {stem}p_=prob_ or --column {stem}score=risk. "
+        f"names, say so, as in --columns {stem}p_=prob_ or --columns {stem}score=risk. "
         f"The columns are {listing(table.columns, 30)}."
     )
 
@@ -68,9 +68,9 @@ def _refuse_top_score(layout: Layout, score: str) -> None:
         and table.frame[label].n_unique() > 1
     ):
         raise table.error(
-            f"no score is below 0.5, so this may be the confidence in {quote(label)}. If so, say --column "
-            f"prediction={label} --column confidence={score}; if it is the probability of one class, name that "
-            f"with --column p_CLASS={score}.",
+            f"no score is below 0.5, so this may be the confidence in {quote(label)}. If so, say --columns "
+            f"prediction={label} --columns confidence={score}; if it is the probability of one class, name that "
+            f"with --columns p_CLASS={score}.",
             score,
         )
 
@@ -86,7 +86,7 @@ def _refuse_third_label(layout: Layout, labels: list[str]) -> None:
             raise table.error(
                 f"one score can describe two classes, but {quote(labels[third])} is a third beside "
                 f"{quote(labels[first])} and {quote(labels[second])}. Leave it empty if it means not known, declare it "
-                "with --abstain if it is a vote for neither, or give a column p_<class> for each class.",
+                "with --abstentions if it is a vote for neither, or give a column p_<class> for each class.",
                 column,
                 int((codes == third).argmax()),
             )
@@ -105,14 +105,14 @@ def _positive(table: Table, score: str, classes: Sequence[str]) -> str:
     if len(classes) != 2:
         problem = f"one score can describe two classes, but the labels are {listing(classes)}."
         raise table.error(
-            f"{problem} Correct the labels, declare a vote that is no answer with --abstain, or give a column "
+            f"{problem} Correct the labels, declare a vote that is no answer with --abstentions, or give a column "
             "p_<class> for each class.",
             score,
         )
     for negative, positive in (("0", "1"), ("-1", "1"), ("negative", "positive")):
         if spellings.keys() == {negative, positive}:
             return spellings[positive]
-    options = " or ".join(f"--column {quote(f'p_{name}={score}', 200)}" for name in classes)
+    options = " or ".join(f"--columns {quote(f'p_{name}={score}', 200)}" for name in classes)
     raise table.error(f"it is not clear which class this is the probability of. Say so with {options}.", score)
 
 
@@ -194,7 +194,7 @@ def _normalised(table: Table, by_class: list[Floats], columns: list[str], notes:
         row = int(far.argmax())
         raise table.error(
             f"the probabilities in {listing(columns)} sum to {sums[row]:.4g}, not 1. Check that every class has "
-            "a column, and that no other column starts with p_ (--column p_NAME= leaves one out).",
+            "a column, and that no other column starts with p_ (--columns p_NAME= leaves one out).",
             row=row,
         )
     if rescaled := int((off > 1e-4).sum()):

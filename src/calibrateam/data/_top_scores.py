@@ -39,7 +39,7 @@ def read_top_only(
         if others:
             notes.append(
                 f"The model never predicts {listing(others)}; check that these are classes, not typos or votes that "
-                "--abstain should declare."
+                "--abstentions should declare."
             )
         if len(classes) < 2:
             raise table.error(f"the only label is {listing(classes)}. A log needs two classes or more.", prediction)
@@ -58,7 +58,7 @@ def read_top_only(
     if k == 2 and len(top) >= 20 and 0 < top.sum() < len(top) and len(np.unique(top ^ (stated < 0.5))) == 1:
         problem = "this is below 0.5 just where one class is predicted, so it must be the other's probability."
         name = classes[top[stated.argmax()]]
-        raise table.error(f"{problem} Say so with --column {quote(f'p_{name}={confidence}', 200)}.", confidence)
+        raise table.error(f"{problem} Say so with --columns {quote(f'p_{name}={confidence}', 200)}.", confidence)
     if k > 2:
         notes.append(
             "The log has only the model's top class and confidence, so nothing says which class it ranks second."
@@ -74,7 +74,7 @@ def _confidences(table: Table, column: str, out_of: int) -> Floats:
     if out_of == 100 and table.frame[column].dtype == pl.String:
         values = np.where(table.text(column).str.ends_with("%").fill_null(False), 100 * values, values)
     if (bad := ~((values >= 0) & (values <= out_of))).any():
-        remedy = f"If these are percentages, say --column {quote(f'confidence_percent={column}', 200)}."
+        remedy = f"If these are percentages, say --columns {quote(f'confidence_percent={column}', 200)}."
         problem = f"this is not a confidence from 0 to {out_of}. {remedy if out_of == 1 else 'Correct the cell.'}"
         raise table.error(problem, column, int(bad.argmax()))
     return values / out_of

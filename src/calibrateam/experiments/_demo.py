@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..data._writing import write_table
 from ..workflows._plan import plan
-from ..workflows._plan_result import Plan
+from ..workflows._plan_result import Plan, with_warning
 from ._simulation import simulate
 
 _SIMULATED = (
@@ -17,7 +17,6 @@ def run_demo(folder: Path) -> tuple[Plan, list[Path]]:
     files = [folder / name for name in ("simulated-log.csv", "simulated-items.csv", "decisions.csv")]
     write_table(simulate(), files[0])
     write_table(simulate(500, votes=0, seed=1).drop("truth"), files[1])
-    result = plan(files[0], 0.2, features="kind")
-    result._summary = result._summary.model_copy(update={"warnings": [_SIMULATED, *result.to_dict()["warnings"]]})
+    result = with_warning(plan(files[0], 0.2, features="kind"), _SIMULATED)
     write_table(result.policy.apply(files[1]), files[2])
     return result, files

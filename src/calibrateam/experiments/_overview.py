@@ -64,7 +64,7 @@ class Overview(SelfDrawn[AllFindings]):
             title="The two texts, reproduced",
             subtitle=f"{PAPER} and {POST}",
             verdict=self.verdict,
-            support="Each experiment has a page of its own, NAME.html, with its figure and what was assumed.",
+            explanation="Each experiment has a page of its own, NAME.html, with its figure and what was assumed.",
             warnings=[f"{name} did not run." for name in self.not_run],
             tiles=(),
             sections=[Section("At a glance", [chart])]

@@ -137,7 +137,7 @@ class Reproduction(SelfDrawn[Findings]):
             title=found.title,
             subtitle=f"{found.name}: {found.source}",
             verdict=found.verdict,
-            support=f"Of {counted(len(found.claims), 'published statement')}, {tally(found.claims)}.",
+            explanation=f"Of {counted(len(found.claims), 'published statement')}, {tally(found.claims)}.",
             warnings=found.substitutions,
             tiles=(),
             sections=[Section("Published and ours", [table]), *self._sections],

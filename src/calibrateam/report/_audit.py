@@ -28,7 +28,7 @@ def document(audit: AuditSummary) -> Document:
         title=f"Can the {audit.subject}'s probabilities be trusted?",
         subtitle=subtitle(audit.source, audit.counts, len(audit.classes)),
         verdict=audit.verdict,
-        support=audit.support,
+        explanation=audit.explanation,
         warnings=audit.warnings,
         tiles=_tiles(audit),
         sections=[

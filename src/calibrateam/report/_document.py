@@ -133,7 +133,7 @@ class Document:
     subtitle: str
     verdict: str
     """A sentence or two, which open the page."""
-    support: str
+    explanation: str
     """What the verdict rests on."""
     warnings: Sequence[str]
     tiles: Sequence[Tile]

@@ -24,7 +24,7 @@ def document(summary: EstimateSummary) -> Document:
         title=f"How the {summary.subject} is doing",
         subtitle=f"From {summary.source}: {', '.join(facts)}.{against}",
         verdict=summary.verdict,
-        support=summary.support,
+        explanation=summary.explanation,
         warnings=summary.warnings,
         tiles=_tiles(summary),
         sections=[

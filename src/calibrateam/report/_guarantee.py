@@ -26,7 +26,7 @@ def document(plan: GuaranteeSummary) -> Document:
         title="A guarantee for your team" if plan.certified else "This guarantee cannot be given",
         subtitle=_team.subtitle(plan.source, plan.counts, len(plan.classes)),
         verdict=plan.verdict,
-        support=plan.support,
+        explanation=plan.explanation,
         warnings=plan.warnings,
         tiles=_tiles(plan),
         sections=[

@@ -39,7 +39,7 @@ def document(plan: SoloSummary) -> Document:
         title="How to decide from your model's scores",
         subtitle=subtitle(plan.source, plan.counts, len(plan.classes)),
         verdict=plan.verdict,
-        support=plan.support,
+        explanation=plan.explanation,
         warnings=plan.warnings,
         tiles=_tiles(plan, words),
         sections=[
@@ -109,7 +109,7 @@ def _ranking(plan: SoloSummary) -> Paragraph:
 
 def _basis(plan: SoloSummary) -> str:
     how = "As the scores expect, unchecked" if plan.assumed else "Out of sample"
-    return f"{how}, on {counted(plan.counts.items, 'item')}, with 95% intervals."
+    return f"{how}, on {counted(plan.counts.n_items, 'item')}, with 95% intervals."
 
 
 def _rungs(plan: SoloSummary, words: Wording) -> Grid:
@@ -131,7 +131,7 @@ def _rungs(plan: SoloSummary, words: Wording) -> Grid:
 def _strategies(plan: SoloSummary, words: Wording) -> Grid:
     def row(outcome: Outcome) -> list[Cell]:
         chosen = outcome.strategy == plan.recommended.strategy
-        note = "recommended" if chosen else _RULES[outcome.strategy] if outcome.affordable else "over budget"
+        note = "recommended" if chosen else _RULES[outcome.strategy] if outcome.within_budget else "over budget"
         gain = Cell("") if outcome.strategy == "threshold" else cell(outcome.gain_over_threshold, _gain_format(plan))
         return [Cell(outcome.strategy, note), Cell(share(outcome.review_share)), words.cell(outcome.cost), gain]
 

@@ -31,7 +31,7 @@ def document(plan: TeamSummary) -> Document:
         title="How to team your model and reviewers",
         subtitle=subtitle(plan.source, plan.counts, len(plan.classes)),
         verdict=plan.verdict,
-        support=plan.support,
+        explanation=plan.explanation,
         warnings=plan.warnings,
         tiles=_tiles(choice, plan),
         sections=[
@@ -57,11 +57,11 @@ def members(plan: TeamSummary) -> list[Section]:
 
 
 def subtitle(source: str, counts: Counts, n_classes: int) -> str:
-    facts = [counted(counts.items, "item"), counted(n_classes, "class", "classes")]
-    facts += [counted(counts.clusters, "cluster")] * (counts.clusters < counts.items)
-    facts += [counted(counts.votes, "vote")] * (counts.votes > 0)
-    facts += [counted(counts.reviewers, "reviewer")] * (counts.reviewers > 0)
-    facts += [counted(counts.items_with_truth, "true label")] * (counts.items_with_truth < counts.items)
+    facts = [counted(counts.n_items, "item"), counted(n_classes, "class", "classes")]
+    facts += [counted(counts.n_clusters, "cluster")] * (counts.n_clusters < counts.n_items)
+    facts += [counted(counts.n_votes, "vote")] * (counts.n_votes > 0)
+    facts += [counted(counts.n_reviewers, "reviewer")] * (counts.n_reviewers > 0)
+    facts += [counted(counts.n_truths, "true label")] * (counts.n_truths < counts.n_items)
     return f"From {source}: {', '.join(facts)}."
 
 
@@ -93,7 +93,7 @@ def _headings(plan: TeamSummary) -> list[str]:
 
 def _name(row: Outcome, choice: Recommendation) -> Cell:
     return Cell(
-        row.strategy, "recommended" if row.strategy == choice.strategy else "" if row.affordable else "over budget"
+        row.strategy, "recommended" if row.strategy == choice.strategy else "" if row.within_budget else "over budget"
     )
 
 
@@ -105,7 +105,7 @@ def _figures(row: Outcome, plan: TeamSummary) -> list[Cell]:
 
 def _caption(plan: TeamSummary) -> str:
     assumed = " All rest on assumptions: see the caution." * (plan.recommended.finding == "assumed")
-    return f"Out of sample, on {counted(plan.counts.items, 'item')}, with 95% intervals.{assumed}"
+    return f"Out of sample, on {counted(plan.counts.n_items, 'item')}, with 95% intervals.{assumed}"
 
 
 def _explorer(plan: TeamSummary) -> Explorer:

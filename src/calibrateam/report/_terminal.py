@@ -31,7 +31,7 @@ def _table(grid: Grid) -> Table:
 
 def terminal_of(document: Document) -> RenderableType:
     parts: list[RenderableType] = [_plain(document.subtitle, "dim"), "", _plain(document.verdict, "bold")]
-    parts += [_plain(document.support)] if document.support else []
+    parts += [_plain(document.explanation)] if document.explanation else []
     for warning in document.warnings:
         parts += ["", Text("Caution: ", "bold yellow") + _plain(warning, "not bold")]
     if document.table:

@@ -9,8 +9,9 @@ from scipy.optimize import minimize_scalar
 
 from .._base.arrays import Bools, Floats, Ints
 from .._base.folds import assign_folds
+from .._base.forest import Forest
 from .._base.softmax import pick, softmax_and_normaliser
-from .._base.trees import Forest, boost_logit
+from .._base.trees import boost_logit
 from .._base.votes import Votes
 from ..calibration._fitting import fit_logistic, fit_softmax
 from ..calibration._maps import zero_floor

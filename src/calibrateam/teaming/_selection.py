@@ -15,7 +15,7 @@ _WORTH_HAVING = 0.05
 """As a share of the model's avoidable cost."""
 
 
-def affordable(strategy: Strategy, budget: float) -> bool:
+def within_budget(strategy: Strategy, budget: float) -> bool:
     return budget >= 1 or strategy not in ASKS_ALWAYS
 
 
@@ -33,7 +33,7 @@ def select(trials: Trials, budgets: list[float], forced: Strategy | None) -> Sel
     costs = np.array([queue.asked(share) @ extra for share in SHARES])
     limit = SHARES[int(np.argmax(costs <= costs.min() + 1e-9 * np.abs(costs).max()))]
     return Selection(
-        limit, {b: forced if forced and affordable(forced, b) else _best(trials, b, limit) for b in budgets}
+        limit, {b: forced if forced and within_budget(forced, b) else _best(trials, b, limit) for b in budgets}
     )
 
 
@@ -51,7 +51,7 @@ def _best(trials: Trials, budget: float, threshold_limit: float) -> Strategy:
     rivals: list[Strategy] = ["delegate", "threshold", "combine", "human"]
     best: Strategy = "consult"
     least = costs(best)
-    for rival in (rival for rival in rivals if affordable(rival, budget)):
+    for rival in (rival for rival in rivals if within_budget(rival, budget)):
         if _clear(trials, least - (cost := costs(rival)), 2):
             best, least = rival, cost
     saving = costs("model") - least

@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 from scipy.special import expit
 
 from .._base.arrays import MISSING, Floats, Ints
+from .._base.forest import Forest
 from .._base.softmax import Precision, blocks, cells, softmax, times
 from .._base.stored import Stored, Vector, require
-from .._base.trees import Forest
 from .._base.votes import Votes
 from ..calibration._maps import Floor
 from ..data._score_forms import MAX_CLASSES

@@ -21,7 +21,7 @@ from ._audit_request import AuditRequest, read_request
 from ._audit_result import Audit
 from ._audit_summary import AuditSummary
 from ._audit_team import deployed_team, fitted_team
-from ._audit_verdict import support, verdict
+from ._audit_verdict import explanation, verdict
 from ._diagnostics import diagnose, is_diagnosable
 from ._diagnostics_summary import Diagnosis
 from ._groupings import intersections
@@ -40,7 +40,7 @@ def audit(
     hidden: str | Sequence[str] = (),
     policy: Policy | PathLike | None = None,
     cluster: str | None = None,
-    abstain: str | Sequence[str] = (),
+    abstentions: str | Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> Audit:
@@ -53,7 +53,7 @@ def audit(
         hidden: Columns that a reviewer sees, and the model and the routing do not.
         policy: A policy, or the path of one. The deployed team is then audited instead of the model.
         cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
-        abstain: Votes, such as "unsure", that mean that the reviewer gave no answer.
+        abstentions: Votes, such as "unsure", that mean that the reviewer gave no answer.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
         seed: The random seed.
 
@@ -69,7 +69,7 @@ def audit(
         columns={} if columns is None else columns,
         features=as_names(features, "features"),
         cluster=as_name(cluster, "cluster"),
-        abstain=as_names(abstain, "abstain"),
+        abstentions=as_names(abstentions, "abstentions"),
     )
     by, hidden, seed = as_names(by, "by"), as_names(hidden, "hidden"), as_whole(seed, "seed")
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
@@ -110,7 +110,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
     )
     summary = AuditSummary(
         verdict="",
-        support="",
+        explanation="",
         warnings=[],
         subject="model" if policy is None else "team",
         strategy=None if policy is None else policy.strategy,
@@ -127,7 +127,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
     )
     words = {
         "verdict": verdict(summary),
-        "support": support(summary),
+        "explanation": explanation(summary),
         "warnings": warnings_of(request, about, summary, asked),
         "notes": notes_of(request, about, summary, asked),
     }

@@ -16,7 +16,7 @@ from ..calibration._information import group_information
 from ..calibration._intervals import smooth_ece_interval
 from ..calibration._reliability import reliability_of
 from ..calibration._significance import EventRows, GroupCalibration
-from ..calibration._slices import worst_slices
+from ..calibration._slices import search_slices
 from ..calibration._tails import holm
 from ..data._features import Feature
 from ._audit_forecasts import Forecasts
@@ -244,7 +244,7 @@ def _generalized(forecasts: Forecasts, groupings: Sequence[Grouping], seed: int)
 def _slices(forecasts: Forecasts, features: Sequence[Feature], values: Floats, seed: int) -> list[Tested]:
     whole = (forecasts.outcome % 1 == 0).all()
     labels, probs = (forecasts.outcome.astype(np.int64), forecasts.score) if whole else forecasts.labelled()
-    search = worst_slices(
+    search = search_slices(
         labels,
         probs,
         values[forecasts.item],

@@ -3,7 +3,7 @@
 import polars as pl
 
 from ._audit_summary import AuditSummary
-from ._result import Result
+from ._result import VerbResult
 
 _PLAIN = {
     "by": pl.String,
@@ -31,7 +31,7 @@ _BOUNDARY = {
 }
 
 
-class Audit(Result[AuditSummary]):
+class Audit(VerbResult[AuditSummary]):
     """How far the probabilities can be trusted, and why a team falls short. `save` writes audit.json and the report."""
 
     _json_name = "audit.json"
@@ -58,11 +58,6 @@ class Audit(Result[AuditSummary]):
             for suffix, part in (("", "estimate"), ("_low", "low"), ("_high", "high"))
         ]
         return pl.DataFrame([*plain, *figures, *test])
-
-    @property
-    def warnings(self) -> list[str]:
-        """The reasons to distrust the figures."""
-        return list(self._summary.warnings)
 
     @property
     def boundary_items(self) -> pl.DataFrame:

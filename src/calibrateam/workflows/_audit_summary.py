@@ -7,7 +7,7 @@ from .._base.stored import Stored
 from ..teaming._strategies import Strategy
 from ._diagnostics_summary import Diagnosis
 from ._plan_summary import Counts
-from ._result import Summary
+from ._result import VerbSummary
 
 Trust: TypeAlias = Literal["calibrated", "nearly", "partly", "miscalibrated", "unclear"]
 Power: TypeAlias = Literal["useless", "backwards", "unproven", "weak", "fair", "strong", "undefined"]
@@ -165,10 +165,8 @@ class Bound(Stored):
     """It is "unclear" where the figure is beyond the bound, but its interval is not."""
 
 
-class AuditSummary(Summary):
+class AuditSummary(VerbSummary):
     kind: Literal["audit"] = "audit"
-    support: str
-    warnings: list[str]
     subject: Literal["model", "team"]
     strategy: Strategy | None
     """The policy's. None for the model alone."""
@@ -183,4 +181,3 @@ class AuditSummary(Summary):
     discrimination: Discrimination
     repair: Repair | None
     diagnostics: list[Diagnosis]
-    notes: list[str]

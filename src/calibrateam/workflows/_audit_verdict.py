@@ -165,7 +165,7 @@ def _size(gap: float) -> str:
     return points(abs(gap))
 
 
-def support(audit: AuditSummary) -> str:
+def explanation(audit: AuditSummary) -> str:
     sentences, caught = [], audit.discrimination.mistakes_caught
     if caught is not None:
         sentences.append(

@@ -41,7 +41,7 @@ def wanted_by(policy: PolicyFile, wanted: Wanted) -> Wanted:
         features=[feature.name for feature in policy.features],
         stake=wanted.stake or policy.stake,
         models=policy.models,
-        abstain=tuple(dict.fromkeys([*policy.abstain, *wanted.abstain])),
+        abstentions=tuple(dict.fromkeys([*policy.abstentions, *wanted.abstentions])),
         lenient=policy.columns.keys() - wanted.columns.keys(),
     )
 

@@ -46,7 +46,7 @@ def estimate(
     costs: CostsLike | None = None,
     stake: str | None = None,
     cluster: str | None = None,
-    abstain: str | Sequence[str] = (),
+    abstentions: str | Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
     client: "Client | None" = None,
@@ -72,7 +72,7 @@ def estimate(
         costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
         stake: A column that multiplies each item's costs.
         cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
-        abstain: Votes that mean that the reviewer gave no answer.
+        abstentions: Votes that mean that the reviewer gave no answer.
         columns: Which column plays a role, as in `plan`. It applies to both tables.
         seed: The random seed.
         client: A Dask client, whose workers then read and sum up the files of `items`.
@@ -92,7 +92,7 @@ def estimate(
         cluster=as_name(cluster, "cluster"),
         stake=as_name(stake, "stake"),
         others=(*chunking.by, *filter(None, [chunking.time])),
-        abstain=as_names(abstain, "abstain"),
+        abstentions=as_names(abstentions, "abstentions"),
     )
     request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed"), positive_class)
     request.check(reference)

@@ -16,7 +16,7 @@ from ._estimate_result import Estimate
 from ._estimate_shift import Signs
 from ._estimate_summary import Chunk, Confusion, EstimateSummary, Figure, Group, Slice
 from ._estimate_tally import REVIEWED, TO_ASK, Estimator, Tally
-from ._estimate_verdict import support, verdict
+from ._estimate_verdict import explanation, verdict
 from ._estimate_warnings import warnings_of
 from ._groupings import EMPTY
 
@@ -74,7 +74,7 @@ def finish(
     positive, of_all = estimator.positive, Signs.of(whole, len(numbers) + (len(numbers) > 1))
     summary = EstimateSummary(
         verdict=verdict(estimator, overall, chunks, groups),
-        support=support(estimator, reference, overall, by_class, uneven=uneven),
+        explanation=explanation(estimator, reference, overall, by_class, uneven=uneven),
         warnings=warnings_of(whole, overall, chunks, groups, of_all, by_chunk, n_tests),
         source=source,
         reference=None if reference is None else reference.name,

@@ -8,14 +8,14 @@ import polars as pl
 
 from .._base.arrays import Floats
 from ._estimate_summary import EstimateSummary, Figure, Slice
-from ._result import Result
+from ._result import VerbResult
 
 _FIGURE: dict[str, Any] = dict.fromkeys(Figure.model_fields, pl.Float64)
 _ABOUT: dict[str, Any] = {"basis": pl.String, **dict.fromkeys(("n_items", "n_truths", "n_reviewed"), pl.Int64)}
 _ABOUT |= {"n_to_ask": pl.Float64, "contradicted": pl.Boolean}
 
 
-class Estimate(Result[EstimateSummary]):
+class Estimate(VerbResult[EstimateSummary]):
     """How the model or the team is doing on new items.
 
     Every frame has these columns. A figure that is not defined, or cannot be told, is null.
@@ -74,11 +74,6 @@ class Estimate(Result[EstimateSummary]):
             *(pl.Series(name, cells[..., at].ravel(), nan_to_null=True) for at, name in enumerate(_FIGURE)),
         ]
         return pl.DataFrame(columns)
-
-    @property
-    def warnings(self) -> list[str]:
-        """The reasons to distrust the figures."""
-        return list(self._summary.warnings)
 
 
 def with_warnings(result: Estimate, first: Sequence[str]) -> Estimate:

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 from .._base.intervals import Interval
 from .._base.stored import Stored
 from ..teaming._strategies import Strategy
-from ._result import Summary
+from ._result import VerbSummary
 
 Basis: TypeAlias = Literal["label-free", "corrected", "realised"]
 """What an estimate rests on: the scores alone, those and some truth, or the truth of every item."""
@@ -77,10 +77,8 @@ class Confusion(Stored):
     count: Figure
 
 
-class EstimateSummary(Summary):
+class EstimateSummary(VerbSummary):
     kind: Literal["estimate"] = "estimate"
-    support: str
-    warnings: list[str]
     source: str
     reference: str | None
     subject: Literal["model", "team"]
@@ -99,4 +97,3 @@ class EstimateSummary(Summary):
     """Each class's precision, recall and F1, over all items."""
     confusion: list[Confusion]
     """Every cell of a small matrix, and the commonest mistakes of a large one."""
-    notes: list[str]

@@ -74,7 +74,7 @@ def _news(overall: Slice, chunks: Sequence[Chunk], groups: Sequence[Group]) -> I
             yield f"{words} {worst.spoken}, at {in_full(_error(worst), percent)}."
 
 
-def support(
+def explanation(
     estimator: Estimator,
     reference: Reference | None,
     overall: Slice,

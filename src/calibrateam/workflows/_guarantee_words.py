@@ -64,7 +64,7 @@ def _figures(rule: Showing) -> str:
     return joined(parts + [f"a recall of {in_full(rate, percent)} for {quote(name)}" for name, rate in recalls])
 
 
-def support_of(plan: GuaranteeSummary) -> str:
+def explanation_of(plan: GuaranteeSummary) -> str:
     items = f"On the {counted(plan.n_certifying, 'item')} kept aside for the test"
     if plan.shortfall is not None:
         short, reviewed = plan.shortfall, share(plan.rule.review_share)
@@ -72,9 +72,9 @@ def support_of(plan: GuaranteeSummary) -> str:
         tried = f"the most cautious rule within the budget had {_figures(plan.rule)}" if short.budget_needed else tried
         offer = f" For the weaker guarantee, plan again with {_flags(short.attainable)}." if short.attainable else ""
         return f"{items}, {tried}. {_remedies(plan, short)} No policy was made.{offer}"
-    support = f"{items}, the policy had {_figures(plan.rule)}."
+    explanation = f"{items}, the policy had {_figures(plan.rule)}."
     if (plain := plan.unleaned) is None:
-        return f"{support} The model alone had {_seen(plan.model_alone.error)} wrong answers."
+        return f"{explanation} The model alone had {_seen(plan.model_alone.error)} wrong answers."
     changes = [f"wrong answers go from {_seen(plain.error)} to {_seen(plan.rule.error)}"]
     for name in [name for name, weight in plan.rule.lean.items() if weight > 1][:_MOST_NAMED]:
         recalls, alarms = (
@@ -86,7 +86,7 @@ def support_of(plan: GuaranteeSummary) -> str:
         changes.append(
             f"the cost per item goes from {amount(plain.cost.estimate)} to {amount(plan.rule.cost.estimate)}"
         )
-    return f"{support} Favouring has a price: with as many reviews, {'; '.join(changes)}."
+    return f"{explanation} Favouring has a price: with as many reviews, {'; '.join(changes)}."
 
 
 def _flags(promise: Promise) -> str:

@@ -4,7 +4,7 @@ from functools import cache
 
 from .._base.intervals import Estimate
 from .._base.progress import steps
-from ..teaming._selection import SHARES, affordable
+from ..teaming._selection import SHARES, within_budget
 from ..teaming._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
 from ..teaming._tallies import Tally
 from ..teaming._trials import Trials
@@ -38,7 +38,7 @@ def recommendations(
             error, cost = levels(tally, final.deployed(name, budget, validation.items)) if varies else fixed(name)
             return Outcome(
                 strategy=name,
-                affordable=affordable(name, budget),
+                within_budget=within_budget(name, budget),
                 review_share=float(tally.reviewed.mean()),
                 error=error,
                 cost=cost,

@@ -11,7 +11,7 @@ from .._base.options import as_name, as_names, as_number, as_share, as_whole
 from ..data._cost_table import CostsLike
 from ..data._joining import LogLike, load_table
 from ..data._log import Wanted, missing_role, read_log, refuse_bare_label
-from ..teaming._selection import affordable
+from ..teaming._selection import within_budget
 from ..teaming._strategies import STRATEGIES, Strategy
 from ..teaming._validation import OUTER_FOLDS
 from ._decide import is_bare_output
@@ -37,7 +37,7 @@ def plan(
     min_recall: Mapping[str, float] | None = None,
     confidence: float = USUAL_CONFIDENCE,
     models: str | Sequence[str] = (),
-    abstain: str | Sequence[str] = (),
+    abstentions: str | Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
 ) -> Plan:
@@ -64,7 +64,7 @@ def plan(
         min_recall: Guarantee that at least this share of a class is found, as in `{"melanoma": 0.95}`.
         confidence: The chance with which all of those bounds hold.
         models: Names of further models, whose scores are in columns such as `<name>_p_<class>`.
-        abstain: Votes, such as "unsure", that mean that the reviewer gave no answer.
+        abstentions: Votes, such as "unsure", that mean that the reviewer gave no answer.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
         seed: Deals the folds, and splits the log for a guarantee.
 
@@ -77,7 +77,7 @@ def plan(
         cluster=as_name(cluster, "cluster"),
         stake=as_name(stake, "stake"),
         models=as_names(models, "models"),
-        abstain=as_names(abstain, "abstain"),
+        abstentions=as_names(abstentions, "abstentions"),
     )
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
@@ -102,7 +102,7 @@ def _as_strategy(name: str | None, budget: float | None) -> Strategy | None:
     if name not in names:
         raise InputError(f"strategy is {quote(name)}, but must be one of {listing(names)}.")
     strategy = names[names.index(name)]
-    if budget is not None and not affordable(strategy, budget):
+    if budget is not None and not within_budget(strategy, budget):
         raise InputError(
             f"The strategy {quote(name)} reviews every item, but the budget is {budget:g}. Drop the budget, or choose "
             f"{'consult' if name == 'combine' else 'delegate'}, which does the same within one."
@@ -129,7 +129,7 @@ def _check(request: Request) -> None:
     if request.strategy == "abstain":
         raise InputError(
             "The strategy 'abstain' assumes that a person is always right, but this log has votes, which show how "
-            "often they are. Choose delegate, which uses that, or leave the votes out with --column human=."
+            "often they are. Choose delegate, which uses that, or leave the votes out with --columns human=."
         )
     if (n_clusters := len(np.unique(log.clusters[log.reviewed]))) < OUTER_FOLDS:
         units = "items" if cluster is None else "clusters"

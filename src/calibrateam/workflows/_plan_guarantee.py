@@ -11,7 +11,7 @@ from ..decisions._guarantee import Promise
 from ._candidates import Rule, without_lean
 from ._certification import Certification
 from ._guarantee_summary import GuaranteeSummary, Showing
-from ._guarantee_words import notes_of, support_of, verdict_of, warnings_of
+from ._guarantee_words import explanation_of, notes_of, verdict_of, warnings_of
 from ._plan_solo import plan_solo
 from ._plan_summary import Outcome
 from ._plan_team import plan_team
@@ -41,7 +41,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
     summary = GuaranteeSummary(
         **request.basics,
         verdict="",
-        support="",
+        explanation="",
         warnings=[],
         certified=attempt.rule is not None,
         guarantee=promise,
@@ -60,7 +60,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
         comparison=comparison,
         notes=[],
     )
-    words = {"verdict": verdict_of(summary), "support": support_of(summary)}
+    words = {"verdict": verdict_of(summary), "explanation": explanation_of(summary)}
     summary = summary.model_copy(
         update=words | {"warnings": warnings_of(request, summary), "notes": notes_of(request, summary)}
     )
@@ -117,7 +117,7 @@ class _Scores:
         nothing = Interval(estimate=0, low=0, high=0)
         return Outcome(
             strategy=rule.strategy,
-            affordable=True,
+            within_budget=True,
             review_share=shown.review_share,
             error=shown.error or nothing,
             cost=shown.cost or nothing,

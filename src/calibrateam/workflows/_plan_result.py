@@ -4,17 +4,17 @@ import polars as pl
 
 from .._base.errors import InputError
 from .._base.options import as_whole
+from ._items_to_label import items_to_label
 from ._plan_summary import PlanSummary
 from ._policy import Policy
 from ._policy_format import PolicyFile
-from ._result import Result
+from ._result import VerbResult
 from ._task import Request
-from ._to_label import to_label
 
 _FIGURES = ("error", "cost", "gain_over_threshold")
 
 
-class Plan(Result[PlanSummary]):
+class Plan(VerbResult[PlanSummary]):
     """The comparison of strategies, and the policy that runs the best. `save` writes policy.json too."""
 
     _json_name = "plan.json"
@@ -22,11 +22,6 @@ class Plan(Result[PlanSummary]):
     def __init__(self, _request: Request, _summary: PlanSummary, _policy: PolicyFile) -> None:
         super().__init__(_summary)
         self._request, self._policy_file, self._policy = _request, _policy, Policy(_policy)
-
-    @property
-    def warnings(self) -> list[str]:
-        """What the report puts in its cautions."""
-        return list(self._summary.warnings)
 
     @property
     def certified(self) -> bool | None:
@@ -48,18 +43,18 @@ class Plan(Result[PlanSummary]):
     def summary(self) -> pl.DataFrame:
         """A row for each strategy, at the planned budget.
 
-        The columns are `strategy`, `recommended`, `affordable`, `review_share`, and `error`, `cost` and
+        The columns are `strategy`, `recommended`, `within_budget`, `review_share`, and `error`, `cost` and
         `gain_over_threshold`, each with its 95% interval in `_low` and `_high`. Where the log gives only bounds,
         the figure itself is null. A log with assisted labels adds the row "assisted".
         """
         rows, choice = [dict(outcome) for outcome in self._summary.strategies], self._summary.recommended
         if helped := self._summary.assistance:
-            affordable = all(row["affordable"] for row in rows)
-            rows.append(dict(helped) | {"strategy": "assisted", "affordable": affordable, "review_share": 1.0})
+            affordable = all(row["within_budget"] for row in rows)
+            rows.append(dict(helped) | {"strategy": "assisted", "within_budget": affordable, "review_share": 1.0})
         columns = [
             pl.Series("strategy", [row["strategy"] for row in rows]),
             pl.Series("recommended", [row["strategy"] == (choice and choice.strategy) for row in rows]),
-            pl.Series("affordable", [row["affordable"] for row in rows]),
+            pl.Series("within_budget", [row["within_budget"] for row in rows]),
             pl.Series("review_share", [row["review_share"] for row in rows], pl.Float64),
         ]
         for name in _FIGURES:
@@ -81,13 +76,18 @@ class Plan(Result[PlanSummary]):
         figures = dict.fromkeys(("observed_accuracy", "accuracy", "accuracy_low", "accuracy_high"), pl.Float64)
         return pl.DataFrame(rows, {"reviewer": pl.String, "n_votes": pl.Int64, **figures}, orient="row")
 
-    def to_label(self, n: int) -> pl.DataFrame:
+    def items_to_label(self, n: int) -> pl.DataFrame:
         """The next `n` items whose truth is most worth having: `item`, `truth_prob` and an empty `truth`.
 
         They are drawn at random, the doubtful ones more often, so that the next plan stays unbiased. Fill in
         `truth` for all of them, and give the table to `plan` beside the log.
         """
-        return to_label(self._policy_file, self._request.log, as_whole(n, "n", 1), self._request.seed)
+        return items_to_label(self._policy_file, self._request.log, as_whole(n, "n", 1), self._request.seed)
 
     def _files(self) -> dict[str, str]:
         return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()
+
+
+def with_warning(plan: Plan, warning: str) -> Plan:
+    summary = plan._summary.model_copy(update={"warnings": [warning, *plan.warnings]})
+    return Plan(plan._request, summary, plan._policy_file)

@@ -21,7 +21,7 @@ from ._plan_summary import Curve, Outcome
 from ._policy_format import PolicyFile
 from ._solo import Solo, fit_solo
 from ._solo_summary import ActionUse, SoloSummary
-from ._solo_words import notes_of, support_of, verdict_of, warnings_of
+from ._solo_words import explanation_of, notes_of, verdict_of, warnings_of
 from ._sweeps import Choice, Sweep, class_sweep, probability_thresholds, sweep
 from ._task import Request, circumstances_of, history_of
 
@@ -44,7 +44,7 @@ def plan_solo(request: Request) -> tuple[SoloSummary, PolicyFile]:
     summary = SoloSummary(
         **request.basics,
         verdict="",
-        support="",
+        explanation="",
         warnings=warnings_of(request, solo),
         has_gains=costs.extremes()[0] < 0,
         assumed=bool(ledger.assumed.all()),
@@ -62,7 +62,7 @@ def plan_solo(request: Request) -> tuple[SoloSummary, PolicyFile]:
         curves=trial.curves() if trial.may_ask else [],
         notes=notes_of(request, solo, may_ask=trial.may_ask),
     )
-    summary = summary.model_copy(update={"verdict": verdict_of(summary), "support": support_of(summary)})
+    summary = summary.model_copy(update={"verdict": verdict_of(summary), "explanation": explanation_of(summary)})
     return summary, request.policy(solo.team, strategy, (), share)
 
 
@@ -127,7 +127,7 @@ class _Trial:
         return [
             Outcome(
                 strategy=strategy,
-                affordable=strategy != "human" or self.request.budget in (None, 1),
+                within_budget=strategy != "human" or self.request.budget in (None, 1),
                 review_share=float(tally.reviewed.mean()),
                 error=_NOTHING if strategy == "human" else self.ledger.error(tally.wrong),
                 cost=_NOTHING if strategy == "human" and self.request.counts_mistakes else self._level(tally),

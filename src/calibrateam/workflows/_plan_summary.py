@@ -12,7 +12,7 @@ from ..data._log import ReviewLog
 from ..teaming._strategies import Strategy
 from ._assistance import Assistance
 from ._diagnostics_summary import Diagnosis
-from ._result import Summary
+from ._result import VerbSummary
 from ._reviewers import Reviewer
 from ._stated import Stated
 
@@ -27,7 +27,7 @@ class Outcome(Stored):
     """How one strategy did. A gain is the cost that it saved, an item, in pairs on the same items."""
 
     strategy: Strategy
-    affordable: bool
+    within_budget: bool
     review_share: float
     error: Estimate
     cost: Estimate
@@ -85,30 +85,28 @@ class Reliability(Stored):
 
 
 class Counts(Stored):
-    items: int
-    clusters: int
-    votes: int
-    reviewed_items: int
-    items_with_truth: int
-    reviewers: int
+    n_items: int
+    n_clusters: int
+    n_votes: int
+    n_reviewed: int
+    n_truths: int
+    n_reviewers: int
 
 
 def counts_of(log: ReviewLog) -> Counts:
     return Counts(
-        items=len(log),
-        clusters=int(log.clusters.max()) + 1,
-        votes=len(log.votes),
-        reviewed_items=int(log.reviewed.sum()),
-        items_with_truth=int((log.truth != MISSING).sum()),
-        reviewers=len(np.unique(log.votes.reviewer[log.votes.reviewer >= 0])),
+        n_items=len(log),
+        n_clusters=int(log.clusters.max()) + 1,
+        n_votes=len(log.votes),
+        n_reviewed=int(log.reviewed.sum()),
+        n_truths=int((log.truth != MISSING).sum()),
+        n_reviewers=len(np.unique(log.votes.reviewer[log.votes.reviewer >= 0])),
     )
 
 
-class PlanSummary(Summary):
+class PlanSummary(VerbSummary):
     """What every plan.json begins with, whatever its kind."""
 
-    support: str
-    warnings: list[str]
     certified: bool | None = None
     """Null where no guarantee was asked for."""
     budget: float | None
@@ -123,7 +121,6 @@ class PlanSummary(Summary):
     classes: list[str]
     reviewers: list[Reviewer] = Field(default_factory=list)
     assistance: Assistance | None = None
-    notes: list[str]
 
 
 class TeamSummary(PlanSummary):

@@ -38,7 +38,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
     summary = TeamSummary(
         **request.basics,
         verdict=verdict(choice, measure),
-        support=" ".join(
+        explanation=" ".join(
             filter(None, [finding(choice, measure, counts), early_gain(choice, traced), assisted(assistance, measure)])
         ),
         warnings=warnings_of(request, validation, unreached),
@@ -48,7 +48,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         by_budget=by_budget,
         curves=traced,
         strengths=strengths(log, validation),
-        reliability=stages(validation.batches, request.seed),
+        reliability=stages(validation.batches, log.form, request.seed),
         diagnostics=findings_that_matter(log, validation, request.seed),
         reviewers=reviewers_of(log, validation.batches),
         stated_confidence=stated_of(log.classes, validation.batches, request.seed),

@@ -38,7 +38,7 @@ def warnings_of(request: Request, validation: Validation, unreached: tuple[Kind,
             warnings.append(
                 f"The model's own scores expect {percent(claimed)} wrong answers, but the reviewers agree with it as "
                 f"if it made {percent(implied)}. Either it is underconfident, or they share its evidence and these "
-                "figures are far too good. About 100 true labels would tell; --to-label lists them."
+                "figures are far too good. About 100 true labels would tell; --items-to-label lists them."
             )
     if (blind := float((about.review_prob == 0).mean())) > 0.002:
         kinds = "; or ".join(_described(kind, request) for kind in unreached[:3]) + "; and others" * (
@@ -82,7 +82,7 @@ def overlooked(log: ReviewLog) -> list[str]:
     if not roles or not (columns := unread_labels(log)):
         return []
     what = joined([{"truth": "the truth", "human": "the votes"}[role] for role in roles], "or")
-    flags = joined([f"--column {role}=NAME" for role in roles], "or")
+    flags = joined([f"--columns {role}=NAME" for role in roles], "or")
     return [f"There are class names in the unused {listing(columns)}. If that is {what}, say so with {flags}."]
 
 
@@ -195,7 +195,8 @@ def _repeated_rows(request: Request) -> list[str]:
     if 30 < distinct < 0.8 * len(log) and with_truth < 1.01 * distinct:
         return [
             f"The {len(log):,} rows hold only {distinct:,} different sets of scores, each with one truth, so rows may "
-            "be repeated votes on the same items. If so the ranges are too narrow: name the id with --column item=NAME."
+            "be repeated votes on the same items. If so the ranges are too narrow: name the id with --columns "
+            "item=NAME."
         ]
     return []
 

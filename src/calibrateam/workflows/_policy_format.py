@@ -48,7 +48,7 @@ class PolicyFile(Stored):
     columns: dict[str, str]
     """The renamings that the log was read with."""
     models: tuple[str, ...]
-    abstain: tuple[str, ...]
+    abstentions: tuple[str, ...]
     stake: str | None
     cluster: str | None
     """Deciding does not need it. An audit or an estimate of the policy does."""

@@ -20,7 +20,17 @@ class Summary(Stored):
     verdict: str
 
 
+class VerbSummary(Summary):
+    """What the JSON of plan, audit and estimate begins with."""
+
+    explanation: str
+    """What the verdict rests on."""
+    warnings: list[str]
+    notes: list[str]
+
+
 _S = TypeVar("_S", bound=Summary)
+_V = TypeVar("_V", bound=VerbSummary)
 
 
 def _report() -> ModuleType:
@@ -33,8 +43,8 @@ def _report() -> ModuleType:
 class Result(Generic[_S]):
     _json_name: str
 
-    def __init__(self, summary: _S) -> None:
-        self._summary = summary
+    def __init__(self, _summary: _S) -> None:
+        self._summary = _summary
 
     @property
     def verdict(self) -> str:
@@ -77,3 +87,15 @@ class Result(Generic[_S]):
         style = "width:100%;height:46rem;border:0"
         page = html.escape(self.to_html())
         return f'<iframe title="calibrateam report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+
+class VerbResult(Result[_V]):
+    @property
+    def warnings(self) -> list[str]:
+        """The reasons to distrust the figures, which the report shows as cautions."""
+        return list(self._summary.warnings)
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read, left out or assumed."""
+        return list(self._summary.notes)

@@ -22,7 +22,7 @@ def remark_on(policy: PolicyFile, log: ReviewLog, notes: Iterable[str] | None = 
         warn(
             [
                 f"No votes were read, but there are class names in the unused {listing(columns)}. If those are votes, "
-                f"say so with --column {quote(f'human={columns[0]}', 200)}."
+                f"say so with --columns {quote(f'human={columns[0]}', 200)}."
             ]
         )
     if (candour := policy.team.candour) is not None and log.votes.confidence is not None:
@@ -42,7 +42,8 @@ def run_warnings(policy: PolicyFile, counts: Mapping[str, int], terms: Terms, *,
     # A budget of 0 on a batch that has its votes is how the answers are collected.
     capped = terms.budget is not None and asked == places(terms.budget, n) and (asked or not counts["reviewed"])
     breaks = {
-        "the budget is used up, so items that it would ask about may have been passed over": capped and policy.strategy != "model",
+        "the budget is used up, so items that it would ask about may have been passed over": capped
+        and policy.strategy != "model",
         "it was not certified with --explore": terms.explore,
         "it was not certified with --max-reviews": terms.max_reviews > 1,
         "it was not certified with --roster": has_roster,

@@ -70,7 +70,7 @@ def _rule(plan: SoloSummary) -> str:
     return ", ".join([first, *lower, f"and otherwise {spans[0][1]}"])
 
 
-def support_of(plan: SoloSummary) -> str:
+def explanation_of(plan: SoloSummary) -> str:
     """Which is the bottleneck, and what repairing each is worth."""
     worth = {rung.knowledge: _worth(rung.saving, plan.unit) for rung in plan.rungs if rung.saving}
     rest = f"a model that told the classes apart perfectly would add {worth['perfect']}"
@@ -104,7 +104,7 @@ def warnings_of(request: Request, solo: Solo) -> list[str]:
             f"{why}, so the scores are assumed to be calibrated, and every figure is what they themselves expect. If "
             "they are overconfident, results will be worse than shown, by more than the ranges allow. Add a column "
             f"truth for {FEWEST_TRUTHS} or more items chosen at random, from {OUTER_FOLDS} or more clusters if there "
-            "are any, or name it with --column truth=NAME."
+            "are any, or name it with --columns truth=NAME."
         )
     elif assumed > 0.002:
         warnings.append(
@@ -127,7 +127,7 @@ def notes_of(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
     scorer, known = solo.team.scorer, request.log.truth != MISSING
     notes = terms_notes(request)
     notes.append(
-        "The log has no votes, so no team was compared. If a column holds them, name it with --column human=NAME."
+        "The log has no votes, so no team was compared. If a column holds them, name it with --columns human=NAME."
         + " With --budget or --review-cost, the policy would hand some items to a person." * (not may_ask)
     )
     if not solo.truth_prob.any():

@@ -12,6 +12,7 @@ from ..calibration._events import top_label
 from ..calibration._intervals import ece_interval, mean_interval
 from ..calibration._reliability import reliability_of
 from ..calibration._scores import log_losses
+from ..data._score_forms import ScoreForm
 from ..teaming._tallies import Batch
 from ..teaming._teaching import thinned
 from ._plan_summary import Reliability
@@ -24,7 +25,7 @@ _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
 
 
-def stages(batches: list[Batch], seed: int) -> list[Reliability]:
+def stages(batches: list[Batch], form: ScoreForm, seed: int) -> list[Reliability]:
     """Judge each stage on the held-out items that have a truth, weighted by their chance of having one."""
     parts: dict[_Stage, list[Floats]] = {"logged": [], "recalibrated": [], "team": []}
     for batch in batches:
@@ -40,7 +41,9 @@ def stages(batches: list[Batch], seed: int) -> list[Reliability]:
             after = batch.team.after_vote(batch.view[items], votes[rows])
             parts["team"].append(_rows(after, batch.y[items], weights, about.clusters[items]))
     joined = {stage: np.hstack(rows) for stage, rows in parts.items() if rows}
-    return [_judged(stage, *rows) for stage, rows in joined.items() if rows.shape[1] >= _FEWEST_ROWS]
+    judged = [_judged(stage, *rows) for stage, rows in joined.items() if rows.shape[1] >= _FEWEST_ROWS]
+    # A top class and its confidence give no probability to a truth that is another class.
+    return [e.model_copy(update={"log_loss": None}) if e.stage == "logged" and form == "top" else e for e in judged]
 
 
 def _rows(probs: Floats, y: Ints, weights: Floats, clusters: Ints) -> Floats:

@@ -105,7 +105,7 @@ class Request:
             scores=log.form,
             columns=dict(wanted.columns),
             models=tuple(wanted.models),
-            abstain=tuple(wanted.abstain),
+            abstentions=tuple(wanted.abstentions),
             stake=wanted.stake,
             cluster=wanted.cluster,
             features=log.vocabulary.features,

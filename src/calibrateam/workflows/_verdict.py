@@ -72,7 +72,7 @@ def finding(choice: Recommendation, measure: Measure, counts: Counts) -> str:
         "reviewers_add_nothing": f"The reviewers add nothing here that is worth having: no team was found to beat the "
         f"model alone ({model}). Alone, they come to {human}.",
         "too_little_data": "There is not enough data to tell whether reviews help: "
-        f"{counted(counts.reviewed_items, 'reviewed item')} showed no team that clearly beats the model alone "
+        f"{counted(counts.n_reviewed, 'reviewed item')} showed no team that clearly beats the model alone "
         f"({model}). Alone, the reviewers come to {human}.",
         "model_adds_nothing": f"No team was found to beat the reviewers alone ({human}); the model alone comes to "
         f"{model}.",

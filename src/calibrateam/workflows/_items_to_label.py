@@ -13,7 +13,7 @@ _EVEN_SHARE = 0.4
 """Of the labels, spread evenly. A mistake that the model and the people share looks certain, and only these find it."""
 
 
-def to_label(policy: PolicyFile, log: ReviewLog, n: int, seed: int) -> pl.DataFrame:
+def items_to_label(policy: PolicyFile, log: ReviewLog, n: int, seed: int) -> pl.DataFrame:
     """Draw unlabelled items with chances that follow their stake times the spread of the team's loss (Neyman)."""
     if log.items.column is None:
         raise log.items.table.error("there is no item column, so a list could not name the items. Add one.")
