@@ -12,8 +12,8 @@ from calibrateam import Policy
 from calibrateam.data._joining import load_table
 from calibrateam.data._log import Wanted, read_log
 from calibrateam.decisions._guarantee import Promise
-from calibrateam.workflows._certification import Certification
-from calibrateam.workflows._task import Request, costs_of
+from calibrateam.workflows.guarantee._certification import Certification
+from calibrateam.workflows.plan._task import Request, costs_of
 
 NAMES = pl.Series(["healthy", "ill"])
 

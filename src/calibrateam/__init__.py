@@ -31,44 +31,44 @@ if TYPE_CHECKING:
     from .teaming._rejector import bayes_deferral as bayes_deferral
     from .teaming._rejector import delegation_risk as delegation_risk
     from .teaming._world import World as World
-    from .workflows._audit import audit as audit
-    from .workflows._audit_result import Audit as Audit
-    from .workflows._estimate import estimate as estimate
-    from .workflows._estimate_result import Estimate as Estimate
-    from .workflows._plan import plan as plan
-    from .workflows._plan_result import Plan as Plan
-    from .workflows._policy import Policy as Policy
+    from .workflows.audit._audit import audit as audit
+    from .workflows.audit._result import Audit as Audit
+    from .workflows.estimate._estimate import estimate as estimate
+    from .workflows.estimate._result import Estimate as Estimate
+    from .workflows.plan._plan import plan as plan
+    from .workflows.plan._result import Plan as Plan
+    from .workflows.policy._policy import Policy as Policy
 
 _HOMES = {
-    "Audit": "workflows._audit_result",
+    "Audit": "workflows.audit._result",
     "AutoCalibration": "calibration._recalibrators",
     "BetaCalibration": "calibration._recalibrators",
     "BucketCombiner": "teaming._combiners",
     "ClassifierCombiner": "teaming._combiners",
     "ConfusionCombiner": "teaming._combiners",
-    "Estimate": "workflows._estimate_result",
+    "Estimate": "workflows.estimate._result",
     "InputError": "_base.errors",
     "IsotonicCalibration": "calibration._recalibrators",
     "JointCombiner": "teaming._combiners",
     "MatrixScaling": "calibration._recalibrators",
     "Multicalibration": "calibration._multicalibration",
-    "Plan": "workflows._plan_result",
+    "Plan": "workflows.plan._result",
     "PlattScaling": "calibration._recalibrators",
-    "Policy": "workflows._policy",
+    "Policy": "workflows.policy._policy",
     "Rejector": "teaming._rejector",
     "RunWarning": "_base.errors",
     "TemperatureScaling": "calibration._recalibrators",
     "VectorScaling": "calibration._recalibrators",
     "World": "teaming._world",
-    "audit": "workflows._audit",
+    "audit": "workflows.audit._audit",
     "bayes_abstention": "decisions._rules",
     "bayes_action": "decisions._rules",
     "bayes_deferral": "teaming._rejector",
     "best_threshold": "decisions._rules",
     "cost_threshold": "decisions._rules",
     "delegation_risk": "teaming._rejector",
-    "estimate": "workflows._estimate",
-    "plan": "workflows._plan",
+    "estimate": "workflows.estimate._estimate",
+    "plan": "workflows.plan._plan",
     "simulate": "experiments._simulation",
 }
 

@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from logs import hide, make_log
 
 import calibrateam as ct
-from calibrateam.workflows._policy_format import VERSION
+from calibrateam.workflows.policy._format import VERSION
 
 FOLDER = Path(__file__).with_name("policies")
 P = pl.col("^p_.*$")
@@ -35,10 +35,15 @@ def staffed(n, seed):
 
 
 def featured(n, seed):
+    """People fail on large items, and the model swaps two classes on links."""
     rng = np.random.default_rng(seed)
     log = ct.simulate(n, seed=seed).with_columns(size=rng.normal(size=n).round(2), amount=rng.integers(1, 50, size=n))
     log = log.with_columns(
         human=pl.when(pl.col("size") > 0.5).then(pl.col("human").shift(fill_value="fine")).otherwise("human")
+    )
+    swapped = pl.when(pl.col("kind") == "link")
+    log = log.with_columns(
+        p_spam=swapped.then("p_abuse").otherwise("p_spam"), p_abuse=swapped.then("p_spam").otherwise("p_abuse")
     )
     return hide(hide(log, "size", rng.random(n) < 0.1), "kind", rng.random(n) < 0.05)
 
@@ -103,7 +108,7 @@ KINDS = {
         {"strategy": "consult", "abstentions": "unsure", "columns": {"p_": "prob_", "human_confidence": "how_sure"}},
     ),
     "partly-reviewed": (escalated, 1200, {"strategy": "consult", "budget": 0.3}),
-    "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}}),
+    "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}, "max_error": 0.25}),
 }
 
 

@@ -123,5 +123,6 @@ def test_each_option_of_a_verb_has_a_flag_of_the_same_name():
 
 def test_every_other_module_is_private():
     root = Path(ct.__file__).parent
-    modules = {path.relative_to(root).as_posix() for path in root.rglob("*.py") if not path.name.startswith("_")}
+    paths = (path.relative_to(root) for path in root.rglob("*.py"))
+    modules = {path.as_posix() for path in paths if not any(part.startswith("_") for part in path.parts)}
     assert modules == {"metrics.py", "torch.py"}

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import calibrateam as ct
 from calibrateam._base.progress import listening
-from calibrateam.workflows import _estimate_batches
+from calibrateam.workflows import _batches
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")
@@ -33,7 +33,7 @@ def client():
 
 @pytest.fixture(autouse=True)
 def short_batches(monkeypatch):
-    monkeypatch.setattr(_estimate_batches, "BATCH_ROWS", 90)
+    monkeypatch.setattr(_batches, "BATCH_ROWS", 90)
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ from clinics import SCENARIOS
 from scipy import stats
 
 from calibrateam.decisions._risk_tests import Units
-from calibrateam.workflows._certification import Examination, places_of
-from calibrateam.workflows._task import history_of
+from calibrateam.workflows.guarantee._certification import Examination, places_of
+from calibrateam.workflows.plan._task import history_of
 
 pytestmark = pytest.mark.slow
 

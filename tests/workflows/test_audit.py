@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import calibrateam as ct
-from calibrateam.workflows import _audit_calibration, _audit_discrimination
+from calibrateam.workflows.audit import _calibration, _discrimination
 
 
 def figures(audit, part):
@@ -175,8 +175,8 @@ def test_copies_within_a_cluster_do_not_narrow_the_intervals():
 
 def test_samples_are_declared_and_stay_near_the_whole(monkeypatch, shifted):
     log, whole = shifted
-    monkeypatch.setattr(_audit_calibration, "_MOST_ROWS", 2000)
-    monkeypatch.setattr(_audit_discrimination, "_MOST_RANKED", 2000)
+    monkeypatch.setattr(_calibration, "_MOST_ROWS", 2000)
+    monkeypatch.setattr(_discrimination, "_MOST_RANKED", 2000)
     audit = ct.audit(log)
     assert any("2,000 items for the smooth gap" in note for note in figures(audit, "notes"))
     assert_frame_equal(audit.summary, whole.summary.head(1), check_exact=False, abs_tol=1e-4)

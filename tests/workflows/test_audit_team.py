@@ -11,8 +11,8 @@ from calibrateam.decisions._costs import Costs
 from calibrateam.report._diagnostics import diagnosis_blocks
 from calibrateam.teaming._tallies import Prices
 from calibrateam.teaming._validation import Task, validate
-from calibrateam.workflows._diagnostics import findings_that_matter
-from calibrateam.workflows._task import circumstances_of, history_of
+from calibrateam.workflows.diagnostics._diagnostics import findings_that_matter
+from calibrateam.workflows.plan._task import circumstances_of, history_of
 
 
 def faults(audit):

@@ -16,11 +16,11 @@ from sklearn import metrics
 import calibrateam as ct
 from calibrateam.data._log import Wanted
 from calibrateam.data._reading import read_table
-from calibrateam.workflows import _estimate_batches
-from calibrateam.workflows._estimate_chunks import Chunking
-from calibrateam.workflows._estimate_finish import finish
-from calibrateam.workflows._estimate_setup import EstimateRequest, prepare
-from calibrateam.workflows._estimate_tally import Tally
+from calibrateam.workflows import _batches
+from calibrateam.workflows.estimate._chunks import Chunking
+from calibrateam.workflows.estimate._finish import finish
+from calibrateam.workflows.estimate._setup import EstimateRequest, prepare
+from calibrateam.workflows.estimate._tally import Tally
 
 FREE = ["metric", "label_free", "label_free_low", "label_free_high"]
 LOAN = {"0": {"lend": -18, "refuse": 0}, "1": {"lend": 240, "refuse": 0}}
@@ -392,8 +392,8 @@ def test_batches_give_the_answers_of_one_table_wherever_an_items_rows_lie(suffix
     path, reference = tmp_path / f"items.{suffix}", posts(300, 2)
     getattr(items, f"write_{suffix.replace('jsonl', 'ndjson')}")(path)
     whole = ct.estimate(path, reference, 250, by="kind", cluster="ward")
-    monkeypatch.setattr(_estimate_batches, "BATCH_ROWS", 71)
-    monkeypatch.setattr(_estimate_batches, "_HELD_BYTES", 1000)
+    monkeypatch.setattr(_batches, "BATCH_ROWS", 71)
+    monkeypatch.setattr(_batches, "_HELD_BYTES", 1000)
     batched = ct.estimate(path, reference, 250, by="kind", cluster="ward").to_dict()
     assert batched | {"notes": []} == whole.to_dict() | {"notes": []}
     [rescaled] = (note for note in batched["notes"] if "rescaled" in note)
@@ -402,7 +402,7 @@ def test_batches_give_the_answers_of_one_table_wherever_an_items_rows_lie(suffix
 
 
 def test_a_conflict_between_far_rows_names_both(tmp_path, monkeypatch):
-    monkeypatch.setattr(_estimate_batches, "BATCH_ROWS", 10)
+    monkeypatch.setattr(_batches, "BATCH_ROWS", 10)
     pl.DataFrame({"item": [*range(49), 3], "score": [0.9] * 49 + [0.1]}).write_csv(tmp_path / "items.csv")
     with pytest.raises(ct.InputError, match=r"items.csv', row 51: item '3' .* row 5 of"):
         ct.estimate(tmp_path / "items.csv")
@@ -411,7 +411,7 @@ def test_a_conflict_between_far_rows_names_both(tmp_path, monkeypatch):
 def test_classes_that_only_late_batches_have_are_found(monkeypatch):
     items = stated(posts(1500, 1)).sort("prediction", "truth")
     whole = ct.estimate(items).to_dict()
-    monkeypatch.setattr(_estimate_batches, "BATCH_ROWS", 100)
+    monkeypatch.setattr(_batches, "BATCH_ROWS", 100)
     assert ct.estimate(items).to_dict() == whole
 
 
@@ -425,7 +425,7 @@ def test_a_named_pipe_is_read_once(tmp_path):
 def test_partitions_can_be_tallied_elsewhere_and_merged_in_any_order():
     items, reference = posts(900, 1), posts(400, 2)
     request = EstimateRequest(Wanted(others=["kind"]), Chunking(rows=250, by=("kind",)), None, None, 0)
-    estimator, learned, _ = prepare(request, _estimate_batches.Source(items, Wanted()), reference)
+    estimator, learned, _ = prepare(request, _batches.Source(items, Wanted()), reference)
     sent = pickle.loads(pickle.dumps(estimator))
     tallies = [sent.tally(read_table(items[start : start + 300], "a part"), start) for start in (600, 0, 300)]
     merged = reduce(Tally.merge, pickle.loads(pickle.dumps(tallies)))

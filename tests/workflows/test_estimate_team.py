@@ -6,7 +6,8 @@ import pytest
 from scipy.special import softmax
 
 import calibrateam as ct
-from calibrateam.workflows import _estimate_batches, _estimate_prospects
+from calibrateam.workflows import _batches
+from calibrateam.workflows.estimate import _prospects
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +99,7 @@ def test_batches_and_row_order_change_nothing(policies, monkeypatch):
     items = ct.simulate(300, votes=2, seed=1).with_columns(pl.when(pl.col("item") < "post-100").then("human"))
     items, reference = items.with_columns(day=date(2024, 1, 1)), ct.simulate(300, votes=2, seed=2)
     whole = ct.estimate(items, reference, time="day", policy=policies["consult"]).to_dict()
-    monkeypatch.setattr(_estimate_batches, "BATCH_ROWS", 83)
+    monkeypatch.setattr(_batches, "BATCH_ROWS", 83)
     shuffled = (each.sample(fraction=1, shuffle=True, seed=0) for each in (items, reference))
     assert ct.estimate(*shuffled, time="day", policy=policies["consult"]).to_dict() == whole
 
@@ -122,7 +123,7 @@ def test_with_many_classes_the_unlikely_votes_are_sampled_fairly(monkeypatch):
     log = pl.DataFrame(softmax(odds, axis=1), [f"p_{c}" for c in range(k)]).with_columns(truth=truth, human=human)
     policy = ct.plan(log[:300], strategy="combine").policy
     sampled = row(ct.estimate(unvoted(log), policy=policy))
-    monkeypatch.setattr(_estimate_prospects, "_MOST_VOTES", k)
+    monkeypatch.setattr(_prospects, "_MOST_VOTES", k)
     assert sampled["estimate"] == pytest.approx(row(ct.estimate(unvoted(log), policy=policy))["estimate"], abs=0.002)
 
 

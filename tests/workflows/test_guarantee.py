@@ -10,7 +10,7 @@ from scipy import stats
 
 import calibrateam as ct
 from calibrateam.decisions._guarantee import Promise
-from calibrateam.workflows._certification import Certification, places_of
+from calibrateam.workflows.guarantee._certification import Certification, places_of
 
 
 @pytest.fixture(scope="module")

@@ -55,8 +55,8 @@ def estimate(
     config: Config = None,
 ) -> None:
     """Estimate accuracy and cost on items whose truth is not known yet."""
-    from ..workflows import _estimate
-    from ..workflows._estimate_result import with_warnings
+    from ..workflows.estimate import _estimate
+    from ..workflows.estimate._result import with_warnings
     from ._estimate_limits import Limit
 
     sides = (("below", fail_below), ("above", fail_above))

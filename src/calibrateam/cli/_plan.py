@@ -79,7 +79,7 @@ def plan(
 
     Without votes, decide from the scores and costs alone. Exits with 1 where a guarantee cannot be given.
     """
-    from ..workflows import _plan
+    from ..workflows.plan import _plan
 
     check_folder(out)
     list_path = None if items_to_label is None else _list_path(out)

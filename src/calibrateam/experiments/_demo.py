@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ..data._writing import write_table
-from ..workflows._plan import plan
-from ..workflows._plan_result import Plan, with_warning
+from ..workflows.plan._plan import plan
+from ..workflows.plan._result import Plan, with_warning
 from ._simulation import simulate
 
 _SIMULATED = (

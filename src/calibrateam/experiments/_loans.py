@@ -13,8 +13,8 @@ from ..decisions._rules import cost_threshold
 from ..report._document import Explorer, Panels, Paragraph, Section, Tabs
 from ..report._threshold_views import Wording, profit_charts, profit_view, roc_charts, roc_view
 from ..teaming._validation import OUTER_FOLDS
-from ..workflows._ledger import Ledger
-from ..workflows._sweeps import Sweep, class_sweep
+from ..workflows.solo._ledger import Ledger
+from ..workflows.solo._sweeps import Sweep, class_sweep
 from ._reproduction import POST, Claim, Findings, Reproduction, Settings
 
 _RATE, _GAIN, _LOSS = 0.35, 18, 240

@@ -2,10 +2,10 @@
 
 from .._base.errors import quote
 from .._base.words import amount, counted, percent, points, share
-from ..workflows._audit_discrimination import REVIEWED
-from ..workflows._audit_summary import AuditSummary
-from ..workflows._audit_verdict import repair_sentence
-from ..workflows._plan_notes import RECALIBRATIONS
+from ..workflows.audit._discrimination import REVIEWED
+from ..workflows.audit._summary import AuditSummary
+from ..workflows.audit._verdict import repair_sentence
+from ..workflows.plan._notes import RECALIBRATIONS
 from ._audit_calibration import (
     area,
     class_blocks,

@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from .._base.errors import quote
 from .._base.words import counted, in_full, percent, points
-from ..workflows._audit_calibration import MOST_CLASSES
-from ..workflows._audit_summary import AuditSummary, Generalized, GroupingResult, Tested
-from ..workflows._audit_verdict import fault, is_thin
+from ..workflows.audit._calibration import MOST_CLASSES
+from ..workflows.audit._summary import AuditSummary, Generalized, GroupingResult, Tested
+from ..workflows.audit._verdict import fault, is_thin
 from ._audit_charts import gap_chart, reliability_chart
 from ._document import Block, Cell, Grid, Panels, Paragraph, Tabs
 from ._figures import cell

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.errors import quote
 from .._base.words import counted, percent
-from ..workflows._audit_summary import AuditSummary, Diagram, Discrimination, Roc, Tested
+from ..workflows.audit._summary import AuditSummary, Diagram, Discrimination, Roc, Tested
 from ._charts import BLUE, GREY, INK, RED, as_percent, banded, label, whiskers
 from ._document import Chart
 from ._figures import draw_reliability

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from .._base.words import amount, counted, in_full, percent, points
-from ..workflows._diagnostics_summary import Boundary, Diagnosis, Reversal, StandIn, TemperatureSweep
+from ..workflows.diagnostics._summary import Boundary, Diagnosis, Reversal, StandIn, TemperatureSweep
 from ._charts import BLUE, INK, banded
 from ._document import Block, Cell, Chart, Grid, Paragraph, Tile, Tiles
 from ._figures import cell

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from .._base.words import Format, amount, counted, percent
 from ..decisions._metrics import RATIOS
-from ..workflows._estimate_summary import Chunk, EstimateSummary, Figure, Slice
+from ..workflows.estimate._summary import Chunk, EstimateSummary, Figure, Slice
 from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tabs, Tile
 from ._estimate_charts import NAMES, chunk_chart, list_chart, title_of
 from ._figures import cell, tile

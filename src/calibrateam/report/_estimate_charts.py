@@ -8,7 +8,7 @@ import numpy as np
 from .._base.errors import quote
 from .._base.intervals import Interval
 from ..decisions._metrics import RATIOS
-from ..workflows._estimate_summary import Chunk, EstimateSummary, Figure
+from ..workflows.estimate._summary import Chunk, EstimateSummary, Figure
 from ._charts import BLUE, INK, ORANGE, as_percent, label, whiskers
 from ._document import Chart
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from .._base.errors import quote
 from .._base.intervals import Interval
 from .._base.words import amount, counted, percent, share
-from ..workflows._guarantee_summary import GuaranteeSummary, Showing
-from ..workflows._guarantee_words import exactly
-from ..workflows._plan_summary import TeamSummary
+from ..workflows.guarantee._summary import GuaranteeSummary, Showing
+from ..workflows.guarantee._words import exactly
+from ..workflows.plan._summary import TeamSummary
 from . import _team
 from ._charts import BLUE, INK, RED, as_percent, banded, label, whiskers
 from ._document import Block, Cell, Chart, Document, Grid, Panels, Paragraph, Section, Tile

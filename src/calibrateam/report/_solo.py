@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from .._base.errors import quote
 from .._base.words import Format, amount, counted, percent, points, share
-from ..workflows._plan_summary import Outcome
-from ..workflows._solo_summary import Rung, SoloSummary
-from ..workflows._solo_words import in_unit, probability
+from ..workflows.plan._summary import Outcome
+from ..workflows.solo._summary import Rung, SoloSummary
+from ..workflows.solo._words import in_unit, probability
 from ._charts import BLUE, RED, as_percent, banded
 from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile
 from ._figures import cell, tile

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.words import counted
-from ..workflows._plan_summary import Breakdown, Reliability, TeamSummary
+from ..workflows.plan._summary import Breakdown, Reliability, TeamSummary
 from ._charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, as_percent, banded, label, whiskers
 from ._document import Chart, Cursor
 from ._figures import draw_reliability

@@ -4,10 +4,10 @@ from functools import partial
 
 from .._base.errors import quote
 from .._base.words import amount, counted, in_full, percent, points
-from ..workflows._plan_summary import TeamSummary
-from ..workflows._reviewers import Reviewer
-from ..workflows._stated import Stated
-from ..workflows._verdict import assisted
+from ..workflows.plan._summary import TeamSummary
+from ..workflows.team._reviewers import Reviewer
+from ..workflows.team._stated import Stated
+from ..workflows.team._verdict import assisted
 from ._document import Block, Cell, Grid, Paragraph, Row, Tile, Tiles
 from ._figures import cell
 

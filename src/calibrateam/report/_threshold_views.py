@@ -8,9 +8,9 @@ import numpy as np
 
 from .._base.intervals import Estimate
 from .._base.words import Format, amount, percent, share
-from ..workflows._solo_summary import Unit
-from ..workflows._solo_words import in_unit, probability
-from ..workflows._sweeps import Sweep, is_extreme
+from ..workflows.solo._summary import Unit
+from ..workflows.solo._sweeps import Sweep, is_extreme
+from ..workflows.solo._words import in_unit, probability
 from ._charts import BLUE, GREEN, GREY, ORANGE, RED, as_percent, banded, label
 from ._document import Block, Cell, Chart, Cursor, Explorer, Grid, Panels
 from ._figures import cell, live_cell

@@ -26,8 +26,8 @@ from ..data._reading import read_batches
 from ..data._sources import File, find_files
 from ..data._stacking import aligned, stacked
 from ..data._table import Table
-from ._estimate_batches import Hashes, Source, Survey, among, hashed, survey
-from ._queueing import PLACE, Parts, in_order
+from ._batches import Hashes, Source, Survey, among, hashed, survey
+from .policy._queueing import PLACE, Parts, in_order
 
 if TYPE_CHECKING:
     from distributed import Client

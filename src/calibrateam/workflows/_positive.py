@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..data._labels import Names, spelling
 from ..data._layout import Layout
-from ._policy_format import PolicyFile
+from .policy._format import PolicyFile
 
 
 def positive_class(classes: Sequence[str], layout: Layout, policy: PolicyFile | None) -> int | None:

@@ -1,0 +1,1 @@
+"""audit: can these probabilities be trusted?"""

@@ -1,0 +1,160 @@
+"""What an audit judges: the probabilities of a model, or of a deployed team, on the items that have a truth."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from ..._base.arrays import MISSING, Bools, Floats, Ints
+from ..._base.softmax import blocks, take
+from ...calibration._events import top_label
+from ...data._log import ReviewLog
+from ...teaming._judged import few_each
+from ...teaming._sampling import Circumstances
+from ...teaming._strategies import VOTE_STANDS
+from ..policy._decide import answer, view_of
+from ..policy._format import PolicyFile
+from ..policy._routing import Terms, route
+
+_MOST_TRIALS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """One row an item or, where a team asked a person, one a vote."""
+
+    item: Ints
+    truth: Ints
+    distribution: Floats | None
+    """(rows, classes). None where the log has only the top class and its confidence."""
+    answer: Ints
+    right: Floats
+    """A fraction where classes tie for the top."""
+    confidence: Floats
+    weights: Floats
+    clusters: Ints
+    """Codes from 0."""
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def __getitem__(self, rows: Ints) -> "Forecasts":
+        parts = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "distribution"}
+        parts = {name: values[rows] for name, values in parts.items()}
+        parts["clusters"] = np.unique(parts["clusters"], return_inverse=True)[1]
+        return Forecasts(distribution=None if self.distribution is None else take(self.distribution, rows), **parts)
+
+    @cached_property
+    def n_items(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.item)))
+
+    @property
+    def event(self) -> Literal["class", "answer"]:
+        """What the audited probability is of: the second of two classes, or that the answer is right."""
+        return "class" if self.distribution is not None and self.distribution.shape[1] == 2 else "answer"
+
+    @cached_property
+    def outcome(self) -> Floats:
+        return self.truth.astype(np.float64) if self.event == "class" else self.right
+
+    @cached_property
+    def score(self) -> Floats:
+        return self.confidence if self.distribution is None or self.event == "answer" else self.distribution[:, 1]
+
+    def swapped(self) -> "Forecasts":
+        """With the two classes in the other order."""
+        assert self.distribution is not None
+        return replace(self, truth=1 - self.truth, distribution=np.asfortranarray(self.distribution[:, ::-1]))
+
+    def labelled(self, most_classes: float = np.inf) -> tuple[Ints, Floats]:
+        """Labels and probabilities: of the classes or, failing that, of the answer being wrong or right."""
+        if self.distribution is not None and self.distribution.shape[1] <= most_classes:
+            return self.truth, self.distribution
+        labels = np.where(self.right % 1 == 0, self.right, self.answer == self.truth).astype(np.int64)
+        return labels, np.array([1 - self.confidence, self.confidence]).T
+
+    def drawn(self, share: float | Floats, seed: int) -> Ints:
+        """The rows of a random share of the clusters. Where the share varies by row, it is each row's chance."""
+        ranks = np.random.default_rng(seed).permutation(self.clusters.max() + 1)
+        return np.flatnonzero((ranks[self.clusters] + 0.5) / len(ranks) < np.maximum(share, 20 / len(ranks)))
+
+    def sampled(self, most: int, seed: int) -> "Forecasts":
+        """About so many rows, in whole clusters."""
+        return self if len(self) <= most else self[self.drawn(most / len(self), seed)]
+
+    def sampled_keeping_mistakes(self, most: int, seed: int) -> "Forecasts":
+        """About so many rows, of which up to half are wrong answers, weighted to stand for all."""
+        if len(self) <= most:
+            return self
+        wrong = self.right < 1
+        chance = np.minimum(1, most / 2 / np.maximum(np.where(wrong, wrong.sum(), (~wrong).sum()), 1))
+        chance = np.maximum(chance, 20 / (self.clusters.max() + 1)).clip(max=1)
+        return replace(self, weights=self.weights / chance)[self.drawn(chance, seed)]
+
+
+def of_model(log: ReviewLog, about: Circumstances) -> Forecasts:
+    items = np.flatnonzero(log.truth != MISSING)
+    probs, truth = log.probs if len(items) == len(log) else take(log.probs, items), log.truth[items]
+    right, confidence = top_label(truth, probs)
+    if log.form == "top":
+        # The reader lifts a confidence below 1 / classes to keep its class on top. The stated one is audited.
+        stated = ((confidence - 1 / len(log.classes)) * 1e3 - 1e-3).round(9)
+        confidence = np.minimum(confidence, stated).clip(min=0)
+    return _forecasts(log, items, probs, probs.argmax(axis=1), right, confidence, 1 / about.truth_prob[items])
+
+
+def _forecasts(
+    log: ReviewLog, items: Ints, probs: Floats, answers: Ints, right: Floats, confidence: Floats, weights: Floats
+) -> Forecasts:
+    clusters = np.unique(log.clusters[items], return_inverse=True)[1]
+    distribution = None if log.form == "top" else probs
+    # Rounding makes 1 - 0.07 tie with 0.93.
+    return Forecasts(items, log.truth[items], distribution, answers, right, confidence.round(15), weights, clusters)
+
+
+@dataclass(frozen=True)
+class Deployment:
+    forecasts: Forecasts | None
+    """None where no item can be judged."""
+    asked: Bools
+    """The items that the policy sends for review."""
+
+
+def _review_chance(log: ReviewLog, about: Circumstances, waits: Bools) -> Floats:
+    """Among the items that a policy asks about. Chances that are estimated from the whole log blur at its cutoff."""
+    chance, seen = about.review_prob, log.reviewed[waits]
+    if log.review_prob is not None or about.together.any() or not seen.any():
+        return chance
+    if seen.all():
+        return np.ones(len(log))
+    return np.asarray(chance * (1 / chance[waits][seen]).sum() / np.count_nonzero(chance[waits]))
+
+
+def of_team(policy: PolicyFile, log: ReviewLog, about: Circumstances, seed: int) -> Deployment:
+    """Replay a policy. A vote counts only where the policy would have asked for it, and then as one trial."""
+    nobody, costs = slice(0, 0), policy.costs
+    before = replace(log.ballots, votes=log.votes[nobody], abstentions=log.ballots.abstentions[nobody])
+    unreviewed = replace(log, ballots=before)
+    unaided = answer(policy, unreviewed)
+    asked, known = route(policy, unreviewed, unaided, Terms()).asked, log.truth != MISSING
+    waits = asked & (len(log.votes) > 0)
+
+    n_votes = log.votes.counts(len(log))
+    answered = n_votes / np.maximum(n_votes + about.n_abstentions, 1)
+    alone = np.flatnonzero(known & (~waits | (about.n_abstentions > 0)))
+    votes = log.votes[(known & waits)[log.votes.item]]
+    votes = votes[few_each(votes, _MOST_TRIALS, seed)]
+    items = np.concatenate([alone, votes.item])
+    if not len(items):
+        return Deployment(None, asked)
+    probs, action = take(unaided.probs, items), unaided.action[items]
+    for rows in blocks(len(votes), len(log.classes)):
+        some, at = votes[rows], slice(len(alone) + rows.start, len(alone) + rows.stop)
+        probs[at] = after = policy.team.after_vote(view_of(policy, log, some.item), some)
+        action[at] = costs.answer[some.label] if policy.strategy in VOTE_STANDS else costs.best(after)
+
+    shares = np.concatenate([np.where(waits, 1 - answered, 1)[alone], votes.shares() * answered[votes.item]])
+    weights = shares / (about.truth_prob * np.where(waits, _review_chance(log, about, waits), 1))[items]
+    right, confidence = 1 - costs.wrong(log.truth[items], action), costs.confidence(probs, action).clip(max=1)
+    return Deployment(_forecasts(log, items, probs, action, right, confidence, weights), asked)

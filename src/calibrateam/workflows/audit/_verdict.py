@@ -1,0 +1,200 @@
+"""An audit in a few plain sentences. The names of measures and methods are left to the tables."""
+
+from scipy.special import ndtri
+
+from ..._base.errors import quote
+from ..._base.intervals import Interval
+from ..._base.text import visible
+from ..._base.words import counted, in_full, joined, percent, points, share
+from ..diagnostics._summary import Diagnosis
+from ._calibration import WIDEST_GAP, is_precise
+from ._discrimination import REVIEWED
+from ._summary import AuditSummary, Bound, Group, Tested
+
+_ONE_WAY = ("too high", "too low")
+
+
+def fault(row: Tested, audit: AuditSummary) -> str:
+    """How some probabilities are off, in a word or two."""
+    if audit.positive_class is None and not row.is_class:
+        return {"too high": "overconfident", "too low": "underconfident"}.get(row.pattern, row.pattern)
+    return row.pattern
+
+
+def verdict(audit: AuditSummary) -> str:
+    return visible(" ".join([*map(_kept, audit.guarantee), _on_probabilities(audit), *_worst_group(audit)]))
+
+
+def _kept(bound: Bound) -> str:
+    observed, limit = in_full(bound.observed, percent), percent(bound.bound)
+    figures = f"the recall of {quote(bound.positive_class)} is {observed}, against a floor of {limit}"
+    if bound.metric == "error":
+        figures = f"{observed} of answers are wrong, against a limit of {limit}"
+    status = {"kept": "is kept", "unclear": "is missed, though by no more than chance explains", "broken": "is broken"}
+    return f"On these items the guarantee {status[bound.status]}: {figures}."
+
+
+def _worst_group(audit: AuditSummary) -> list[str]:
+    """Of those that are clearly wrong more often than the whole, allowing for their number."""
+    groups, usual = audit.calibration.groups, audit.calibration.overall.error.estimate
+    stretch = ndtri(1 - 0.025 / max(len(groups), 1)) / ndtri(0.975)
+    clear = [each for each in groups if each.error.estimate - usual > stretch * (each.error.estimate - each.error.low)]
+    if not clear:
+        return []
+    worst = max(clear, key=lambda group: group.error.estimate)
+    return [f"Wrong answers are highest where {worst.name}: {in_full(worst.error, percent)}."]
+
+
+def is_thin(row: Tested) -> bool:
+    """Whether a large gap could hide behind a test that found none."""
+    return not row.significant and max(row.gap.high, -row.gap.low) > WIDEST_GAP
+
+
+def _no_group(audit: AuditSummary) -> str:
+    if not (groups := audit.calibration.groups):
+        return ""
+    if not (thin := [group for group in groups if is_thin(group)]):
+        return " No group is shown to be off by enough to matter."
+    worst = max(thin, key=lambda group: _sure(group.gap))
+    return (
+        f" No group is shown to be off, but {len(thin):,} of {len(groups):,} had too few items to tell: where "
+        f"{worst.name}, the gap could be {points(max(worst.gap.high, -worst.gap.low))} points."
+    )
+
+
+def _on_probabilities(audit: AuditSummary) -> str:
+    whose = f"The {audit.subject}'s probabilities"
+    if audit.calibration.status in ("calibrated", "nearly") and audit.discrimination.status == "useless":
+        return (
+            f"{whose} are calibrated and useless. They are right on average, but cannot tell one item from another, "
+            "so do not decide or route items by them."
+        )
+    return f"{whose} {_trust(audit)} {_power(audit)}"
+
+
+def _sure(gap: Interval) -> float:
+    return max(gap.low, -gap.high)
+
+
+def _faulty(rows: list[Tested]) -> list[Tested]:
+    """Those that are off, led by the largest sure gap."""
+    return sorted((row for row in rows if row.matters), key=lambda row: -_sure(row.gap))
+
+
+def _where(row: Tested, audit: AuditSummary) -> str:
+    place = f"where {row.name}" if isinstance(row, Group) or row.by == "slice" else f"for the {row.name}"
+    event = "" if audit.positive_class is None else f" to be {quote(audit.positive_class)}"
+    figures = f"{percent(row.predicted)} predicted{event}, {percent(row.observed)} observed"
+    how = figures if row.pattern in _ONE_WAY else f"they are {row.pattern} there"
+    return f"{place} ({how}, on {counted(row.n_items, 'item')})"
+
+
+def _trust(audit: AuditSummary) -> str:
+    found, overall = audit.calibration, audit.calibration.overall
+    groups = _faulty([*audit.calibration.groups, *(found.slices or ())])
+    classes = _faulty(found.by_class)
+    gap = f"by {in_full(overall.ece, points, ' points')} on average" if overall.ece else ""
+    no_group = _no_group(audit)
+    if found.status == "miscalibrated":
+        named = f" for {quote(audit.positive_class)}" * (
+            audit.positive_class is not None and overall.pattern in _ONE_WAY
+        )
+        worse = [row for row in (*groups, *classes) if _sure(row.gap) > abs(overall.gap.estimate)]
+        worst = f" They are worst {_where(worse[0], audit)}." if worse else ""
+        size = f", and off {gap}" * bool(gap)
+        return f"cannot be taken at face value: they are {fault(overall, audit)}{named}{size}.{worst}"
+    if found.status == "partly":
+        n_groups, n_classes = max(len(groups) - 1, 0), len(classes) - (not groups)
+        others = [f"in {counted(n_groups, 'other group')}"] * (n_groups > 0)
+        noun = "class" if groups else "other class"
+        others += [f"for {counted(n_classes, noun, noun + 'es')}"] * (n_classes > 0)
+        more = f", and also {joined(others)}" * bool(others)
+        place = _where([*groups, *classes][0], audit)
+        return f"{'hold on the whole, but ' * is_precise(overall)}are off {place}{more}."
+    if found.status == "nearly":
+        return f"can be trusted for most purposes: they are only slightly off{f', {gap}' * bool(gap)}.{no_group}"
+    if found.status == "calibrated" and overall.ece:
+        return (
+            "can be trusted for averages: they are calibrated, or off by at most "
+            f"{points(overall.ece.high)} points on average.{no_group}"
+        )
+    units = counted(overall.n_clusters, "item" if overall.n_clusters == overall.n_items else "cluster")
+    return f"show no fault, but there is not enough data to tell whether they are calibrated: only {units} had a truth."
+
+
+def _power(audit: AuditSummary) -> str:
+    found = audit.discrimination
+    what = "the classes apart" if found.auroc else "right answers from wrong ones"
+    wrong = f"{in_full(found.error, percent)} of answers are wrong"
+    if found.status in ("weak", "fair", "strong"):
+        how = {"weak": "poorly", "fair": "fairly well", "strong": "well"}[found.status]
+        return f"For single decisions the probabilities tell {what} {how}, and {wrong}."
+    return {
+        "useless": f"They are useless for single decisions: they tell {what} no better than a coin would.",
+        "backwards": "They rank items backwards, so check that no labels or columns are swapped.",
+        "unproven": f"It is not shown that they tell {what} better than a coin would.",
+        "undefined": f"This log cannot show how well they tell {what}; {wrong}.",
+    }[found.status]
+
+
+def repair_sentence(audit: AuditSummary) -> str:
+    if (repair := audit.repair) is None:
+        return "There are too few true labels to choose and test a repair."
+    if repair.gain is None or repair.gain.low <= 0:
+        if audit.calibration.status in ("miscalibrated", "partly"):
+            return f"No repair could be shown to help with {counted(repair.n_fitted + repair.n_scored, 'true label')}."
+        return "No repair did clearly better than leaving the probabilities as they are."
+    before, after = repair.stages[0], repair.stages[-1]
+    # A repair is judged by the log loss, which can fall while any one of these does not.
+    changes = [
+        f"{what} from {show(old.estimate)} to {show(new.estimate)}{unit}"
+        for what, old, new, show, unit in (
+            ("the average gap", before.ece, after.ece, points, " points"),
+            (f"the gap where {repair.worst_group}", before.worst_group_gap, after.worst_group_gap, _size, " points"),
+            ("wrong answers", before.error, after.error, percent, ""),
+        )
+        if old and new and abs(new.estimate) < 0.9 * abs(old.estimate)
+    ]
+    effect = f"took {joined(changes)}" if changes else "brought the probabilities nearer to the truth"
+    how = "A policy from plan makes" if audit.subject == "model" else "Planning again on recent truths makes"
+    how += " such a repair" + ", given the same columns with --features" * repair.multicalibration
+    return f"Recalibrating helps: on items that it was not fitted on, it {effect}. {how}."
+
+
+def _size(gap: float) -> str:
+    return points(abs(gap))
+
+
+def explanation(audit: AuditSummary) -> str:
+    sentences, caught = [], audit.discrimination.mistakes_caught
+    if caught is not None:
+        sentences.append(
+            f"The least confident {share(REVIEWED)} of items hold {in_full(caught, percent)} of the wrong answers."
+        )
+    sentences.append(repair_sentence(audit))
+    found = [each for each in audit.diagnostics if each.matters]
+    if faults := [_in_brief(each) for each in found if each.topic != "double_counting"]:
+        team = "the team" if audit.subject == "team" else "a team of this model and these reviewers"
+        sentences.append(f"In {team}, {'; '.join(faults)}.")
+    elif audit.diagnostics:
+        sentences.append("No problem was found in how the model and the reviewers work together.")
+    if len(faults) < len(found):
+        sentences.append("The model and the reviewers tend to make the same mistakes, which plan allows for.")
+    return " ".join(sentences)
+
+
+def _in_brief(diagnosis: Diagnosis) -> str:
+    if diagnosis.topic == "vote_worth":
+        return "merging a vote does harm" if "harm" in diagnosis.answer else "a vote adds next to nothing to the model"
+    if diagnosis.topic == "human_partition":
+        worst = max(diagnosis.stand_ins, key=lambda each: (each.matters, each.gap.estimate))
+        return {
+            "other_votes": "a second opinion would often add to the first",
+            "stated_confidence": "the reviewers' stated confidence tells more than is used",
+            "column": f"the confidence after a vote is off for some values of {quote(worst.name)}",
+        }[worst.kind]
+    return {
+        "model_partition": "the confidence after a vote is off",
+        "rejector": "some items go to whichever is worse at them",
+        "hidden": "items would be routed better if the hidden columns were known first",
+    }[diagnosis.topic]

@@ -1,0 +1,1 @@
+"""Why a team falls short, for audit and plan."""

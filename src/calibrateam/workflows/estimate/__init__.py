@@ -1,0 +1,1 @@
+"""estimate: how things are going where there is no truth yet."""

@@ -1,0 +1,109 @@
+"""What may become of items under the model alone, or under a policy whose reviews are partly still to come."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..._base.arrays import MISSING, Floats, Ints
+from ..._base.softmax import pick, take, times
+from ..._base.votes import Votes
+from ...data._log import ReviewLog
+from ...decisions._costs import Costs
+from ...decisions._outlook import Outlook, spans
+from ...teaming._strategies import VOTE_STANDS
+from ...teaming._value import VoteForecast
+from ...teaming._view import View
+from ..policy._decide import Answers, answer, view_of
+from ..policy._format import PolicyFile
+from ..policy._routing import Terms, route
+
+UNAIDED, ASKED, ONE_VOTE, SEVERAL_VOTES = STAGES = range(4)
+
+_MOST_VOTES = 16
+"""Of more classes, the likeliest votes are tried in turn, and one that is drawn stands for the others."""
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """A block of a log's items."""
+
+    rows: slice
+    outlook: Outlook
+    action: Ints
+    """The answer so far."""
+    sureness: Floats
+    """The chance that this is right, according to the log or the policy. It owes nothing to the reference."""
+    stage: Ints
+    """UNAIDED for an item that may yet be asked about."""
+    asked: Floats
+    """The chance that it will be."""
+
+
+def of_model(rows: slice, log: ReviewLog, probs: Floats, costs: Costs) -> Prospect:
+    """The answers follow from the scores as logged. `probs` only judge them."""
+    raw = log.probs[rows]
+    action = costs.answer[raw.argmax(axis=1)] if log.form == "top" else costs.best(raw)
+    stage, sureness = np.full(len(raw), UNAIDED), costs.confidence(raw, action).round(12)
+    return Prospect(rows, Outlook.settled(probs, action), action, sureness, stage, np.zeros(len(raw)))
+
+
+def chance_of_review(policy: PolicyFile, log: ReviewLog, answers: Answers) -> Floats:
+    """Whom `apply` would ask. It settles ties by id, so items without one get their chance instead."""
+    if log.items.column is not None:
+        return route(policy, log, answers, Terms()).asked.astype(np.float64)
+    chances = (
+        (answers.priority > cutoff.priority) + (answers.priority == cutoff.priority) * cutoff.tie_share
+        for cutoff in (policy.worthwhile, policy.ladder[-1])
+    )
+    return np.asarray(np.minimum(*chances) * ~answers.reviewed)
+
+
+def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> Iterator[Prospect]:
+    """`coins` turn each chance of a review into a yes or a no."""
+    answers, n_votes = answer(policy, log), log.votes.counts(len(log))
+    asked = chance_of_review(policy, log, answers)
+    asked = asked if coins is None else (coins < asked).astype(np.float64)
+    stage = np.select([n_votes > 1, n_votes > 0], [SEVERAL_VOTES, ONE_VOTE], UNAIDED)
+    for rows in spans(len(log), len(log.classes)):
+        probs, action = answers.probs[rows], answers.action[rows]
+        outlook = Outlook.settled(probs, action)
+        if len(waiting := np.flatnonzero(asked[rows])):
+            answered = asked[rows] * policy.team.answer_rate
+            branches = [(outlook.item, action, probs * (1 - answered)[:, None])]
+            for final, mass in _after_a_vote(policy, view_of(policy, log, waiting + rows.start)):
+                branches.append((waiting, final, mass * answered[waiting, None]))
+            outlook = Outlook.merged(*map(np.concatenate, zip(*branches, strict=True)))
+        sureness = policy.costs.confidence(probs, action).round(10)
+        yield Prospect(rows, outlook, action, sureness, stage[rows], asked[rows])
+
+
+def _after_a_vote(policy: PolicyFile, view: View) -> Iterator[tuple[Ints, Floats]]:
+    """For each vote that may come: the answer that follows, and the probability of that vote with each class."""
+    team, costs, n = policy.team, policy.costs, len(view)
+    if policy.strategy == "abstain":
+        chances = view.probs
+    else:
+        forecast = VoteForecast.of(team, view, None)
+        chances = view.probs * forecast.hit + forecast.appeal * times(view.probs * forecast.miss, forecast.kernel)
+    for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), view.raw):
+        if policy.strategy == "abstain":
+            after = Outlook.known(label, label, view.n_classes).mass
+        else:
+            after = team.after_vote(view, Votes(np.arange(n), label, np.full(n, MISSING)))
+        yield costs.answer[label] if policy.strategy in VOTE_STANDS else costs.best(after), after * chance[:, None]
+
+
+def _likely_votes(chances: Floats, raw: Floats) -> Iterator[tuple[Ints, Floats]]:
+    n, k = chances.shape
+    if k <= _MOST_VOTES:
+        yield from ((np.full(n, label), chances[:, label]) for label in range(k))
+        return
+    rest = take(chances, np.arange(n))
+    for _ in range(_MOST_VOTES - 1):
+        label = rest.round(12).argmax(axis=1)
+        yield label, pick(rest, label)
+        rest[np.arange(n), label] = 0
+    # The late digits of a score are as good as a random number, and the same in any batch or order.
+    draw, reached = (raw @ np.sqrt(np.arange(2, k + 2)) * 1e4) % 1, rest.cumsum(axis=1)
+    yield (reached < draw[:, None] * reached[:, -1:]).sum(axis=1).clip(max=k - 1), reached[:, -1]

@@ -1,0 +1,1 @@
+"""A plan that must keep a bound."""

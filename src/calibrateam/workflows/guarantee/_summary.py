@@ -1,0 +1,63 @@
+"""The figures of a plan with a guarantee, as they appear in plan.json."""
+
+from typing import Literal
+
+from ..._base.intervals import Interval
+from ..._base.stored import Stored
+from ...decisions._guarantee import Promise
+from ...teaming._strategies import Strategy
+from ..plan._summary import PlanSummary, TeamSummary
+from ..solo._summary import SoloSummary
+
+
+class Showing(Stored):
+    """How one rule did on the certifying items. A rate is null where none of them counts towards it."""
+
+    strategy: Strategy
+    lean: dict[str, float]
+    """For each class with a floor: how many times its usual cost a miss is taken to have."""
+    review_share: float
+    error: Interval | None
+    recall: dict[str, Interval | None]
+    false_alarms: dict[str, Interval | None]
+    """The share of the other items that are answered as if they were of the class."""
+    cost: Interval | None
+    """With that of the reviews."""
+
+
+class Shortfall(Stored):
+    """What could be done instead, where nothing is certified."""
+
+    budget_needed: float | None
+    """The share of reviews at which the promise is certified, where only the budget stands in the way."""
+    attainable: Promise | None
+    """The nearest promise that this log does certify."""
+    attainable_rule: Showing | None
+    more_items: int | None
+    """Roughly how many more, labelled like the log's, would give four chances in five; null if none might."""
+    missed: list[str]
+    """The bounds that even the safest rule probably broke on the certifying items."""
+    n_without_truth: int
+    """Items that counted as mistakes because they have no truth, and no logged chance of one."""
+
+
+class GuaranteeSummary(PlanSummary):
+    kind: Literal["guarantee"] = "guarantee"
+    certified: bool
+    guarantee: Promise
+    """What was asked for."""
+    assumes_right: bool
+    """Whether the log has no votes, so that a person is assumed to be right."""
+    n_fitting: int
+    n_certifying: int
+    test: Literal["binomial", "betting"]
+    rule: Showing
+    """The certified policy or, where there is none, the safest rule within the budget."""
+    unleaned: Showing | None
+    """As many reviews without the lean, where there is one."""
+    model_alone: Showing
+    shortfall: Shortfall | None
+    by_share: list[Showing]
+    """For other shares of reviews, the rule that is forecast to be as safe. These are not certified."""
+    comparison: TeamSummary | SoloSummary
+    """The ordinary plan, at the certified share of reviews. It carries no guarantee."""

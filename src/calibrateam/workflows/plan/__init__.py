@@ -1,0 +1,1 @@
+"""plan: its door, and what its three kinds share."""

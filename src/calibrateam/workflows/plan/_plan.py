@@ -1,0 +1,140 @@
+"""plan: from a review log to the best team, the evidence for it, and a policy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ..._base.errors import InputError, listing, quote
+from ..._base.options import as_name, as_names, as_number, as_share, as_whole
+from ...data._cost_table import CostsLike
+from ...data._joining import LogLike, load_table
+from ...data._log import Wanted, missing_role, read_log, refuse_bare_label
+from ...teaming._selection import within_budget
+from ...teaming._strategies import STRATEGIES, Strategy
+from ...teaming._validation import OUTER_FOLDS
+from ..guarantee._plan import plan_guarantee
+from ..guarantee._promises import USUAL_CONFIDENCE, as_promise, promise_for
+from ..policy._decide import is_bare_output
+from ..solo._plan import WITHOUT_VOTES, plan_solo
+from ..team._plan import plan_team
+from ._result import Plan
+from ._task import Request, costs_of
+
+
+def plan(
+    log: LogLike,
+    budget: float | None = None,
+    *,
+    review_cost: float = 0.0,
+    costs: CostsLike | None = None,
+    stake: str | None = None,
+    cluster: str | None = None,
+    features: str | Sequence[str] = (),
+    strategy: str | None = None,
+    max_error: float | None = None,
+    min_recall: Mapping[str, float] | None = None,
+    confidence: float = USUAL_CONFIDENCE,
+    models: str | Sequence[str] = (),
+    abstentions: str | Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Plan:
+    """Compare the ways of teaming a model with its reviewers, out of sample, and recommend one.
+
+    A log without votes gets a policy too: recalibrate, take the answer of least expected cost and, given a budget or
+    a review cost, hand the doubtful items to a person who is assumed to be right.
+
+    With `max_error` or `min_recall`, the policy is the least reviewing that is certified to keep those bounds. Where
+    none is, `certified` is False, the verdict says what could be, and there is no policy.
+
+    Args:
+        log: A path or a data frame, with a row for each vote; or a list of them, to be joined on the item.
+        budget: The largest share of items that may be reviewed, from 0 to 1. By default there is no limit.
+        review_cost: What one review costs, in the unit of `costs`. Without those, a mistake costs 1.
+        costs: What each answer costs under each true class: a table with a column `truth` and a column for each
+            answer, or a mapping `{truth: {answer: cost}}`. A gain is a negative cost.
+        stake: A column that multiplies each item's costs, such as the amount of a payment.
+        cluster: A column, such as the patient, whose items depend on each other and are never split across folds.
+        features: Columns, known before a review, that may tell where the model or the reviewers do better.
+        strategy: Deploy this one instead of the best: "model", "human", "threshold", "delegate", "combine" or
+            "consult"; without votes, "model", "threshold" or "abstain".
+        max_error: Guarantee that the whole team gives at most this share of wrong answers.
+        min_recall: Guarantee that at least this share of a class is found, as in `{"melanoma": 0.95}`.
+        confidence: The chance with which all of those bounds hold.
+        models: Names of further models, whose scores are in columns such as `<name>_p_<class>`.
+        abstentions: Votes, such as "unsure", that mean that the reviewer gave no answer.
+        columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
+        seed: Deals the folds, and splits the log for a guarantee.
+
+    Raises:
+        InputError: The log or an option cannot be used. The message says where and why.
+    """
+    wanted = Wanted(
+        columns={} if columns is None else columns,
+        features=as_names(features, "features"),
+        cluster=as_name(cluster, "cluster"),
+        stake=as_name(stake, "stake"),
+        models=as_names(models, "models"),
+        abstentions=as_names(abstentions, "abstentions"),
+    )
+    limit = None if budget is None else as_share(budget, "budget")
+    price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
+    seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
+    # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
+    with threadpool_limits(1):
+        read = read_log(load_table(log, "the log", wanted, sample=True), wanted)
+        refuse_bare_label(read, wanted)
+        notes = list(read.notes)
+        actions, prices = costs_of(costs, read.classes, notes)
+        request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
+        _check(request)
+        if promise is not None:
+            return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
+        return Plan(request, *(plan_team(request) if len(read.votes) else plan_solo(request)))
+
+
+def _as_strategy(name: str | None, budget: float | None) -> Strategy | None:
+    if name is None:
+        return None
+    names: tuple[Strategy, ...] = (*STRATEGIES, "abstain")
+    if name not in names:
+        raise InputError(f"strategy is {quote(name)}, but must be one of {listing(names)}.")
+    strategy = names[names.index(name)]
+    if budget is not None and not within_budget(strategy, budget):
+        raise InputError(
+            f"The strategy {quote(name)} reviews every item, but the budget is {budget:g}. Drop the budget, or choose "
+            f"{'consult' if name == 'combine' else 'delegate'}, which does the same within one."
+        )
+    return strategy
+
+
+def _check(request: Request) -> None:
+    log, cluster = request.log, request.wanted.cluster
+    table = log.items.table
+    if not len(log):
+        raise table.error("there are no rows. Give a log with a row for each vote.")
+    if is_bare_output(table, request.wanted):
+        raise table.error(
+            "this looks like the output of apply, whose p_ columns are the team's and not the model's. Add the votes "
+            "to the original items, or run apply with --explore, which also writes the scores as logged."
+        )
+    if not log.stake.any():
+        raise table.error("every stake is 0, so nothing is at stake. Name another column.", request.wanted.stake)
+    if not len(log.votes):
+        if request.strategy not in (None, *WITHOUT_VOTES):
+            raise missing_role(log, "human", f"a person's vote, which the strategy {quote(request.strategy)} needs")
+        return
+    if request.strategy == "abstain":
+        raise InputError(
+            "The strategy 'abstain' assumes that a person is always right, but this log has votes, which show how "
+            "often they are. Choose delegate, which uses that, or leave the votes out with --columns human=."
+        )
+    if (n_clusters := len(np.unique(log.clusters[log.reviewed]))) < OUTER_FOLDS:
+        units = "items" if cluster is None else "clusters"
+        raise table.error(
+            f"only {n_clusters} {units} have a vote, and nothing can be tested out of sample with fewer than "
+            f"{OUTER_FOLDS}. Collect more{'' if cluster is None else ', or name a finer cluster'}.",
+            cluster,
+        )

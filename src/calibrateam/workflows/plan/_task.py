@@ -1,0 +1,118 @@
+"""Between a review log and the array layers: the task that a log poses, and the policy that answers it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..._base.arrays import Ints
+from ..._base.folds import rank_rows
+from ..._base.stored import LARGEST
+from ...data._cost_table import CostsLike, read_costs
+from ...data._log import ReviewLog, Wanted
+from ...decisions._budget import Cutoff
+from ...decisions._costs import Costs
+from ...teaming._kinds import Kind
+from ...teaming._learning import History
+from ...teaming._sampling import Circumstances, find_circumstances
+from ...teaming._strategies import ASKS_ALWAYS, Strategy
+from ...teaming._team import Team
+from ..policy._decide import first_priority
+from ..policy._format import RUNGS, PolicyFile
+from ._summary import Measure, counts_of
+
+_ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)
+
+
+def costs_of(
+    source: CostsLike | None, classes: tuple[str, ...], notes: list[str] | None = None
+) -> tuple[tuple[str, ...], Costs]:
+    """The actions and their costs. Without a source, the actions are the classes and a mistake costs 1."""
+    if source is None:
+        return classes, Costs(n_classes=len(classes))
+    actions, matrix = read_costs(source, classes, [] if notes is None else notes)
+    return actions, Costs(n_classes=len(classes), matrix=matrix, names_classes=actions[: len(classes)] == classes)
+
+
+def history_of(log: ReviewLog) -> History:
+    categorical = tuple(feature.levels is not None for feature in log.vocabulary.features)
+    n_reviewers = len(log.vocabulary.reviewers)
+    return History(
+        log.probs, log.truth, log.votes, n_reviewers, _fold_units(log), log.features, categorical, log.other_probs
+    )
+
+
+def _fold_units(log: ReviewLog) -> Ints:
+    """The clusters or, without any, the sets of items with the very same scores, which are likely to be copies.
+
+    A score that over 1% of the items share is a coarse scale and no copy. Held out whole, it could not be learned.
+    """
+    if log.clusters.max() + 1 < len(log):
+        return log.clusters
+    ties = rank_rows(log.probs @ np.sqrt(np.arange(2, len(log.classes) + 2)), log.probs.max(axis=1))
+    coarse = np.bincount(ties)[ties] > len(log) / 100
+    return np.unique(np.where(coarse, len(log) + log.clusters, ties), return_inverse=True)[1]
+
+
+def circumstances_of(log: ReviewLog, history: History) -> tuple[Circumstances, tuple[Kind, ...]]:
+    n_abstentions = log.ballots.abstentions.counts(len(log))
+    return find_circumstances(history, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A log, and the terms on which it is to be planned."""
+
+    log: ReviewLog
+    wanted: Wanted
+    actions: tuple[str, ...]
+    costs: Costs
+    budget: float | None
+    review_cost: float
+    strategy: Strategy | None
+    seed: int
+
+    @property
+    def measure(self) -> Measure:
+        return "error" if self.counts_mistakes else "cost"
+
+    @property
+    def basics(self) -> dict[str, Any]:
+        """The fields of a summary that only restate the request."""
+        log, terms = self.log, {"budget": self.budget, "review_cost": self.review_cost, "measure": self.measure}
+        return terms | {"source": log.items.table.name, "counts": counts_of(log), "classes": list(log.classes)}
+
+    @property
+    def counts_mistakes(self) -> bool:
+        """Whether the cost of an item is simply whether its answer is wrong."""
+        return self.costs.matrix is None and self.wanted.stake is None and self.review_cost == 0
+
+    def policy(
+        self, team: Team, strategy: Strategy, unreached: tuple[Kind, ...] = (), threshold_limit: float = 1
+    ) -> PolicyFile:
+        """The policy that runs a strategy, with cutoffs that spend the budget on items like the log's."""
+        log, wanted, worthwhile = self.log, self.wanted, Cutoff(priority=self.review_cost, tie_share=0)
+        draft = PolicyFile(
+            strategy=strategy,
+            budget=self.budget,
+            review_cost=self.review_cost,
+            worthwhile=_NEVER if strategy == "model" else _ALWAYS if strategy in ASKS_ALWAYS else worthwhile,
+            ladder=(_ALWAYS,) * (RUNGS + 1),
+            unreached=unreached,
+            classes=log.classes,
+            actions=self.actions,
+            costs=self.costs,
+            scores=log.form,
+            columns=dict(wanted.columns),
+            models=tuple(wanted.models),
+            abstentions=tuple(wanted.abstentions),
+            stake=wanted.stake,
+            cluster=wanted.cluster,
+            features=log.vocabulary.features,
+            reviewers=log.vocabulary.reviewers,
+            team=team,
+        )
+        ranks, budget = np.sort(first_priority(draft, log)), 1 if self.budget is None else self.budget
+        ladder = tuple(Cutoff.at_share(ranks, budget * rung / RUNGS) for rung in range(RUNGS + 1))
+        worthwhile = Cutoff.at_share(ranks, threshold_limit) if strategy == "threshold" else draft.worthwhile
+        return draft.model_copy(update={"ladder": ladder, "worthwhile": worthwhile})

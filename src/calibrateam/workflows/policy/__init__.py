@@ -1,0 +1,1 @@
+"""The policy: its file, and running it."""

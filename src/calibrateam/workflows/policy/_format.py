@@ -1,0 +1,121 @@
+"""The policy file: versioned JSON that holds plain data only."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from ..._base.errors import InputError, quote
+from ..._base.files import PathLike
+from ..._base.stored import Stored, require
+from ...data._features import Feature
+from ...data._layout import check_renames
+from ...data._score_forms import ScoreForm
+from ...decisions._budget import Cutoff
+from ...decisions._costs import Costs
+from ...decisions._guarantee import Guarantee
+from ...teaming._kinds import FIRST_FEATURE, Kind
+from ...teaming._strategies import Strategy
+from ...teaming._team import Team
+
+FORMAT = "calibrateam-policy"
+VERSION = 1
+MAX_BYTES = 1 << 29
+RUNGS = 100
+
+_REMEDY = "Restore the file from a copy, or run plan again."
+
+
+class PolicyFile(Stored):
+    """Everything needed to decide new items."""
+
+    format: Literal["calibrateam-policy"] = "calibrateam-policy"
+    version: Literal[1] = 1
+    strategy: Strategy
+    budget: float | None = Field(ge=0, le=1)
+    review_cost: float = Field(ge=0)
+    worthwhile: Cutoff
+    """Below this priority a review does not pay."""
+    ladder: tuple[Cutoff, ...] = Field(min_length=RUNGS + 1, max_length=RUNGS + 1)
+    """The cutoffs that spend none, a hundredth, and so on up to all of the planned budget."""
+    unreached: tuple[Kind, ...]
+    """The kinds of item that nobody in the log reviewed."""
+    classes: tuple[str, ...]
+    actions: tuple[str, ...]
+    costs: Costs
+    scores: ScoreForm
+    columns: dict[str, str]
+    """The renamings that the log was read with."""
+    models: tuple[str, ...]
+    abstentions: tuple[str, ...]
+    stake: str | None
+    cluster: str | None
+    """Deciding does not need it. An audit or an estimate of the policy does."""
+    features: tuple[Feature, ...]
+    reviewers: tuple[str, ...]
+    team: Team
+    guarantee: Guarantee | None = None
+    """What was certified. `costs` may then lean towards a class, and the user's own are in here."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name in ("classes", "actions", "reviewers"):
+            require(len(set(getattr(self, name))) == len(getattr(self, name)), f"{name} must be distinct")
+        require(len(self.classes) == self.team.n_classes == self.costs.n_classes, "the number of classes varies")
+        require(len(self.actions) == self.costs.n_actions, "the number of actions varies")
+        require(len(self.reviewers) == len(self.team.hits.skill), "the number of reviewers varies")
+        require(self.team.fits_features(len(self.features)), "the number of features varies")
+        require(len(self.models) + 1 == len(self.team.scorer.pool), "the number of models varies")
+        traits = [limit.column for kind in self.unreached for limit in kind.limits]
+        require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
+        check_renames(self.columns, self.models)
+        return self
+
+    def to_json(self) -> str:
+        """One line for each top-level field, so that the short ones can be read and compared."""
+        fields = self.model_dump(mode="json")
+        lines = (f' "{name}": {json.dumps(value, allow_nan=False)}' for name, value in fields.items())
+        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def read_policy(path: PathLike) -> PolicyFile:
+    """Load and check a policy file. No code in it is ever run."""
+    name = quote(path, 200)
+    fields = _read_json(path, name)
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise InputError(f"{name} is not a calibrateam policy. Give the policy.json that plan wrote.")
+    version = fields.get("version")
+    if type(version) is not int or version < 1:
+        raise InputError(f"The policy {name} is damaged: it has no valid version. {_REMEDY}")
+    if version > VERSION:
+        raise InputError(
+            f"The policy {name} has format version {quote(version)}, which is newer than this calibrateam can read "
+            f"(up to {VERSION}). Upgrade calibrateam."
+        )
+    try:
+        return PolicyFile.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = quote(".".join(map(str, first["loc"])) or "top level", 120)
+        problem = quote(first["msg"].removeprefix("Value error, "), 200)
+        raise InputError(f"The policy {name} is damaged at {place}: {problem}. {_REMEDY}") from None
+
+
+def _read_json(path: PathLike, name: str) -> Any:
+    try:
+        with Path(path).open("rb") as file:
+            too_large = Path(path).stat().st_size > MAX_BYTES
+            content = b"" if too_large else file.read(MAX_BYTES)
+    except (OSError, TypeError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or "that is no file name"
+        raise InputError(f"Cannot read the policy {name}: {reason}. Give the policy.json that plan wrote.") from None
+    if too_large:
+        raise InputError(
+            f"{name} is over {MAX_BYTES >> 20} MB, too large for a policy. Give the policy.json that plan wrote."
+        )
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        where = f" (line {error.lineno}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{name} is damaged or not a policy: it is not complete JSON{where}. {_REMEDY}") from None

@@ -1,0 +1,109 @@
+"""From cross-validated trials to the figures that compare the strategies."""
+
+from functools import cache
+
+from ..._base.intervals import Estimate
+from ..._base.progress import steps
+from ...teaming._selection import SHARES, within_budget
+from ...teaming._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
+from ...teaming._tallies import Tally
+from ...teaming._trials import Trials
+from ...teaming._validation import Rehearsal, Validation
+from ..plan._summary import Curve, Finding, Measure, Outcome, Recommendation
+
+_SLIGHT = 0.15
+"""Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
+
+
+def recommendations(
+    validation: Validation, final: Rehearsal, forced: Strategy | None, measure: Measure
+) -> list[Recommendation]:
+    """The comparison and the choice at every budget."""
+    trials, if_alone = validation.trials, _worth_of_reviews(validation)
+    assumed = (trials.about.truth_prob == 0).mean() > 0.02
+
+    def levels(tally: Tally, twin: Tally | None) -> tuple[Estimate, Estimate]:
+        error = trials.error(tally, twin)
+        return error, error if measure == "error" else trials.cost(tally, twin)
+
+    @cache
+    def fixed(strategy: Strategy) -> tuple[Estimate, Estimate]:
+        return levels(validation.deployed(strategy, 1), final.deployed(strategy, 1, validation.items))
+
+    def at(budget: float) -> Recommendation:
+        tallies = {strategy: validation.deployed(strategy, budget) for strategy in STRATEGIES}
+
+        def outcome(name: Strategy, tally: Tally) -> Outcome:
+            varies = name in ASKS_SOMETIMES
+            error, cost = levels(tally, final.deployed(name, budget, validation.items)) if varies else fixed(name)
+            return Outcome(
+                strategy=name,
+                within_budget=within_budget(name, budget),
+                review_share=float(tally.reviewed.mean()),
+                error=error,
+                cost=cost,
+                gain_over_threshold=trials.gain(tally, tallies["threshold"]),
+            )
+
+        rows = {name: outcome(name, tally) for name, tally in tallies.items()}
+        strategy, choices = final.selection.strategies[budget], validation.choices(budget)
+        figures = {name: getattr(rows[strategy], name) for name in ("error", "cost", "gain_over_threshold")}
+        figures |= {f"gain_over_{member}": trials.gain(tallies[strategy], tallies[member]) for member in MEMBERS}
+        if set(choices) != {strategy}:
+            tally = validation.chosen(budget)
+            rivals: list[Strategy] = ["threshold", *MEMBERS]
+            nested = (*levels(tally, None), *(trials.gain(tally, tallies[rival]) for rival in rivals))
+            figures = {name: _spanning(each, figures[name]) for name, each in zip(figures, nested, strict=True)}
+        over_model, over_human = figures["gain_over_model"], figures["gain_over_human"]
+        finding = _finding(budget, strategy, over_model, over_human, if_alone)
+        if strategy == forced and strategy in MEMBERS:
+            finding = "member_chosen"
+        elif finding == "budget_too_small" and budget == 1:
+            finding = "too_little_data"
+        return Recommendation(
+            **dict(rows[strategy]) | figures,
+            budget=budget,
+            finding="assumed" if assumed else finding,
+            agreeing_folds=choices.count(strategy),
+            strategies=list(rows.values()),
+        )
+
+    return [at(budget) for budget in steps("Comparing budgets", sorted(final.selection.strategies))]
+
+
+def _spanning(nested: Estimate, own: Estimate) -> Estimate:
+    """Where folds chose otherwise, theirs is the unbiased estimate, but the policy runs the final choice."""
+    return nested.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
+
+
+def _finding(
+    budget: float, strategy: Strategy, over_model: Estimate, over_human: Estimate, if_alone: Finding
+) -> Finding:
+    """Beating the better member means beating each, so two plain intervals need no correction for being two."""
+    if budget == 0:
+        return "no_reviews"
+    if strategy in MEMBERS:
+        return "model_adds_nothing" if strategy == "human" else if_alone
+    if over_model.low <= 0:
+        return "worse_than_model" if over_model.high < 0 else "not_proven"
+    return "beats_both" if over_human.low > 0 else "beats_model"
+
+
+def _worth_of_reviews(validation: Validation) -> Finding:
+    """Why the model alone may be the choice, judged by what reviews could do with no budget in the way."""
+    trials, model = validation.trials, validation.deployed("model", 1)
+    gains = [trials.gain(validation.deployed(strategy, 1), model) for strategy in ("consult", "combine")]
+    if gains[0].low > 0:
+        return "budget_too_small"
+    return (
+        "reviewers_add_nothing"
+        if max(gain.high for gain in gains) < _SLIGHT * trials.avoidable(model)
+        else "too_little_data"
+    )
+
+
+def curves(trials: Trials) -> list[Curve]:
+    return [
+        Curve(strategy=name, shares=list(SHARES), cost=[trials.cost(trials.spending(name, share)) for share in SHARES])
+        for name in steps("Tracing curves", ASKS_SOMETIMES)
+    ]

@@ -1,0 +1,58 @@
+"""Planning on a log with votes: compare the six strategies, and fit the best."""
+
+import numpy as np
+
+from ..._base.progress import steps
+from ...teaming._selection import SHARES
+from ...teaming._tallies import Prices
+from ...teaming._validation import Task, fit_and_select, validate
+from ..diagnostics._diagnostics import findings_that_matter
+from ..plan._notes import coverage_notes, method_notes, terms_notes
+from ..plan._summary import TeamSummary, counts_of
+from ..plan._task import Request, circumstances_of, history_of
+from ..plan._warnings import warnings_of
+from ..policy._format import PolicyFile
+from ._assistance import assistance_of
+from ._outcomes import curves, recommendations
+from ._reviewers import reviewers_of
+from ._stages import stages
+from ._stated import stated_of
+from ._strengths import strengths
+from ._verdict import assisted, early_gain, finding, verdict
+
+
+def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
+    log, history, budget = request.log, history_of(request.log), 1 if request.budget is None else request.budget
+    about, unreached = circumstances_of(log, history)
+    prices, budgets = Prices(request.costs, request.review_cost), sorted({*SHARES, budget})
+    task = Task(history, about, prices, budgets, request.strategy, request.seed)
+    validation = validate(task)
+    [final] = (fit_and_select(task, np.ones(len(log), bool)) for _ in steps("Fitting the policy", [0]))
+    fit = final.fit
+
+    measure = request.measure
+    by_budget = recommendations(validation, final, request.strategy, measure)
+    traced, counts = curves(validation.trials), counts_of(log)
+    choice = by_budget[budgets.index(budget)]
+    assistance = assistance_of(log, validation, budget)
+    summary = TeamSummary(
+        **request.basics,
+        verdict=verdict(choice, measure),
+        explanation=" ".join(
+            filter(None, [finding(choice, measure, counts), early_gain(choice, traced), assisted(assistance, measure)])
+        ),
+        warnings=warnings_of(request, validation, unreached),
+        recommended=choice,
+        strategies=choice.strategies,
+        recalibration=fit.recalibration_method,
+        by_budget=by_budget,
+        curves=traced,
+        strengths=strengths(log, validation),
+        reliability=stages(validation.batches, log.form, request.seed),
+        diagnostics=findings_that_matter(log, validation, request.seed),
+        reviewers=reviewers_of(log, validation.batches),
+        stated_confidence=stated_of(log.classes, validation.batches, request.seed),
+        assistance=assistance,
+        notes=[*terms_notes(request), *coverage_notes(request, about), *method_notes(request, fit, validation, choice)],
+    )
+    return summary, request.policy(fit.team, choice.strategy, unreached, final.selection.threshold_limit)

@@ -1,0 +1,117 @@
+"""A plan in plain words."""
+
+from ..._base.intervals import Estimate
+from ..._base.words import amount, brief, counted, in_full, percent, points, share
+from ..plan._summary import Counts, Curve, Measure, Recommendation
+from ._assistance import Assistance
+
+_ADVICE = {
+    "model": "Let the model decide every item, with its scores recalibrated, and review none.",
+    "human": "Send every item to a person, and let their answer stand.",
+    "threshold": "Threshold: send the {share} of items on which the model is least confident to a person, and let "
+    "their answer stand.",
+    "delegate": "Delegate: send the {share} of items on which a person should do better than the model to a person, "
+    "and let their answer stand.",
+    "combine": "Combine: have a person review every item, and merge their vote with the model's scores.",
+    "consult": "Consult: send the {share} of items where a vote is worth most to a person, and merge their vote with "
+    "the model's scores.",
+}
+_BASELINE = "if you simply review the least confident (thresholding)"
+
+
+def advice(choice: Recommendation) -> str:
+    return _ADVICE[choice.strategy].format(share=share(choice.review_share))
+
+
+def level(figure: Estimate, measure: Measure) -> str:
+    if measure == "error":
+        return in_full(figure, percent, " wrong answers")
+    return "a cost per item of " + in_full(figure, amount)
+
+
+def saving(gain: Estimate, measure: Measure) -> str:
+    return in_full(gain, points, " points") if measure == "error" else in_full(gain, amount)
+
+
+def verdict(choice: Recommendation, measure: Measure) -> str:
+    """What to do, what to expect, and how that compares with thresholding."""
+    show, gain = percent if measure == "error" else amount, choice.gain_over_threshold
+    theirs = brief(next(row.cost for row in choice.strategies if row.strategy == "threshold"), show)
+    if gain.low == gain.high == 0:
+        against = "" if choice.strategy == "threshold" else f", the same as {_BASELINE}"
+    elif gain.low > 0 or gain.high < 0:
+        change = f"a gain of {saving(gain, measure)}" if gain.low > 0 else f"a loss of {saving(-gain, measure)}"
+        against = f", against {theirs} {_BASELINE}: {change}{_from_recalibrating(choice, measure)}"
+    else:
+        against = f", against {theirs} {_BASELINE}, a difference too small for this log to prove"
+    return f"{advice(choice)} Expect {level(choice.cost, measure)}{against}."
+
+
+def _from_recalibrating(choice: Recommendation, measure: Measure) -> str:
+    """Logged scores can be so far off that much of the gain needs no reviewer."""
+    alone = choice.strategies[0].gain_over_threshold
+    if choice.strategy == "model" or alone.low <= 0 or choice.gain_over_threshold.low <= 0:
+        return ""
+    gain = brief(alone, points if measure == "error" else amount)
+    return f". The logged scores mislead, and recalibrating them gains {gain} even with no reviews"
+
+
+def finding(choice: Recommendation, measure: Measure, counts: Counts) -> str:
+    """Whether the team really beats its best member."""
+    show = percent if measure == "error" else amount
+    model, human = (brief(row.cost, show) for row in choice.strategies[:2])
+    over_model, over_human = saving(choice.gain_over_model, measure), saving(choice.gain_over_human, measure)
+    better = "better still" if choice.gain_over_human.high < 0 else "not clearly worse"
+    return {
+        "beats_both": f"The team beats both of its members: the model alone ({model}) by {over_model}, and the "
+        f"reviewers alone ({human}) by {over_human}.",
+        "beats_model": f"The team beats the model alone ({model}) by {over_model}. Reviewers who saw every "
+        f"item would do {better} ({human}).",
+        "not_proven": f"It is not proven that this team beats the model alone ({model}): its gain, {over_model}, may "
+        "be nothing. More reviewed items with a known truth would settle it.",
+        "reviewers_add_nothing": f"The reviewers add nothing here that is worth having: no team was found to beat the "
+        f"model alone ({model}). Alone, they come to {human}.",
+        "too_little_data": "There is not enough data to tell whether reviews help: "
+        f"{counted(counts.n_reviewed, 'reviewed item')} showed no team that clearly beats the model alone "
+        f"({model}). Alone, the reviewers come to {human}.",
+        "model_adds_nothing": f"No team was found to beat the reviewers alone ({human}); the model alone comes to "
+        f"{model}.",
+        "budget_too_small": f"Reviews do help here, but this budget allows too few to show a gain over the model "
+        f"alone ({model}). Alone, the reviewers come to {human}. See what a larger budget buys.",
+        "worse_than_model": f"This team does worse than the model alone ({model}): its gain is {over_model}.",
+        "member_chosen": f"This strategy was asked for, not chosen on merit. Alone, the model comes to {model} and "
+        f"the reviewers to {human}; the table shows what a team would do.",
+        "no_reviews": f"The budget allows no reviews. Alone, the model comes to {model} and the reviewers to {human}.",
+        "assumed": f"On those assumptions the model alone comes to {model} and the reviewers alone to {human}. Only "
+        "true labels can prove that the team beats them.",
+    }[choice.finding]
+
+
+def assisted(assistance: Assistance | None, measure: Measure) -> str:
+    """How people who see the model do, beside the model's own answer."""
+    if assistance is None:
+        return ""
+    logged, show = assistance.rivals[0], percent if measure == "error" else amount
+    how = "worse than" if logged.gain.low > 0 else "better than" if logged.gain.high < 0 else "about as well as"
+    return (
+        f"People who answer after seeing the model ({brief(assistance.cost, show)}) do {how} its score alone "
+        f"({brief(logged.cost, show)})."
+    )
+
+
+def early_gain(choice: Recommendation, curves: list[Curve]) -> str:
+    """A hint, where far fewer reviews would bring nearly the same gain."""
+    curve = next((curve for curve in curves if curve.strategy == choice.strategy), None)
+    if curve is None or choice.finding not in ("beats_both", "beats_model") or choice.gain_over_model.estimate is None:
+        return ""
+    start = curve.cost[0].estimate
+    for at, cost in zip(curve.shares, curve.cost, strict=True):
+        if (
+            start is not None
+            and cost.estimate is not None
+            and start - cost.estimate >= 0.9 * choice.gain_over_model.estimate
+        ):
+            return f"Reviewing only {share(at)} of items brings about nine tenths of that gain." * (
+                0 < at < 0.6 * choice.review_share
+            )
+    return ""
