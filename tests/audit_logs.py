@@ -65,7 +65,7 @@ def judged_of(world, n, *, votes=1, seed=0):
         confidence=after.max(axis=1),
         loss=-np.log(after[np.arange(len(y)), y]),
         stated=nothing,
-        explanation=nothing,
+        support=nothing,
     )
     return judged, state
 

@@ -60,6 +60,11 @@ def open_page(browser, tmp_path):
     assert not problems
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make poor names, and an archive's hold the time, so two workers could name one test differently."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _forbid_skip((yield))

@@ -27,7 +27,7 @@ def test_a_constant_score_gets_the_binomial_tail(n, score, hits, copies):
     exact = 2 * min(binom.cdf(hits, n, score), binom.sf(hits - 1, n, score))
     result = calibration_test(item < hits, np.full(len(item), score), clusters=item).overall
     assert result.p_value == pytest.approx(exact, rel=0.1)
-    assert (result.count, result.clusters) == (n * copies, n)
+    assert (result.count, result.n_clusters) == (n * copies, n)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -80,7 +80,7 @@ def test_groupings_share_one_correction_and_weightless_groups_are_left_out():
     names = [row.group for row in result.by_group]
     assert names == ["a", None, "a & 0", "a & 1", "(missing) & 0", "(missing) & 1"]
     first = result.by_group[0]
-    assert (first.grouping, first.count, first.share) == ("site", 8, pytest.approx(8 / 14))
+    assert (first.by, first.count, first.share) == ("site", 8, pytest.approx(8 / 14))
     assert first.p_adjusted == pytest.approx(7 * 2 * 0.5**8)
 
 

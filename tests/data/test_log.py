@@ -63,7 +63,7 @@ EXPECTED = ([[0.9, 0.1], [0.2, 0.8], [0.5, 0.5]], [0, 1, -1], [(0, 0), (0, 1), (
             "item,prediction,confidence,human,truth\na,cat,0.9,cat,cat\na,cat,0.9,dog,cat\nb,dog,0.8,dog,dog\nc,dog,0.5,,\n",
             {},
         ),
-        (CLEAN.replace("c,0.5,0.5,,,", "c,0.5,0.5,Unsure,bo,"), {"abstain": ["unsure"]}),
+        (CLEAN.replace("c,0.5,0.5,,,", "c,0.5,0.5,Unsure,bo,"), {"abstentions": ["unsure"]}),
     ],
 )
 def test_each_way_of_writing_one_log(read, text, options):

@@ -5,6 +5,7 @@ else in it may ever change.
 """
 
 import inspect
+import typing
 from importlib import import_module
 from pathlib import Path
 
@@ -37,8 +38,9 @@ def fields_of(result):
     """Those of a result whose class has no public name."""
     if not (inspect.isclass(result) and result.__module__.startswith("calibrateam")) or hasattr(ct, result.__name__):
         return ""
-    names = {*inspect.get_annotations(result), *(key for key, each in vars(result).items() if type(each) is property)}
-    return " -> " + " ".join(sorted(name for name in names if not name.startswith("_")))
+    kinds = typing.get_type_hints(result) | {key: None for key, each in vars(result).items() if type(each) is property}
+    names = (name + "".join(map(fields_of, (kind, *typing.get_args(kind)))) for name, kind in kinds.items())
+    return " {" + ", ".join(sorted(name for name in names if not name.startswith("_"))) + "}"
 
 
 def lines_of(name, thing):

@@ -105,7 +105,7 @@ CASES = {
     "two models": (two_models, {"models": "b"}),
     "stated confidence": (stating, {}),
     "confidence in words": (in_words, {}),
-    "abstentions": (abstaining, {"abstain": "unsure"}),
+    "abstentions": (abstaining, {"abstentions": "unsure"}),
     "unreached kinds": (escalated, {}),
     "wide votes": (wide, {}),
     "no ids": (lambda n, seed: make_log(n, seed=seed).drop("item"), {}),

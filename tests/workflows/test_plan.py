@@ -220,7 +220,7 @@ def test_every_way_of_showing_a_plan(plan, tmp_path):
         ({"columns": {"gold": "truth"}}, "'gold' is not a role"),
         ({"seed": -1}, "seed"),
         ({"models": "weak"}, "weak_p_<class>"),
-        ({"abstain": "c0"}, "is a class"),
+        ({"abstentions": "c0"}, "is a class"),
         ({"costs": {"c0": {"a": 1, "b": 0}}}, "no row for 'c1', 'c2'"),
     ],
 )

@@ -24,9 +24,9 @@ class GroupCalibration:
     """The calibration of one set of rows.
 
     Attributes:
-        grouping: The grouping's name. None for the row that covers everything.
+        by: The grouping's name. None for the row that covers everything.
         group: The group's name. None for that row, and for the group of gaps.
-        count, clusters: Rows with a weight above zero, and the clusters that they come from.
+        count, n_clusters: Rows with a weight above zero, and the clusters that they come from.
         share: The group's part of all the weight.
         predicted, observed: Mean score and the event's frequency.
         gap, low, high: observed - predicted, and its interval, not adjusted for the number of groups.
@@ -36,10 +36,10 @@ class GroupCalibration:
         significant: Whether p_adjusted is at most 1 - level.
     """
 
-    grouping: str | None
+    by: str | None
     group: str | None
     count: int
-    clusters: int
+    n_clusters: int
     share: float
     predicted: float
     observed: float
@@ -132,10 +132,10 @@ class EventRows:
         half = _half_width(outcome - score, shares, clusters, level)
         p_value, pattern = _strongest_departure(outcome, score, shares, clusters)
         return GroupCalibration(
-            grouping=grouping,
+            by=grouping,
             group=group,
             count=len(rows),
-            clusters=len(distinct),
+            n_clusters=len(distinct),
             share=float(mass / self._total_weight),
             predicted=predicted,
             observed=observed,

@@ -111,11 +111,11 @@ def _fields(test: _Test, p_adjusted: float) -> dict[str, Any]:
     tolerance = min(0.02, _rarity(row.predicted, row.observed) / 5)
     one_way = abs(row.gap) > 0.7 * test.size
     return {
-        "name": f"{row.grouping} {quote(row.group)}" if row.grouping in ("class", "answer") else row.group,
-        "by": row.grouping,
+        "name": f"{row.by} {quote(row.group)}" if row.by in ("class", "answer") else row.group,
+        "by": row.by,
         "group": row.group,
         "n_items": row.count,
-        "n_clusters": row.clusters,
+        "n_clusters": row.n_clusters,
         "share": row.share,
         "predicted": row.predicted,
         "observed": row.observed,
