@@ -16,7 +16,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
-from threadpoolctl import threadpool_limits
 
 _ROWS = {}
 
@@ -55,10 +54,10 @@ def simulated_scores(n_rows, n_classes=10, seed=0):
     return (logits + rng.gumbel(size=logits.shape)).argmax(axis=1), softmax(1.5 * logits, axis=1)
 
 
-def cpu_seconds(call):
-    start = time.process_time()
+def seconds(call):
+    start = time.perf_counter()
     call()
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
 def times(ratio):
@@ -70,7 +69,7 @@ def main(description):
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", help=f"some of: {', '.join(_ROWS)}")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=7, help="the median of so many turns is shown")
+    parser.add_argument("--repeats", type=int, default=7, help="the best of so many turns is shown")
     options = parser.parse_args()
     if unknown := set(options.names) - set(_ROWS):
         parser.error(f"there is no row named {', '.join(sorted(unknown))}")
@@ -79,11 +78,10 @@ def main(description):
     for name in options.names or _ROWS:
         work, peer, floor, goal, prepare = _ROWS[name]
         race = prepare(options.rows)
-        with threadpool_limits(1):
-            agreed = race.agree(race.ours(), race.theirs())
-            # Taking turns exposes both to the same noise.
-            turns = [(cpu_seconds(race.ours), cpu_seconds(race.theirs)) for _ in range(options.repeats)]
-        ours, theirs = np.median(turns, axis=0)
+        agreed = race.agree(race.ours(), race.theirs())
+        # Taking turns exposes both to the same noise, and noise only ever adds time.
+        turns = [(seconds(race.ours), seconds(race.theirs)) for _ in range(options.repeats)]
+        ours, theirs = np.min(turns, axis=0)
         ratio = theirs / ours
         missed, targets, verdict = False, "- | -", "measured"
         if floor is not None:

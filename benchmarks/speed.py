@@ -1,14 +1,19 @@
-"""Our CPU time beside each peer's, on one thread, with 10 classes.
+"""Our time beside each peer's, with 10 classes. Both may use every core.
 
 pip install -e ".[peers]"
 python benchmarks/speed.py
 """
 
+from pathlib import Path
+
 import numpy as np
+import polars as pl
 from _harness import Race, main, row, simulated_scores, within
 from _policies import agrees, planned, same_row, simulated_log
 
 import calibrateam as ct
+
+CIFAR_VOTES = Path(__file__).resolve().parents[2] / "shared/data/logs/cifar10h-votes.parquet"
 
 
 @row("ECE", peer="torchmetrics", floor=1, goal=3)
@@ -51,22 +56,33 @@ def temperature(n_rows):
     )
 
 
+def real_votes():
+    table = pl.read_parquet(CIFAR_VOTES).select(pl.col("item", "human", "reviewer").rank("dense").cast(pl.Int64) - 1)
+    return [column.to_numpy() for column in table.sort("item")]
+
+
+def simulated_votes(n_rows):
+    """At a million rows, 10,000 items x 50 votes by 2,500 people."""
+    rng = np.random.default_rng(0)
+    n_items, n_people = n_rows // 100, 50 * max(n_rows // 20_000, 1)
+    y, item = rng.integers(10, size=n_items), np.repeat(np.arange(n_items), 50)
+    person = (50 * rng.integers(n_people // 50, size=(n_items, 50)) + np.arange(50)).ravel()
+    heeds = rng.random(len(item)) < rng.uniform(0.7, 1, n_people)[person] * rng.beta(5, 1, n_items)[item]
+    return item, np.where(heeds, y[item], rng.integers(10, size=len(item))), person
+
+
 @row("EM, 20 rounds", peer="crowd-kit", floor=10, goal=30)
 def em(n_rows):
-    """Simulated votes in the shape of CIFAR-10H: at a million rows, 10,000 items x 50 votes by 2,500 people."""
+    """The votes of CIFAR-10H where the public data sets are at hand; else simulated ones in the same shape."""
     import pandas as pd
     from crowdkit.aggregation import DawidSkene
 
     from calibrateam._base.votes import Votes
     from calibrateam.teaming._consensus import infer_truth
 
-    rng = np.random.default_rng(0)
-    n_items, n_people = n_rows // 100, 50 * max(n_rows // 20_000, 1)
-    y, item = rng.integers(10, size=n_items), np.repeat(np.arange(n_items), 50)
-    person = (50 * rng.integers(n_people // 50, size=(n_items, 50)) + np.arange(50)).ravel()
-    heeds = rng.random(len(item)) < rng.uniform(0.7, 1, n_people)[person] * rng.beta(5, 1, n_items)[item]
-    votes = Votes(item, np.where(heeds, y[item], rng.integers(10, size=len(item))), person)
-    table = pd.DataFrame({"task": item, "worker": person, "label": votes.label})
+    votes = Votes(*(real_votes() if CIFAR_VOTES.exists() and n_rows == 1_000_000 else simulated_votes(n_rows)))
+    n_items, n_people = votes.item.max() + 1, votes.reviewer.max() + 1
+    table = pd.DataFrame({"task": votes.item, "worker": votes.reviewer, "label": votes.label})
     return Race(
         lambda: infer_truth(None, np.full(n_items, -1), votes, n_people, 10, rounds=20).posterior.argmax(axis=1),
         lambda: DawidSkene(n_iter=20, tol=-np.inf).fit_predict(table).sort_index().to_numpy(),

@@ -10,6 +10,7 @@ from logs import hide, make_log, unreviewed
 from polars.testing import assert_frame_equal
 
 import calibrateam as ct
+from calibrateam.workflows.policy import _decide
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +21,14 @@ def policy():
 @pytest.fixture(scope="module")
 def batch():
     return ct.simulate(1000, seed=1).sample(fraction=1, shuffle=True, seed=0)
+
+
+def test_many_blocks_side_by_side_give_what_one_gives(policy, batch, monkeypatch):
+    items = hide(batch, "human", np.arange(1000) % 3 == 0)
+    expected = policy.apply(items, max_reviews=2)
+    monkeypatch.setattr(pl, "thread_pool_size", lambda: 4)
+    monkeypatch.setattr(_decide, "blocks", lambda n, _: (slice(at, min(at + 37, n)) for at in range(0, n, 37)))
+    assert_frame_equal(policy.apply(items, max_reviews=2), expected, rel_tol=1e-12, abs_tol=1e-14)
 
 
 def test_the_table_has_a_row_for_each_item_in_input_order(policy, batch):

@@ -31,7 +31,7 @@ class Votes:
     def on(self, items: Bools | slice) -> "Votes":
         """The votes on some of the items, with those items numbered afresh from 0."""
         if isinstance(items, slice):
-            kept = self[slice(*self.item.searchsorted([items.start, items.stop]))]
+            kept = self[self.item.searchsorted(items.start) : self.item.searchsorted(items.stop)]
             return replace(kept, item=kept.item - items.start)
         kept = self[items[self.item]]
         return replace(kept, item=(np.cumsum(items) - 1)[kept.item])

@@ -11,7 +11,7 @@ import polars as pl
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError, listing, quote
 from .._base.votes import Votes
-from ._items import is_rising
+from ._items import Items, is_rising
 from ._labels import MAY_BE_EMPTY, Names, encode, exactly, read_labels, spelling
 from ._layout import Layout
 from ._stated import StatedColumns, favourites
@@ -37,23 +37,22 @@ class Ballots:
     only_assisted: bool
     """Whether the assisted labels had to serve as the votes too."""
 
-    def by_item(self, item_of_row: Ints) -> "Ballots":
+    def by_item(self, items: Items) -> "Ballots":
         """Numbered by item, and in an order that does not depend on that of the rows."""
 
+        def numbered(votes: Votes) -> Votes:
+            return votes if items.are_rows else replace(votes, item=items.of_row[votes.item])
+
         def order(votes: Votes, *more: Ints) -> Ints | slice:
-            item = item_of_row[votes.item]
-            if is_rising(item):
+            if is_rising(votes.item):
                 return slice(None)
             beliefs = () if votes.beliefs is None else votes.beliefs.T
             confidence = () if votes.confidence is None else [votes.confidence]
-            return np.lexsort((*more, *beliefs, *confidence, votes.label, votes.reviewer, item))
+            return np.lexsort((*more, *beliefs, *confidence, votes.label, votes.reviewer, votes.item))
 
-        def moved(votes: Votes, rows: Ints | slice) -> Votes:
-            return replace(votes, item=item_of_row[votes.item])[rows]
-
-        votes, abstentions = (moved(each, order(each)) for each in (self.votes, self.abstentions))
-        rows = order(self.assisted, self.unassisted)
-        return Ballots(votes, abstentions, moved(self.assisted, rows), self.unassisted[rows], self.only_assisted)
+        votes, abstentions = (each[order(each)] for each in map(numbered, (self.votes, self.abstentions)))
+        rows = order(assisted := numbered(self.assisted), self.unassisted)
+        return Ballots(votes, abstentions, assisted[rows], self.unassisted[rows], self.only_assisted)
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ class VoteColumns:
         who, names = _reviewers(table, [(rows, column) for rows, _, column in parts], reviewers)
         if reviewers is None and (alike := _alike(names)):
             notes.append(f"The reviewers {listing(alike)} were counted as different people. Spell each name one way.")
-        every = Votes(np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts]), who)
+        every = Votes(_chained([p[0] for p in parts]), _chained([p[1] for p in parts]), who)
         cast, assisted = every[: len(every) - len(helped)], every[len(every) - len(helped) :]
         abstained = cast[cast.label >= k]
         votes = cast[cast.label < k] if len(abstained) else cast
@@ -151,6 +150,11 @@ class VoteColumns:
 def without_abstentions(labels: list[str], abstentions: Sequence[str]) -> list[str]:
     declared = set(map(spelling, abstentions))
     return [label for label in labels if spelling(label) not in declared]
+
+
+def _chained(arrays: list[Ints]) -> Ints:
+    filled = [array for array in arrays if len(array)]
+    return filled[0] if len(filled) == 1 else np.concatenate(arrays)
 
 
 def _filled(labels: Ints) -> tuple[Ints, Ints]:

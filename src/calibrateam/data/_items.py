@@ -1,6 +1,7 @@
 """Grouping the rows of a table into items."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +58,11 @@ class Items:
     def __len__(self) -> int:
         return len(self.first_row)
 
+    @cached_property
+    def are_rows(self) -> bool:
+        """Whether each row is an item, in the table's order. Nothing then needs gathering."""
+        return len(self) == len(self.of_row) and is_rising(self.first_row)
+
     def names(self, items: Ints) -> pl.Series:
         """Some items' ids as text, which is the same in every file format."""
         return Table(self.ids.gather(items).to_frame(), self.table.name).text("item")
@@ -69,7 +75,7 @@ class Items:
     def scores(self, probs: Floats) -> Floats:
         """Each item's row of probabilities, on which all its rows must agree."""
         if len(self) == len(probs):
-            return probs if is_rising(self.first_row) else take(probs, self.first_row)
+            return probs if self.are_rows else take(probs, self.first_row)
         leaders = self.first_row[self.of_row]
         agreed = take(probs, self.first_row)
         for k in range(probs.shape[1]):
@@ -88,7 +94,7 @@ class Items:
         Some of an item's rows may be empty; the others must agree.
         """
         if len(self) == len(values):
-            return values[self.first_row]
+            return values if self.are_rows else values[self.first_row]
         filled = np.flatnonzero(~np.isnan(values) if values.dtype.kind == "f" else values != MISSING)
         items, first = np.unique(self.of_row[filled], return_index=True)
         source = self.first_row.copy()

@@ -62,6 +62,8 @@ def encode(text: pl.Series, codes: dict[str, int]) -> Ints:
     places = text.cast(pl.Enum(list(codes)), strict=False).to_physical()
     if places.null_count():
         places = places.cast(pl.Int32).fill_null(MISSING)
+    if list(codes.values()) == list(range(len(codes))):
+        return places.to_numpy().astype(np.int64)
     return np.array([*codes.values(), MISSING], np.int64).take(places.to_numpy())
 
 

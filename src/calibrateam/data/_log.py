@@ -138,9 +138,8 @@ def read_log(
     if not in_input_order:
         named = [*filter(None, [*(find_column(table, name) for name in wanted.names()), *chances])]
         items = items.reordered(_canonical_order(items, [scores.probs, *others, truth], ballots, named))
-    ballots, truth = ballots.by_item(items.of_row), items.value(truth, truth_column or "")
+    ballots, truth = ballots.by_item(items), items.value(truth, truth_column or "")
     features = known.features if known else learn_features(items, wanted.features, notes)
-    reviewed = np.concatenate([ballots.votes.item, ballots.abstentions.item])
     claimed = {*layout.used, *(find_column(table, name) for name in wanted.names())}
     unused = [column for column in table.columns if column not in claimed]
 
@@ -155,7 +154,7 @@ def read_log(
         clusters=_clusters(items, wanted.cluster),
         stake=_stake(items, wanted.stake),
         features=read_features(items, features),
-        review_prob=_chances(items, chances[0], reviewed, "was reviewed", np.nan),
+        review_prob=_review_chances(items, chances[0], ballots),
         truth_prob=_truth_chances(items, chances[1], truth != MISSING),
         notes=(*_layout_notes(layout, unused), *dict.fromkeys(notes)),
         unused=tuple(column for column in unused if column != ignored_truth),
@@ -217,6 +216,14 @@ def _stake(items: Items, name: str | None) -> Floats:
     return stake
 
 
+def _review_chances(items: Items, column: str | None, ballots: Ballots) -> Floats | None:
+    if column is None:
+        return None
+    return _chances(
+        items, column, np.concatenate([ballots.votes.item, ballots.abstentions.item]), "was reviewed", np.nan
+    )
+
+
 def _truth_chances(items: Items, column: str | None, known: Bools) -> Floats | None:
     """A list of items to label gives chances only for those drawn.
 
@@ -229,10 +236,8 @@ def _truth_chances(items: Items, column: str | None, known: Bools) -> Floats | N
     return _chances(items, column, np.flatnonzero(known), "has a truth", np.where(known, 1, rate))
 
 
-def _chances(items: Items, column: str | None, chosen: Ints, happened: str, if_empty: Floats | float) -> Floats | None:
+def _chances(items: Items, column: str, chosen: Ints, happened: str, if_empty: Floats | float) -> Floats:
     """Each item's chance of being chosen for something. Some were."""
-    if column is None:
-        return None
     chances = np.where(np.isnan(logged := items.numbers(column)), if_empty, logged)
     if (bad := ~((chances >= 0) & (chances <= 1))).any():
         problem = "this must be a chance from 0 to 1, for every item. Correct the cell, or drop the column."

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Floats, sum_tolerance
 from .._base.errors import listing, quote
-from .._base.softmax import softmax
+from .._base.softmax import blocks, softmax
 from ._labels import Names, found_among, in_natural_order, spelling
 from ._layout import Layout, find_column
 from ._score_forms import Labels, Prefix, Scores, check_count, read_probabilities
@@ -185,21 +185,22 @@ def _from_logits(table: Table, by_class: list[Floats], columns: list[str]) -> Fl
 
 
 def _normalised(table: Table, by_class: list[Floats], columns: list[str], notes: list[str]) -> Floats:
-    # Added from left to right, which `sum` does not do for a lone row.
-    sums = by_class[0].copy()
-    for column in by_class[1:]:
-        sums += column
-    off = np.abs(sums - 1)
-    if (far := off > sum_tolerance(len(by_class))).any():
-        row = int(far.argmax())
-        raise table.error(
-            f"the probabilities in {listing(columns)} sum to {sums[row]:.4g}, not 1. Check that every class has "
-            "a column, and that no other column starts with p_ (--columns p_NAME= leaves one out).",
-            row=row,
-        )
-    if rescaled := int((off > 1e-4).sum()):
-        notes.append(f"The probabilities of {rescaled:,} rows were rescaled to sum to 1, by {off.max():.2g} at most.")
-    probs = np.empty((len(by_class), len(sums)))
-    for column, out in zip(by_class, probs, strict=True):
-        np.divide(column, sums, out=out)
+    probs, n_rescaled, furthest = np.empty((len(by_class), len(table))), 0, 0.0
+    for rows in blocks(len(table), 4):
+        # Added from left to right, which `sum` does not do for a lone row.
+        sums = by_class[0][rows].copy()
+        for column in by_class[1:]:
+            sums += column[rows]
+        off = np.abs(sums - 1)
+        if (far := off > sum_tolerance(len(by_class))).any():
+            raise table.error(
+                f"the probabilities in {listing(columns)} sum to {sums[far][0]:.4g}, not 1. Check that every class has "
+                "a column, and that no other column starts with p_ (--columns p_NAME= leaves one out).",
+                row=rows.start + int(far.argmax()),
+            )
+        n_rescaled, furthest = n_rescaled + int((off > 1e-4).sum()), max(furthest, off.max())
+        for column, out in zip(by_class, probs, strict=True):
+            np.divide(column[rows], sums, out=out[rows])
+    if n_rescaled:
+        notes.append(f"The probabilities of {n_rescaled:,} rows were rescaled to sum to 1, by {furthest:.2g} at most.")
     return probs.T

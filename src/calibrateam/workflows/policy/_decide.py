@@ -7,6 +7,7 @@ import numpy as np
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import InputError, listing, quote
 from ..._base.softmax import Precision, blocks, take
+from ..._base.threads import for_each
 from ...data._ballots import VoteColumns
 from ...data._layout import find_column
 from ...data._log import ReviewLog, Vocabulary, Wanted, read_log
@@ -28,6 +29,7 @@ class Answers:
 
     probs: Floats
     action: Ints
+    confidence: Floats
     priority: Floats
     """0 for an item that may not be reviewed again."""
     reviewed: Bools
@@ -129,7 +131,9 @@ def answer(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Answers:
     team, costs, strategy, reviewed = policy.team, policy.costs, policy.strategy, log.reviewed
     may_ask = ~reviewed if max_reviews == 1 else n_reviews(log) < max_reviews
     probs, action, gain = np.empty(log.probs.shape, order="F"), np.empty(len(log), np.int64), np.zeros(len(log))
-    for block in blocks(*log.probs.shape):
+    confidence = np.empty(len(log))
+
+    def fill(block: slice) -> None:
         votes = log.votes.on(block)
         voted = votes.counts(block.stop - block.start) > 0
         if voted.any():
@@ -137,17 +141,22 @@ def answer(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Answers:
             # Priorities must equal stored cutoffs on any machine. A merged answer need not, so it can be quicker.
             probs[rows] = after = team.after_votes(view_of(policy, log, rows, np.float32), votes)
             action[rows] = costs.answer[plurality(votes, after)] if strategy in VOTE_STANDS else costs.best(after)
+            confidence[rows] = costs.confidence(after, action[rows])
         if not voted.all():
             view = view_of(policy, log, rows := _within(block, ~voted))
             probs[rows], action[rows] = view.probs, unaided_action(strategy, view, costs)
+            confidence[rows] = costs.confidence(view.probs, action[rows])
             gain[rows] = priority(strategy, team, view, costs, log.stake[rows])
         if (again := voted & may_ask[block]).any():
             view = view_of(policy, log, rows := _within(block, again))
             value = further_gain(team, view, costs, log.votes.on(block).on(again))
             gain[rows] = settle(value * team.answer_rate * log.stake[rows])
-        if gain[block].any():
-            gain[block] *= may_ask[block] & reached(policy, log, block)
-    return Answers(probs, action, gain + 0.0, reviewed)
+        if not voted.all() or again.any():
+            # Adding 0 turns a negative zero into a plain one.
+            gain[block] = gain[block] * (may_ask[block] & reached(policy, log, block)) + 0.0
+
+    for_each(list(blocks(*log.probs.shape)), fill)
+    return Answers(probs, action, confidence, gain, reviewed)
 
 
 def _within(block: slice, chosen: Bools) -> slice | Ints:

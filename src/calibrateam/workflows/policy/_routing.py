@@ -126,7 +126,7 @@ def tabulate(policy: PolicyFile, log: ReviewLog, answers: Answers, routes: Route
         "item": log.items.ids,
         "action": pl.Series(["auto", "ask", "reviewed"]).gather(status),
         "label": pl.Series(policy.actions).gather(answers.action.astype(np.uint32)),
-        "confidence": policy.costs.confidence(answers.probs, answers.action),
+        "confidence": answers.confidence,
         **{f"p_{name}": answers.probs[:, k] for k, name in enumerate(policy.classes)},
         "priority": answers.priority,
     }
