@@ -40,7 +40,7 @@ class Wording:
 
     @property
     def quantity(self) -> str:
-        return {"error": "wrong answers", "cost": "cost per item", "profit": "profit an item"}[self.unit]
+        return {"error": "wrong answers", "cost": "cost per item", "profit": "profit per item"}[self.unit]
 
     @property
     def show(self) -> Format:

@@ -10,7 +10,8 @@ from ..._base.errors import quote
 from ...data._features import Feature, learn_features, read_features
 from ...data._joining import LogLike, load_table
 from ...data._layout import need_column
-from ...data._log import ReviewLog, Wanted, missing_role, read_log, refuse_bare_label
+from ...data._log import ReviewLog, Wanted, read_log
+from ...data._missing_roles import missing_role, refuse_bare_label
 from .._groupings import Grouping, column_grouping, feature_grouping
 from ..policy._decide import read_for, wanted_by
 from ..policy._format import PolicyFile

@@ -11,7 +11,8 @@ from ..._base.softmax import take
 from ..._base.words import counted
 from ...data._features import MAX_LEVELS, Feature, learn_features
 from ...data._layout import find_column
-from ...data._log import ReviewLog, missing_role
+from ...data._log import ReviewLog
+from ...data._missing_roles import missing_role
 from ...decisions._costs import Costs
 from ...decisions._outlook import spans
 from ...decisions._reweighting import Evidence, Trial

@@ -11,7 +11,7 @@ from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_level
 from ..._base.words import percent
 from ...data._labels import Names
-from ...data._log import missing_role
+from ...data._missing_roles import missing_role
 from ...decisions._guarantee import Promise
 from ...teaming._sampling import second_votes_follow_dissent
 from ...teaming._validation import OUTER_FOLDS

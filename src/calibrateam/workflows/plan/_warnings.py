@@ -5,7 +5,8 @@ import numpy as np
 from ..._base.arrays import MISSING
 from ..._base.errors import listing, quote
 from ..._base.words import amount, counted, joined, percent, share
-from ...data._log import ReviewLog, unread_labels
+from ...data._log import ReviewLog
+from ...data._missing_roles import unread_labels
 from ...teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Kind, Limit
 from ...teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
 from ...teaming._validation import Validation
