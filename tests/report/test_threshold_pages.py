@@ -66,5 +66,7 @@ def test_a_guarantee_opens_its_page_and_recommends_no_other_policy(open_page):
     assert page.inner_text("#verdict") == found.verdict
     assert found.verdict.startswith("Certified")
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert page.locator("#verdict.bad").count() == 0
+    assert 'id="verdict" class="bad"' in ct.plan(make_log(200).drop("human"), 0.01, max_error=0.01).to_html()
     assert "each stronger" in page.inner_text("main")
     assert "recommended" not in page.inner_text("main")

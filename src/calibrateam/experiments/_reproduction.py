@@ -92,7 +92,7 @@ def comparison(claims: Sequence[Claim], caption: str = "") -> Grid:
         [[each.quantity, Cell(each.published, each.where), each.ours, answers[each.agrees]] for each in claims],
         caption,
         n_text=4,
-        marked=[row for row, claim in enumerate(claims) if claim.agrees is False],
+        faulty=[row for row, claim in enumerate(claims) if claim.agrees is False],
     )
 
 

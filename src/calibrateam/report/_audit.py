@@ -47,6 +47,7 @@ def document(audit: AuditSummary) -> Document:
         table=terminal_table(audit),
         chart=reliability_chart(audit, found.by_mass, "Observed against predicted", with_counts=False),
         notes=audit.notes,
+        is_bad_news=found.status in ("partly", "miscalibrated") or any(b.status == "broken" for b in audit.guarantee),
     )
 
 

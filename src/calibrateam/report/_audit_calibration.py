@@ -57,7 +57,7 @@ def _tested(row: Tested, audit: AuditSummary) -> list[Cell]:
 _TESTED = ["Fault found", "Predicted", "Observed", "Gap, in points"]
 
 
-def _marked(rows: Sequence[Tested]) -> list[int]:
+def _faulty(rows: Sequence[Tested]) -> list[int]:
     return [index for index, row in enumerate(rows) if row.matters]
 
 
@@ -77,7 +77,7 @@ def terminal_table(audit: AuditSummary) -> Grid:
     ]
     more = f" {len(groups) + 1 - len(shown)} more groups are in the report and the JSON." * (len(groups) >= len(shown))
     columns = ["Group", _TESTED[0], "Items", *_TESTED[1:]]
-    return Grid(columns, rows, f"With 95% intervals.{more}", n_text=2, marked=_marked(shown))
+    return Grid(columns, rows, f"With 95% intervals.{more}", n_text=2, faulty=_faulty(shown))
 
 
 def overall_blocks(audit: AuditSummary) -> list[Block]:
@@ -108,7 +108,7 @@ def class_blocks(audit: AuditSummary) -> list[Block]:
         first, caption = "Answer", "The confidence in each answer."
     caption += " A fault can hide in a gap of 0, where high and low scores err in opposite ways."
     caption += f" These are the {len(tests)} most suspect." * (len(audit.classes) > MOST_CLASSES)
-    return [Grid([first, *_TESTED], [_tested(row, audit) for row in tests], caption, 2, _marked(tests))]
+    return [Grid([first, *_TESTED], [_tested(row, audit) for row in tests], caption, 2, faulty=_faulty(tests))]
 
 
 def kinds_table(audit: AuditSummary) -> Grid:
@@ -135,10 +135,10 @@ def group_blocks(audit: AuditSummary) -> list[Block]:
         "Probabilities can be right on average and wrong for a group. Each group is tested, with p-values corrected "
         "for the number of tests. A fault of under 2 points, or under a fifth of a rare event's frequency, is slight."
     )
-    faulty_first = sorted(groupings, key=lambda grouping: not _marked(grouping.groups))
+    faulty_first = sorted(groupings, key=lambda grouping: not _faulty(grouping.groups))
     tabs = {
         grouping.by + f" ({n_off} off)" * (n_off > 0): _grouping(grouping, audit)
-        for grouping, n_off in ((each, len(_marked(each.groups))) for each in faulty_first)
+        for grouping, n_off in ((each, len(_faulty(each.groups))) for each in faulty_first)
     }
     return [Paragraph(intro), *([Tabs("By", tabs)] if len(tabs) > 1 else next(iter(tabs.values())))]
 
@@ -154,10 +154,10 @@ def _grouping(grouping: GroupingResult, audit: AuditSummary) -> list[Block]:
     caption = "The last two columns are discrimination, and not calibration."
     blocks: list[Block] = [
         gap_chart(f"Gap by {grouping.by}", shown, len(grouping.groups) - len(shown)),
-        Grid([grouping.by, *_TESTED, "Wrong answers", ranking], rows, caption, n_text=2, marked=_marked(shown)),
+        Grid([grouping.by, *_TESTED, "Wrong answers", ranking], rows, caption, n_text=2, faulty=_faulty(shown)),
     ]
     # This test is the weaker one, so its finding nothing is no news where a group is off.
-    if (found := grouping.generalized) and (found.significant or not _marked(shown)):
+    if (found := grouping.generalized) and (found.significant or not _faulty(shown)):
         blocks.append(Paragraph(_generalized(grouping.by, found), quiet=True))
     return blocks
 
@@ -186,4 +186,4 @@ def slice_blocks(audit: AuditSummary) -> list[Block]:
     caption = (
         "Each slice was found on some items. The counts and figures come only from others, on which it was confirmed."
     )
-    return [Grid(["Slice", *_TESTED], [_tested(row, audit) for row in slices], caption, 2, _marked(slices))]
+    return [Grid(["Slice", *_TESTED], [_tested(row, audit) for row in slices], caption, 2, faulty=_faulty(slices))]

@@ -68,7 +68,7 @@ def _stand_ins(stand_ins: Sequence[StandIn]) -> Grid:
         "The direction of each gap was found on some items and measured on others, so the true gap may be larger."
         + f" {len(stand_ins) - len(shown)} more are in the JSON." * (len(shown) < len(stand_ins)),
         n_text=2,
-        marked=[index for index, each in enumerate(shown) if each.matters],
+        faulty=[index for index, each in enumerate(shown) if each.matters],
     )
 
 

@@ -63,7 +63,9 @@ class Grid:
     caption: Text = ""
     n_text: int = 1
     marked: Sequence[int] = ()
-    """The rows that stand out."""
+    """The rows that stand out as the best, or as the subject."""
+    faulty: Sequence[int] = ()
+    """The rows that stand out as being at fault."""
     marked_by_step: Sequence[int] = ()
     """Inside an Explorer: the row that stands out at each step."""
 
@@ -145,3 +147,4 @@ class Document:
     """What `plot()` draws."""
     notes: Sequence[str] = ()
     """What was read, dropped or assumed. It closes the page, and a terminal shows it too."""
+    is_bad_news: bool = False

@@ -94,8 +94,8 @@ def _grid(
     rows: _Rows = [[_name(each), f"{each.n_items:,}", *figures(each)] for each in slices]
     names = [title_of(summary, name) for name in (metric, *also)]
     names = [f"{names[0]}, label-free", "With truth"] if beside else names
-    marked = [at for at, each in enumerate(slices) if each.contradicted or (isinstance(each, Chunk) and each.shifted)]
-    return Grid([first, "Items", *names], rows, f"With 95% intervals.{caption}", marked=marked)
+    faulty = [at for at, each in enumerate(slices) if each.contradicted or (isinstance(each, Chunk) and each.shifted)]
+    return Grid([first, "Items", *names], rows, f"With 95% intervals.{caption}", faulty=faulty)
 
 
 def _picked(chunks: Sequence[Chunk], most: int) -> tuple[list[Chunk], str]:

@@ -37,6 +37,7 @@ def document(plan: GuaranteeSummary) -> Document:
         table=table,
         chart=charts[0],
         notes=plan.notes,
+        is_bad_news=not plan.certified,
     )
 
 

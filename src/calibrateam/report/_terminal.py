@@ -25,7 +25,7 @@ def _table(grid: Grid) -> Table:
     for index, row in enumerate(grid.rows):
         cells = [cell if isinstance(cell, Cell) else Cell(cell) for cell in row]
         texts = [_plain(c.text) + (_plain(f" ({c.detail})", "dim") if c.detail else "") for c in cells]
-        table.add_row(*texts, style="bold" if index in grid.marked else None)
+        table.add_row(*texts, style="bold" if index in (*grid.marked, *grid.faulty) else None)
     return table
 
 
