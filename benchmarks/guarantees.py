@@ -13,9 +13,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from clinics import SCENARIOS
 
 
-def main(runs: int) -> None:
-    print("| Promise | Runs | Certified | Broken | Median share reviewed |\n|---|--:|--:|--:|--:|")
+def main(runs: int, word: str) -> None:
+    print("| Guarantee | Runs | Certified | Broken | Median share reviewed |\n|---|--:|--:|--:|--:|")
     for name, scenario in SCENARIOS.items():
+        if word not in name:
+            continue
         outcomes = []
         for seed in range(runs):
             certification = scenario.certification(seed)
@@ -28,4 +30,4 @@ def main(runs: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500, sys.argv[2] if len(sys.argv) > 2 else "")

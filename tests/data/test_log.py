@@ -121,9 +121,15 @@ def test_stated_confidence(read, columns, cells, confidence):
     ("text", "message"),
     [
         ("score,truth\n0.2,0\n2.5,1\n", "row 3: 2.5 is not a probability"),
-        ("label,score,truth\n" + "0,0.9,0\n1,0.8,1\n" * 10, "--columns prediction=label --columns confidence=score"),
-        ("prediction,score\n" + "0,0.9\n1,0.8\n" * 10, "--columns prediction=prediction --columns confidence=score"),
-        ("prediction,confidence\n" + "no,0.1\nyes,0.8\n" * 10, "--columns 'p_yes=confidence'"),
+        (
+            "label,score,truth\n" + "0,0.9,0\n1,0.8,1\n0,0.7,0\n" * 10,
+            "--columns prediction=label --columns confidence=score",
+        ),
+        (
+            "prediction,score\n" + "0,0.9\n1,0.8\n0,0.7\n" * 10,
+            "--columns prediction=prediction --columns confidence=score",
+        ),
+        ("prediction,confidence\n" + "no,0.1\nyes,0.8\nno,0.5\n" * 10, "--columns 'p_yes=confidence'"),
         ("prediction,confidence,truth\nLABEL_0,0.9,0\nLABEL_1,0.8,1\n", "Give each class one name"),
         ("item,score\n1.23457E+17,0.9\n1.23457E+17,0.9\n", "rounded the ids"),
         ("score,human\n0.2,0\n0.9,1\n0.1,skip\n", "--abstentions"),
@@ -250,3 +256,8 @@ def test_an_unusable_prediction_is_given_a_remedy_that_works(read):
 def test_reviewers_who_differ_only_in_spelling_are_pointed_out(read):
     assert "'Ann', 'ann' were counted as different people" in " ".join(read(CLEAN.replace("bo", "Ann")).notes)
     assert not read(CLEAN).notes
+
+
+def test_high_risks_and_missing_answers_are_not_taken_for_another_kind_of_score(read):
+    assert read("prediction,score\n" + "0,0.6\n0,0.8\n1,0.8\n1,0.9\n" * 10).probs[:, 1].max() == 0.9
+    assert len(read("prediction,confidence\n" + "ok,0.9\n" * 29 + "spam,0\n" * 6)) == 35

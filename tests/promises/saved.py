@@ -78,6 +78,16 @@ def stating(n, seed):
     return log.with_columns(human=said, how_sure=sure).rename(lambda name: name.replace("p_", "prob_"))
 
 
+def believing(n, seed):
+    """Stated probabilities whose runner-up tells, and each reviewer twice on an item."""
+    log, rng = make_log(n, k=4, votes=3, human=1, seed=seed), np.random.default_rng(seed)
+    classes = np.array([f"c{k}" for k in range(4)])
+    is_truth, is_vote = (log[column].to_numpy()[:, None] == classes for column in ("truth", "human"))
+    weights = rng.uniform(0.2, 1, is_vote.shape) + is_truth + 3 * is_vote
+    beliefs = {f"human_p_{name}": p for name, p in zip(classes, weights.T / weights.sum(axis=1), strict=True)}
+    return log.with_columns(**beliefs, reviewer=np.tile(["simulated-0", "simulated-0", "simulated-1"], n))
+
+
 def escalated(n, seed):
     log = make_log(n, seed=seed)
     return hide(log, "human", log.select(P).max_horizontal() > 0.9)
@@ -107,6 +117,7 @@ KINDS = {
         600,
         {"strategy": "consult", "abstentions": "unsure", "columns": {"p_": "prob_", "human_confidence": "how_sure"}},
     ),
+    "stated-beliefs": (believing, 400, {"strategy": "consult", "budget": 0.3}),
     "partly-reviewed": (escalated, 1200, {"strategy": "consult", "budget": 0.3}),
     "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}, "max_error": 0.25}),
 }

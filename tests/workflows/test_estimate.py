@@ -504,3 +504,12 @@ def test_imagenet_intervals_hold_or_come_with_a_warning(shared, noise):
     items, reference = (pl.read_parquet(shared / f"data/logs/imagenet16h-noise{n}.parquet") for n in (noise, 80))
     result, once = ct.estimate(items.drop("truth"), reference), items.unique("item")
     assert holds(row(result), (once["truth"].to_numpy() == top_of(once)).mean()) or warned(result, "Shift")
+
+
+def test_copies_within_clusters_make_no_news():
+    def told(seed):
+        items = scored(200, seed, sharpness=1).select("score", "truth", ward=pl.int_range(200))
+        copies = items.with_columns(site=pl.int_range(200) % 4)[np.repeat(np.arange(200), 10)]
+        return ct.estimate(copies, chunk=250, by="site", cluster="ward").verdict.count(". ") > 0
+
+    assert sum(map(told, range(12))) <= 1

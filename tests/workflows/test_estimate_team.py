@@ -140,7 +140,7 @@ def test_a_guarantee_is_judged_by_the_users_costs_and_on_its_own_class():
     assert (bound["observed"]["estimate"], bound["status"]) == (pytest.approx(recall), "kept")
     assert audit["discrimination"]["error"]["estimate"] == pytest.approx((final["label"] != seen["truth"]).mean())
     changed = seen.with_columns(pl.col("truth").replace("spam", "scam"))
-    assert ct.audit(changed, policy=policy).verdict.startswith("On these items the guarantee is broken")
+    assert "the recall of 'scam' is broken" in ct.audit(changed, policy=policy).verdict
 
 
 def test_a_policy_brings_its_features_cluster_and_budget():

@@ -251,3 +251,18 @@ def test_the_command_exits_with_1_and_flags_an_older_policy(clinic, tmp_path):
     assert (tmp_path / "policy.json").read_text() == before
     for flags in (["ill"], ["ill=most"], ["ill=0.9", "--min-recall", "ill=0.8"]):
         assert run("plan", log, "--min-recall", *flags).status == 2
+
+
+def test_an_audit_checks_a_guarantee_only_where_its_reviews_were_made(floor, future):
+    log = future.head(1500)
+    asked = (floor.policy.apply(log.drop("human", "truth"))["action"] == "ask").to_numpy()
+    whole, cut = (
+        ct.audit(hide(log, "human", ~seen), policy=floor.policy) for seen in (asked, asked & (np.arange(1500) < 500))
+    )
+    [bound] = whole.to_dict()["guarantee"]
+    assert bound["observed"]["estimate"] == pytest.approx(
+        1 - deploy(floor.policy, log).filter(truth="ill")["wrong"].mean()
+    )
+    assert "floor of 90.0% on the recall of 'ill'" in whole.verdict
+    assert cut.to_dict()["guarantee"] == []
+    assert any(f"{asked[500:].sum():,} of those {asked.sum():,} were not" in warning for warning in cut.warnings)

@@ -34,7 +34,7 @@ def test_a_complementary_human_is_consulted(plan):
     assert plan.summary.filter("recommended")["strategy"].to_list() == [plan.policy.strategy] == ["consult"]
     assert plan.summary.filter(~pl.col("within_budget"))["strategy"].to_list() == ["human", "combine"]
     assert plan.to_dict()["recommended"]["finding"] == "beats_both"
-    assert plan.verdict.startswith("Consult: send the 20% of items")
+    assert plan.verdict.startswith("Consult: have a person review the 20% of items")
 
 
 def test_the_plain_figures_are_those_of_a_count(plan, log):
@@ -139,9 +139,9 @@ def test_dearer_reviews_are_fewer(log):
 def test_a_gain_that_needs_no_reviewer_is_told_apart():
     costs = {"c0": {"c0": 0, "c1": 1}, "c1": {"c0": 20, "c1": 0}}
     timid, calibrated = (ct.plan(make_log(1500, k=2, sharpness=s), 0.1, costs=costs) for s in (0.15, 1))
-    alone = timid.summary.filter(strategy="model")["gain_over_threshold"].item()
-    assert f"recalibrating them gains {alone:.3f} even with no reviews" in timid.verdict
-    assert "recalibrating" not in calibrated.verdict
+    alone = timid.summary.filter(strategy="model")["cost"].item()
+    assert f"against {alone:.3f} for the model alone once it is recalibrated" in timid.verdict
+    assert "recalibrated" not in calibrated.verdict
 
 
 def test_costs_and_stakes_are_met_in_production():

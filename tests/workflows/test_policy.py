@@ -113,6 +113,7 @@ def test_its_own_output_is_not_taken_for_the_models_scores(policy, batch):
         (lambda text: text[: len(text) // 2], "not complete JSON"),
         (lambda text: "", "not complete JSON"),
         (lambda text: "[" * 100_000, "not complete JSON"),
+        (lambda text: text.replace('"spam"', '"\\ud800"'), "not valid Unicode"),
         (lambda text: '{"kind": "plan"}', "not a calibrateam policy"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "version '2'.*Upgrade"),
         (lambda text: text.replace('"consult"', '"guess"'), "damaged at 'strategy'"),

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 from commandline import run
-from logs import make_log, unreviewed
+from logs import hide, make_log, unreviewed
 
 import calibrateam as ct
 
@@ -43,12 +43,19 @@ def test_votes_under_an_unknown_name_are_not_passed_over_in_silence(policy):
         policy.decide(items.row(0, named=True))
 
 
+def test_a_second_pass_that_spends_the_budget_again_is_warned_of(policy):
+    items = hide(make_log(100, seed=1), "human", np.arange(100) >= 20)
+    policy.apply(items, 0)
+    with pytest.warns(ct.RunWarning, match="with the 20 made already, 30% of the items"):
+        policy.apply(items, 0.1)
+
+
 def test_a_truth_or_the_models_own_answer_is_not_taken_for_votes(policy):
     items = make_log(50, seed=1).drop("human")
     top = pl.Series(policy.classes).gather(items.select("^p_.*$").to_numpy().argmax(axis=1))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        policy.apply(items.with_columns(guess=top, colour=pl.lit("red")), 0)
+        policy.apply(items.with_columns(guess=top, prediction=top.shuffle(0), colour=pl.lit("red")), 0)
     assert not caught
 
 

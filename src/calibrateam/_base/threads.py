@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import TypeVar
 
 import polars as pl
@@ -12,6 +13,7 @@ _T = TypeVar("_T")
 _MOST_THREADS = 4
 """More would mostly wait for the interpreter."""
 _FEWEST_EACH = 4
+_TURN = Lock()
 
 
 def for_each(parts: Sequence[_T], work: Callable[[_T], None]) -> None:
@@ -21,6 +23,6 @@ def for_each(parts: Sequence[_T], work: Callable[[_T], None]) -> None:
         for part in parts:
             work(part)
         return
-    # The linear algebra's own threads would only compete with these.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads) as pool:
+    # The linear algebra's own threads would only compete with these. Its limit is global, so callers take turns.
+    with _TURN, threadpool_limits(1, "blas"), ThreadPoolExecutor(n_threads) as pool:
         list(pool.map(work, parts))

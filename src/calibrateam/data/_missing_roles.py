@@ -1,5 +1,7 @@
 """Where a log lacks votes or truths: the columns that may hold them, and what to say."""
 
+import re
+
 import polars as pl
 
 from .._base.arrays import MISSING
@@ -9,13 +11,14 @@ from ._layout import find_column
 from ._log import ReviewLog, Wanted
 
 _GLANCE = 200
+_OF_A_MODEL = re.compile(r"pred|model", re.IGNORECASE)
 
 
 def unread_labels(log: ReviewLog) -> list[str]:
     """The unused columns of words that hold mostly classes, and not just the model's own answers."""
     table, classes, found = log.items.table, Names(log.classes), []
     for column in log.unused:
-        if table.frame[column].dtype != pl.String or table.holds_numbers(column):
+        if _OF_A_MODEL.search(column) or table.frame[column].dtype != pl.String or table.holds_numbers(column):
             continue
         glance = table.frame[column].drop_nulls().head(_GLANCE)
         if not any(classes.find(cell) is not None for cell in glance):

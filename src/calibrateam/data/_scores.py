@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from .._base.arrays import MISSING, Floats, sum_tolerance
 from .._base.errors import listing, quote
@@ -38,8 +39,8 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
                 _refuse_third_label(layout, labels())
             return _by_class(table, columns, prefix, labels, classes, notes)
     if score := layout.one(stem + "score"):
-        _refuse_top_score(layout, score)
         if classes is None:
+            _refuse_top_score(layout, score)
             _refuse_third_label(layout, labels())
         classes = classes or _yes_and_no(labels())
         return _by_class(table, {_positive(table, score, classes): score}, "p_", labels, classes, notes)
@@ -60,13 +61,12 @@ def _refuse_top_score(layout: Layout, score: str) -> None:
     table = layout.table
     label = find_column(table, "prediction") or find_column(table, "label")
     is_pair = label and label not in layout.used and score == find_column(table, "score")
-    if (
-        label
-        and is_pair
-        and len(table) >= 20
-        and (table.numbers(score) >= 0.5).all()
-        and table.frame[label].n_unique() > 1
-    ):
+    if not (label and is_pair and len(table) >= 20 and ((values := table.numbers(score)) >= 0.5).all()):
+        return
+    by_label = pl.DataFrame({"label": table.text(label), "score": values}).group_by("label")
+    spans = by_label.agg(low=pl.min("score"), high=pl.max("score")).sort("low", "high")
+    # A label that is a threshold on the score, as in a queue of high risks, leaves no overlap.
+    if (spans["high"].head(-1) > spans["low"].tail(-1)).any():
         raise table.error(
             f"no score is below 0.5, so this may be the confidence in {quote(label)}. If so, say --columns "
             f"prediction={label} --columns confidence={score}; if it is the probability of one class, name that "

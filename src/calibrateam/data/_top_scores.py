@@ -27,6 +27,7 @@ def read_top_only(
 
     The level part is no claim: where the rest of the probability lies is learned from the log.
     """
+    is_new = classes is None
     if classes is None:
         predicted = labels_seen(table, [prediction], sure=True)
         known = {spelling(label) for label in predicted}
@@ -55,7 +56,7 @@ def read_top_only(
     stated, k = _confidences(table, confidence, out_of), len(classes)
     if (top == MISSING).any():
         raise table.error(f"the prediction is empty. Fill it in. {_NO_ANSWER}", prediction, int(top.argmin()))
-    if k == 2 and len(top) >= 20 and 0 < top.sum() < len(top) and len(np.unique(top ^ (stated < 0.5))) == 1:
+    if k == 2 and is_new and _is_of_one_class(top, stated):
         problem = "this is below 0.5 just where one class is predicted, so it must be the other's probability."
         name = classes[top[stated.argmax()]]
         raise table.error(f"{problem} Say so with --columns {quote(f'p_{name}={confidence}', 200)}.", confidence)
@@ -67,8 +68,18 @@ def read_top_only(
     return Scores(tuple(classes), levelled(top, stated, k), form, [prediction, confidence], "prediction", (), out_of)
 
 
+def _is_of_one_class(top: Ints, stated: Floats) -> bool:
+    """0.5 suits either reading, and 0 also stands for no answer."""
+    telling = (stated != 0.5) & (stated > 0)
+    top, is_low = top[telling], stated[telling] < 0.5
+    return min(int(top.sum()), len(top) - int(top.sum())) >= 5 and len(np.unique(top ^ is_low)) == 1
+
+
 def _confidences(table: Table, column: str, out_of: int) -> Floats:
     values = table.numbers(column)
+    if np.isnan(values).any():
+        problem = "the confidence is empty. Put 0 if the model gave none, or drop the row."
+        raise table.error(problem, column, int(np.isnan(values).argmax()))
     if out_of == 1 and not ((values > 1 + 1e-6) & (values <= 100)).any():
         return read_probabilities(table, column)
     if out_of == 100 and table.frame[column].dtype == pl.String:

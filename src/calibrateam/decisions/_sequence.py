@@ -12,8 +12,11 @@ import numpy as np
 from .._base.arrays import Bools, Floats, Ints
 
 _LEVELS = 300
-_NEARLY_LEAST = 0.05
-"""The last reviews, which bring no more than this share of what reviews can save, are not worth asking for."""
+_NEARLY_LEAST = 0.15
+"""The last reviews, which bring no more than this share of what reviews can save, are not worth asking for.
+
+A forecast from a few cases of a rare class cannot tell so small a saving from none.
+"""
 
 
 def margins(risk: Floats, bound: Floats, n_units: Floats) -> Floats:

@@ -57,10 +57,13 @@ def _tiles(plan: GuaranteeSummary) -> list[Tile]:
 
 
 def _table(plan: GuaranteeSummary) -> Grid:
+    alone = "Model alone" + ", at your costs" * (plan.measure == "cost")
     rules = {"The policy" if plan.certified else "Most cautious rule": plan.rule}
     if plan.shortfall and plan.shortfall.attainable_rule:
         rules["The weaker guarantee"] = plan.shortfall.attainable_rule
-    rules |= ({"Without favouring": plan.unleaned} if plan.unleaned else {}) | {"Model alone": plan.model_alone}
+    rules |= ({"Without favouring": plan.without_favouring} if plan.without_favouring else {}) | {
+        alone: plan.model_alone
+    }
     shown, promise = rules.values(), plan.guarantee
     limit = "" if promise.max_error is None else f"≤ {exactly(promise.max_error)}"
     budget = "" if plan.budget is None else f"≤ {share(plan.budget)}"

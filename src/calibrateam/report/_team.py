@@ -82,7 +82,8 @@ def _tiles(choice: Recommendation, plan: TeamSummary) -> list[Tile]:
 
 def _gain_tile(choice: Recommendation, plan: TeamSummary) -> Tile:
     shown = cell(choice.gain_over_threshold, _gain_format(plan))
-    return Tile("Gain over thresholding", f"{shown.text}{' points' * (plan.measure == 'error')}", shown.detail)
+    detail = f"{shown.detail}{': not proven' * (choice.gain_over_threshold.low < 0 < choice.gain_over_threshold.high)}"
+    return Tile("Gain over thresholding", f"{shown.text}{' points' * (plan.measure == 'error')}", detail)
 
 
 def _headings(plan: TeamSummary) -> list[str]:

@@ -22,7 +22,7 @@ from ..policy._policy import Policy
 from ._calibration import calibration_of
 from ._discrimination import discrimination_of
 from ._forecasts import of_model, of_team
-from ._guarantee import bounds_of
+from ._guarantee import bounds_of, n_unanswered
 from ._notes import notes_of, warnings_of
 from ._repair import repair_of
 from ._request import AuditRequest, read_request
@@ -89,8 +89,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
             "leave out --policy to audit the model."
         )
     asked = None if deployment is None else deployment.asked
-    is_complete = asked is not None and (len(log.votes) > 0 or not asked.any())
-    bounds = list(bounds_of(policy, forecasts)) if policy is not None and is_complete else []
+    bounds = [] if policy is None or asked is None or n_unanswered(log, asked) else list(bounds_of(policy, forecasts))
     positive = None
     if forecasts.event == "class":
         positive = 0 if positive_class(log.classes, request.wanted.layout(log.items.table), policy) == 0 else 1

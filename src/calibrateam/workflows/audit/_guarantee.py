@@ -5,10 +5,18 @@ from typing import Literal
 
 import numpy as np
 
+from ..._base.arrays import Bools
+from ...data._log import ReviewLog
 from .._quick_intervals import rate
 from ..policy._format import PolicyFile
 from ._forecasts import Forecasts
 from ._summary import Bound
+
+
+def n_unanswered(log: ReviewLog, asked: Bools) -> int:
+    """The items that the policy asks about and nobody reviewed, unless logged chances let others stand for them."""
+    by_chance = np.zeros(len(log), bool) if log.review_prob is None else (log.review_prob > 0) & (log.review_prob < 1)
+    return int((asked & ~log.reviewed & ~(by_chance & log.reviewed.any())).sum())
 
 
 def bounds_of(policy: PolicyFile, forecasts: Forecasts) -> Iterator[Bound]:

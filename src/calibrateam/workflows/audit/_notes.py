@@ -13,6 +13,7 @@ from ..plan._task import Request, costs_of
 from ..plan._warnings import doubts_about_log
 from ..policy._decide import is_bare_output
 from ._calibration import MOST_CLASSES
+from ._guarantee import n_unanswered
 from ._request import AuditRequest
 from ._summary import AuditSummary
 from ._team import N_TEAMS
@@ -45,6 +46,11 @@ def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary
         warnings.append(
             f"The policy would send for review kinds of item that nobody in this log reviewed. They make up "
             f"{share(blind)} of it and could not be judged. They may be hard, and the team worse than shown."
+        )
+    if request.policy and request.policy.guarantee and asked is not None and (n := n_unanswered(log, asked)):
+        warnings.append(
+            f"The guarantee was not checked: it holds only if every item that the policy asks about is reviewed, and "
+            f"{n:,} of those {int(asked.sum()):,} were not. The figures are for a team that reviews them all."
         )
     if request.hidden and not audit.diagnostics:
         warnings.append(

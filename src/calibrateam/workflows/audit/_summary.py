@@ -176,7 +176,7 @@ class AuditSummary(VerbSummary):
     counts: Counts
     classes: list[str]
     guarantee: list[Bound]
-    """Empty without a guaranteed policy, or without the votes that it relies on."""
+    """Empty without a guaranteed policy, or without all the reviews that it relies on."""
     calibration: Calibration
     discrimination: Discrimination
     repair: Repair | None

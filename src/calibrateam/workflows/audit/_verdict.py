@@ -27,11 +27,12 @@ def verdict(audit: AuditSummary) -> str:
 
 def _kept(bound: Bound) -> str:
     observed, limit = in_full(bound.observed, percent), percent(bound.bound)
-    figures = f"the recall of {quote(bound.positive_class)} is {observed}, against a floor of {limit}"
-    if bound.metric == "error":
-        figures = f"{observed} of answers are wrong, against a limit of {limit}"
+    what = f"floor of {limit} on the recall of {quote(bound.positive_class)}"
+    what = f"limit of {limit} wrong answers" if bound.metric == "error" else what
+    is_close = bound.status == "kept" and bound.observed.low < bound.bound < bound.observed.high
     status = {"kept": "is kept", "unclear": "is missed, though by no more than chance explains", "broken": "is broken"}
-    return f"On these items the guarantee {status[bound.status]}: {figures}."
+    doubt = ", though they are too few to prove it anew" * is_close
+    return f"On these items the guaranteed {what} {status[bound.status]}{doubt}: {observed}."
 
 
 def _worst_group(audit: AuditSummary) -> list[str]:

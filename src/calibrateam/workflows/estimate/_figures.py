@@ -123,7 +123,12 @@ class Findings:
         level = FALSE_ALARMS / 2 / n_tests
         confidence, top = (
             differs(
-                self.parts.cells[:, run], self._sizes, reference.usual[run], reference.usual_size, level, ordered=rises
+                self.parts.cells[:, run],
+                self.effective_items,
+                reference.usual[run],
+                reference.usual_size,
+                level,
+                ordered=rises,
             )
             for run, rises in zip(grid.runs[-2:], (True, False), strict=True)
         )
@@ -136,7 +141,9 @@ class Findings:
             return np.zeros((len(self.items), 0))
         level = FALSE_ALARMS / n_tests / grid.n_features
         shares = [
-            outside(self.parts.cells[:, run], self._sizes, reference.usual[run], reference.usual_size, rare, level)
+            outside(
+                self.parts.cells[:, run], self.effective_items, reference.usual[run], reference.usual_size, rare, level
+            )
             for run, rare in zip(grid.feature_runs, reference.rare, strict=True)
         ]
         return np.column_stack(shares)
@@ -145,7 +152,7 @@ class Findings:
     def thin(self) -> Bools:
         """Whether only a corner of the reference resembles the items, though they are many enough to tell."""
         most = 0 if self.reference is None else min(_FEWEST_ALIKE, self.reference.n_truths / 10)
-        return np.asarray(self._lesson.size < np.minimum(most, self._sizes / 10))
+        return np.asarray(self._lesson.size < np.minimum(most, self.effective_items / 10))
 
     @property
     def lopsided(self) -> Bools:
@@ -178,7 +185,8 @@ class Findings:
         return self.parts.sums.cluster_sizes()
 
     @property
-    def _sizes(self) -> Floats:
+    def effective_items(self) -> Floats:
+        """How many independent items each group is worth at the least, if those of a cluster were all alike."""
         return np.asarray(self.items / self._cluster_sizes[0][:, 0])
 
     @cached_property

@@ -146,6 +146,7 @@ def _slices(findings: Findings, n_tests: int) -> list[dict[str, Any]]:
     return [
         {
             "n_items": round(findings.items[row]),
+            "n_effective": round(float(findings.effective_items[row]), 4),
             "n_truths": round(findings.truths[row]),
             "n_reviewed": round(counts[row, REVIEWED]),
             "n_to_ask": round(float(counts[row, TO_ASK]), 4),

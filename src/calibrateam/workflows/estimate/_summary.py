@@ -43,6 +43,8 @@ class Slice(Stored):
     name: str
     """Words such as "all items", "2024-03" or "language = fr"."""
     n_items: int
+    n_effective: float
+    """The items over their clusters' size, weighted by size. Without clusters, `n_items`."""
     n_truths: int
     n_reviewed: int
     n_to_ask: float

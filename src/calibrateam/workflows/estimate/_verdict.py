@@ -46,8 +46,8 @@ def _noise(each: Slice) -> float:
 
     A label-free interval is mostly the reference's uncertainty, which all chunks share, so it is not counted.
     """
-    error, n = _error(each), each.n_items + 4
-    rate = (error.estimate * each.n_items + 2) / n
+    error, n = _error(each), each.n_effective + 4
+    rate = (error.estimate * each.n_effective + 2) / n
     return max(math.sqrt(rate * (1 - rate) / n), (error.high - error.low) / 4 * (each.basis == "corrected"))
 
 

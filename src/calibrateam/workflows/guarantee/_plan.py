@@ -45,7 +45,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
         warnings=[],
         certified=attempt.rule is not None,
         guarantee=promise,
-        assumes_right=not len(log.votes),
+        assumes_perfect_reviewers=not len(log.votes),
         recommended=certified,
         strategies=_with(comparison.strategies, certified) if certified else comparison.strategies,
         reviewers=comparison.reviewers,
@@ -53,7 +53,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
         n_certifying=int((~certification.fitting).sum()),
         test="binomial" if certification.examination.is_binary else "betting",
         rule=shown,
-        unleaned=None if plain == rule else scores.showing(plain),
+        without_favouring=None if plain == rule else scores.showing(plain),
         model_alone=scores.showing(plain._replace(strategy="model", share=0)),
         shortfall=None if attempt.rule else shortfall_of(certification, attempt, scores.showing),
         by_share=[scores.showing(other) for other in others if other],
@@ -102,7 +102,7 @@ class _Scores:
         cost = _rate(spent, account.mass[-1], units, self._lowest + reviews, self._highest + reviews)
         return Showing(
             strategy=rule.strategy,
-            lean=dict(zip(self._names, rule.weights[1:], strict=True)),
+            miss_weights=dict(zip(self._names, rule.weights[1:], strict=True)),
             review_share=float(asked.mean()),
             error=_share(error),
             recall={name: _share(rate, flipped=True) for name, rate in zip(self._names, rates[:n], strict=True)},

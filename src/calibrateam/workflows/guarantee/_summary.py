@@ -14,7 +14,7 @@ class Showing(Stored):
     """How one rule did on the certifying items. A rate is null where none of them counts towards it."""
 
     strategy: Strategy
-    lean: dict[str, float]
+    miss_weights: dict[str, float]
     """For each class with a floor: how many times its usual cost a miss is taken to have."""
     review_share: float
     error: Interval | None
@@ -46,14 +46,14 @@ class GuaranteeSummary(PlanSummary):
     certified: bool
     guarantee: Promise
     """What was asked for."""
-    assumes_right: bool
+    assumes_perfect_reviewers: bool
     """Whether the log has no votes, so that a person is assumed to be right."""
     n_fitting: int
     n_certifying: int
     test: Literal["binomial", "betting"]
     rule: Showing
     """The certified policy or, where there is none, the safest rule within the budget."""
-    unleaned: Showing | None
+    without_favouring: Showing | None
     """As many reviews without the lean, where there is one."""
     model_alone: Showing
     shortfall: Shortfall | None

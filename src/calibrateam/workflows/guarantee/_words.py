@@ -41,10 +41,12 @@ def _doing(rule: Showing) -> str:
 
 def verdict_of(plan: GuaranteeSummary) -> str:
     promise, confidence = promised(plan.guarantee), f"with {exactly(plan.guarantee.confidence)} confidence"
-    condition = ", if the person is always right" * (plan.assumes_right and plan.rule.review_share > 0)
+    condition = ", if the person is always right" * (plan.assumes_perfect_reviewers and plan.rule.review_share > 0)
     if (short := plan.shortfall) is None:
-        leaning = [quote(name) for name, weight in plan.rule.lean.items() if weight > 1]
+        leaning = [quote(name) for name, weight in plan.rule.miss_weights.items() if weight > 1]
         lean = f". In doubt, the policy favours {joined(leaning)}" * bool(leaning)
+        if len(alarms := list(plan.rule.false_alarms.values())) == 1 and leaning:
+            lean += f", and so gives that answer to {_seen(alarms[0])} of the other items"
         whole = " from the whole team, reviewers' mistakes included" * (plan.rule.review_share > 0 and not condition)
         return f"Certified, {confidence}{condition}: {promise}{whole}. {_doing(plan.rule)}{lean}."
     within = "" if plan.budget in (None, 1) else f" within a budget of {share(plan.budget or 0)}"
@@ -54,7 +56,7 @@ def verdict_of(plan: GuaranteeSummary) -> str:
     asked = short.attainable_rule.review_share
     reviews = f"by reviewing {share(asked)} of items" if asked else "with no reviews"
     price = f", at about {_seen(short.attainable_rule.error)} wrong answers" * (plan.guarantee.max_error is None)
-    condition = ", if the person is always right" * (plan.assumes_right and bool(asked))
+    condition = ", if the person is always right" * (plan.assumes_perfect_reviewers and bool(asked))
     return f"{refusal} It can certify {promised(short.attainable)}, {reviews}{price}{condition}."
 
 
@@ -73,10 +75,10 @@ def explanation_of(plan: GuaranteeSummary) -> str:
         offer = f" For the weaker guarantee, plan again with {_flags(short.attainable)}." if short.attainable else ""
         return f"{items}, {tried}. {_remedies(plan, short)} No policy was made.{offer}"
     explanation = f"{items}, the policy had {_figures(plan.rule)}."
-    if (plain := plan.unleaned) is None:
+    if (plain := plan.without_favouring) is None:
         return f"{explanation} The model alone had {_seen(plan.model_alone.error)} wrong answers."
     changes = [f"wrong answers go from {_seen(plain.error)} to {_seen(plan.rule.error)}"]
-    for name in [name for name, weight in plan.rule.lean.items() if weight > 1][:_MOST_NAMED]:
+    for name in [name for name, weight in plan.rule.miss_weights.items() if weight > 1][:_MOST_NAMED]:
         recalls, alarms = (
             " to ".join(_seen(getattr(each, rate)[name]) for each in (plain, plan.rule))
             for rate in ("recall", "false_alarms")
@@ -101,7 +103,7 @@ def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
     if short.n_without_truth:
         parts.append(
             f"{counted(short.n_without_truth, 'item')} without a truth had to be counted against every bound. Fill "
-            "those in first: they may be all that stands in the way."
+            "those in and plan again, which will also show whether more items are needed."
         )
     elif short.missed:
         parts.append(
@@ -111,7 +113,7 @@ def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
     elif short.more_items is not None:
         rare = " Only those of a class with a floor count towards it." * bool(plan.guarantee.min_recall)
         parts.append(f"Roughly {short.more_items:,} more items, labelled like these, would probably be enough.{rare}")
-        if any(weight > 1 for weight in plan.rule.lean.values()):
+        if any(weight > 1 for weight in plan.rule.miss_weights.values()):
             parts.append("A rule with fewer false alarms would take more.")
     elif short.budget_needed is None:
         parts.append("It is not clear that any rule meets the bounds. Only more labels can tell.")
@@ -120,7 +122,7 @@ def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
 
 def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
     log, (truth, review) = request.log, chances_of(request.log)
-    warnings = [ASSUMED_RIGHT] * (plan.assumes_right and plan.rule.review_share > 0)
+    warnings = [ASSUMED_RIGHT] * (plan.assumes_perfect_reviewers and plan.rule.review_share > 0)
     for name, alarms in plan.rule.false_alarms.items() if plan.certified else ():
         if alarms and alarms.estimate > _MANY_ALARMS:
             warnings.append(
@@ -130,7 +132,7 @@ def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
     if (blind := int((truth == 0).sum())) > 0:
         warnings.append(
             f"{counted(blind, 'item has', 'items have')} no truth. Each was counted as a mistake against every bound, "
-            "so a guarantee stays valid, and these figures are cautious."
+            "which makes these figures too poor and the policy more cautious than it need be. Fill them in."
         )
     if (blind := int((review == 0).sum())) > 0:
         remedy = "Log random reviews with apply --explore" + ", which writes review_prob" * (log.review_prob is None)
@@ -166,7 +168,7 @@ def notes_of(request: Request, plan: GuaranteeSummary) -> list[str]:
         notes.append("The guarantee assumes that clusters are independent, and no larger than those that certified it.")
     for column, chances in (
         ("truth_prob", log.truth_prob),
-        ("review_prob", None if plan.assumes_right else log.review_prob),
+        ("review_prob", None if plan.assumes_perfect_reviewers else log.review_prob),
     ):
         notes += [f"The guarantee rests on the chances in the column {column}."] * (chances is not None)
     if request.wanted.stake is not None:

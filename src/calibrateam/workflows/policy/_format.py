@@ -1,6 +1,7 @@
 """The policy file: versioned JSON that holds plain data only."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -24,6 +25,7 @@ VERSION = 1
 MAX_BYTES = 1 << 29
 RUNGS = 100
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _REMEDY = "Restore the file from a copy, or run plan again."
 
 
@@ -62,6 +64,10 @@ class PolicyFile(Stored):
     def _check(self) -> Self:
         for name in ("classes", "actions", "reviewers"):
             require(len(set(getattr(self, name))) == len(getattr(self, name)), f"{name} must be distinct")
+        names = [*self.classes, *self.actions, *self.reviewers, *self.models, *self.abstentions, self.stake or ""]
+        names += [*self.columns, *self.columns.values(), self.cluster or ""]
+        names += [name for feature in self.features for name in (feature.name, *(feature.levels or ()))]
+        require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
         require(len(self.classes) == self.team.n_classes == self.costs.n_classes, "the number of classes varies")
         require(len(self.actions) == self.costs.n_actions, "the number of actions varies")
         require(len(self.reviewers) == len(self.team.hits.skill), "the number of reviewers varies")

@@ -58,6 +58,12 @@ def run_warnings(policy: PolicyFile, counts: Mapping[str, int], terms: Terms, *,
             f"are in the plan's unit, in which the worst mistake costs {amount(most - least)}"
             f"{' times the stake' * (policy.stake is not None)}."
         )
+    if terms.budget and terms.max_reviews == 1 and asked and asked + counts["reviewed"] > places(terms.budget, n):
+        warnings.append(
+            f"The budget counts only new reviews, so with the {counts['reviewed']:,} made already, "
+            f"{share((asked + counts['reviewed']) / n)} of the items would be reviewed. For final answers, use "
+            "--budget 0."
+        )
     planned = policy.budget
     if terms.budget is None and planned and asked > max(1.2 * planned * n, planned * n + 3 * (planned * n) ** 0.5):
         why = (

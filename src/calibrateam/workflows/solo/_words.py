@@ -47,8 +47,8 @@ def _worth(gain: Estimate, unit: Unit) -> str:
 def verdict_of(plan: SoloSummary) -> str:
     choice, rule = plan.recommended, _rule(plan)
     if choice.review_share > 0:
-        which = "where a review saves most" if choice.strategy == "abstain" else "on which the model is least confident"
-        rule = f"Send the {share(choice.review_share)} of items {which} to a person. On the rest, {rule}"
+        which = "where that saves most" if choice.strategy == "abstain" else "on which the model is least confident"
+        rule = f"Have a person decide the {share(choice.review_share)} of items {which}. On the rest, {rule}"
     ifs = ["the scores are calibrated"] * plan.assumed + ["the person is always right"] * (choice.review_share > 0)
     expect = f"If {joined(ifs)}, expect" if ifs else "Expect"
     return f"{rule[0].upper()}{rule[1:]}. {expect} {_level(choice.cost, plan.unit)}."

@@ -13,8 +13,8 @@ _ADVICE = {
     "delegate": "Delegate: send the {share} of items on which a person should do better than the model to a person, "
     "and let their answer stand.",
     "combine": "Combine: have a person review every item, and merge their vote with the model's scores.",
-    "consult": "Consult: send the {share} of items where a vote is worth most to a person, and merge their vote with "
-    "the model's scores.",
+    "consult": "Consult: have a person review the {share} of items where a vote helps most, and merge it with the "
+    "model's scores.",
 }
 _BASELINE = "if you simply review the least confident (thresholding)"
 
@@ -37,23 +37,26 @@ def verdict(choice: Recommendation, measure: Measure) -> str:
     """What to do, what to expect, and how that compares with thresholding."""
     show, gain = percent if measure == "error" else amount, choice.gain_over_threshold
     theirs = brief(next(row.cost for row in choice.strategies if row.strategy == "threshold"), show)
-    if gain.low == gain.high == 0:
+    if _needs_no_reviews_to_win(choice):
+        against = (
+            f", against {brief(choice.strategies[0].cost, show)} for the model alone once it is recalibrated. Its "
+            f"logged scores mislead so much that thresholding them comes to {theirs}: the gain over that is "
+            f"{saving(gain, measure)}"
+        )
+    elif gain.low == gain.high == 0:
         against = "" if choice.strategy == "threshold" else f", the same as {_BASELINE}"
     elif gain.low > 0 or gain.high < 0:
         change = f"a gain of {saving(gain, measure)}" if gain.low > 0 else f"a loss of {saving(-gain, measure)}"
-        against = f", against {theirs} {_BASELINE}: {change}{_from_recalibrating(choice, measure)}"
+        against = f", against {theirs} {_BASELINE}: {change}"
     else:
         against = f", against {theirs} {_BASELINE}, a difference too small for this log to prove"
     return f"{advice(choice)} Expect {level(choice.cost, measure)}{against}."
 
 
-def _from_recalibrating(choice: Recommendation, measure: Measure) -> str:
-    """Logged scores can be so far off that much of the gain needs no reviewer."""
+def _needs_no_reviews_to_win(choice: Recommendation) -> bool:
+    """Logged scores can be so far off that thresholding loses to the model alone, and is no fair rival."""
     alone = choice.strategies[0].gain_over_threshold
-    if choice.strategy == "model" or alone.low <= 0 or choice.gain_over_threshold.low <= 0:
-        return ""
-    gain = brief(alone, points if measure == "error" else amount)
-    return f". The logged scores mislead, and recalibrating them gains {gain} even with no reviews"
+    return choice.strategy != "model" and alone.low > 0 and choice.gain_over_threshold.low > 0
 
 
 def finding(choice: Recommendation, measure: Measure, counts: Counts) -> str:
