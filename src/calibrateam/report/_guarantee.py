@@ -117,7 +117,8 @@ def _charts(plan: GuaranteeSummary) -> list[Chart]:
 
 
 def _trade_off(plan: GuaranteeSummary, charts: list[Chart]) -> list[Block]:
-    if len(plan.by_share) < 2:
+    # The rules that are as cautious as a floor that failed give its class to nearly everything.
+    if len(plan.by_share) < 2 or (plan.guarantee.min_recall and not plan.certified):
         return []
     intro = "The line shows other shares of reviews. None of them is certified."
     if plan.guarantee.min_recall:
