@@ -1,7 +1,4 @@
-"""Find, prove and deploy the best way to team a classifier with human reviewers.
-
-Each name is imported when it is first used, so that the command line starts without the numeric libraries.
-"""
+"""Find, prove and deploy the best way to team a classifier with human reviewers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -39,6 +36,7 @@ if TYPE_CHECKING:
     from .workflows.plan._result import Plan as Plan
     from .workflows.policy._policy import Policy as Policy
 
+# Each name is imported when it is first used, so that the command line starts without the numeric libraries.
 _HOMES = {
     "Audit": "workflows.audit._result",
     "AutoCalibration": "calibration._recalibrators",
