@@ -12,7 +12,7 @@ from .arrays import Floats, Ints
 LARGEST = 1e100
 """No stored number is larger, so that products of stored numbers cannot overflow."""
 
-LARGEST_WEIGHT = 1e8
+LARGEST_IN_SINGLE = 1e8
 """The same for the weights of scores, which may be worked out in single precision."""
 
 
@@ -64,7 +64,7 @@ Matrix: TypeAlias = Annotated[
 ]
 Weights: TypeAlias = Annotated[
     Floats,
-    PlainValidator(partial(_array, ndim=1, dtype=np.float64, largest=LARGEST_WEIGHT)),
+    PlainValidator(partial(_array, ndim=1, dtype=np.float64, largest=LARGEST_IN_SINGLE)),
     _AS_LIST,
     WithJsonSchema(_list_of({"type": "number"})),
 ]

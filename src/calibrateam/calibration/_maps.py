@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from .._base.arrays import Floats
 from .._base.softmax import Precision, softmax, times
-from .._base.stored import LARGEST_WEIGHT, Matrix, Stored, Vector, Weights, require
+from .._base.stored import LARGEST_IN_SINGLE, Matrix, Stored, Vector, Weights, require
 
 _LOWEST_FLOOR = 1e-37
 """Single precision still holds this in full."""
@@ -63,7 +63,7 @@ class Scaling(Stored):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        require(self.mixing is None or (np.abs(self.mixing) <= LARGEST_WEIGHT).all(), "a weight is out of range")
+        require(self.mixing is None or (np.abs(self.mixing) <= LARGEST_IN_SINGLE).all(), "a weight is out of range")
         return self
 
     def fits(self, n_classes: int) -> bool:

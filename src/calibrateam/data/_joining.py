@@ -43,7 +43,7 @@ def load_table(source: LogLike, what: str, wanted: Wanted, *, sample: bool = Fal
 
 
 def _sampled(source: LogLike, what: str, wanted: Wanted) -> Table:
-    if isinstance(source, str | os.PathLike) and not _is_pipe(source):
+    if isinstance(source, str | os.PathLike) and not is_pipe(source):
         return whole_or_sample(partial(read_batches, source, what, BATCH_ROWS), wanted)
     whole = load_table(source, what, wanted)
 
@@ -53,7 +53,7 @@ def _sampled(source: LogLike, what: str, wanted: Wanted) -> Table:
     return whole if len(whole) <= most_rows(len(whole.columns)) else whole_or_sample(batches, wanted)
 
 
-def _is_pipe(path: str | os.PathLike[str]) -> bool:
+def is_pipe(path: str | os.PathLike[str]) -> bool:
     try:
         return Path(path).is_fifo()
     except OSError:

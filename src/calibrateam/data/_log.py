@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -116,6 +117,7 @@ def read_log(
     vote_columns, ignored_truth = VoteColumns.find(layout), None if with_truth else _truth_column(table, wanted)
     answers = [*filter(None, [truth_column]), *vote_columns.label_columns]
 
+    @cache
     def labels() -> list[str]:
         return without_abstentions(labels_seen(table, answers), wanted.abstentions)
 

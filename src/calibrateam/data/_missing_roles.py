@@ -14,14 +14,20 @@ _GLANCE = 200
 _OF_A_MODEL = re.compile(r"pred|model", re.IGNORECASE)
 
 
+def lacking_roles(log: ReviewLog) -> list[str]:
+    """Those of "truth" and "human" that no row has."""
+    lacking = {"truth": (log.truth == MISSING).all(), "human": not log.reviewed.any()}
+    return [role for role, lacks in lacking.items() if lacks]
+
+
 def unread_labels(log: ReviewLog) -> list[str]:
     """The unused columns of words that hold mostly classes, and not just the model's own answers."""
     table, classes, found = log.items.table, Names(log.classes), []
     for column in log.unused:
-        if _OF_A_MODEL.search(column) or table.frame[column].dtype != pl.String or table.holds_numbers(column):
+        if _OF_A_MODEL.search(column) or table.frame[column].dtype != pl.String:
             continue
         glance = table.frame[column].drop_nulls().head(_GLANCE)
-        if not any(classes.find(cell) is not None for cell in glance):
+        if not any(classes.find(cell) is not None for cell in glance) or table.holds_numbers(column):
             continue
         text = table.text(column).gather(log.items.first_row)
         known = (labels := found_among(text, classes)) != MISSING
@@ -36,8 +42,7 @@ def refuse_bare_label(log: ReviewLog, wanted: Wanted) -> None:
     table = log.items.table
     column = find_column(table, "label")
     claimed = [*wanted.columns.values(), *(find_column(table, name) for name in wanted.names())]
-    lacking = {"truth": (log.truth == MISSING).all(), "human": not log.reviewed.any()}
-    roles = [role for role, lacks in lacking.items() if lacks and role not in wanted.columns]
+    roles = [role for role in lacking_roles(log) if role not in wanted.columns]
     if column is None or column in claimed or not roles or find_column(table, "priority"):
         return
     options = " or ".join(f"--columns {role}={column}" for role in (*roles, "prediction"))

@@ -14,8 +14,8 @@ from ..calibration._fitting import fit_softmax
 from ..calibration._maps import Recalibration, Scaling, Unchanged, floored_log
 from ..calibration._methods import Labelled
 from ..calibration._multicalibration import MulticalibrationMap, fit_multicalibration
+from ._view import LEAST
 
-_FLOOR = 1e-30
 _POOL_SD = 0.5
 
 
@@ -82,7 +82,7 @@ class Scorer(Stored):
 def _pooled(each: list[Floats], pool: Floats) -> Floats:
     if len(each) == 1:
         return each[0]
-    return softmax(np.asarray(sum(w * floored_log(probs, _FLOOR) for w, probs in zip(pool, each, strict=True))))
+    return softmax(np.asarray(sum(w * floored_log(probs, LEAST) for w, probs in zip(pool, each, strict=True))))
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def fit_scorer(
     choices = [choose_recalibration(model, folds, clusters) for model in models]
     each, pool, groups = [choice.held_out for choice in choices], np.full(len(choices), 1 / len(choices)), None
     if len(each) > 1:
-        pool = fit_softmax([floored_log(probs, _FLOOR) for probs in each], y, weights, pool, _POOL_SD)
+        pool = fit_softmax([floored_log(probs, LEAST) for probs in each], y, weights, pool, _POOL_SD)
     held_out = _pooled(each, pool)
     if inputs.features is not None and folds.max() > 0:
         codes = np.unique(clusters, return_inverse=True)[1]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .._base.arrays import Bools, Ints
 from .._base.errors import InputError
 from ..data._ballots import VoteColumns
-from ..data._joining import LogLike, load_table
+from ..data._joining import LogLike, is_pipe, load_table
 from ..data._log import Wanted
 from ..data._origins import Rows
 from ..data._reading import BATCH_ROWS, read_batches
@@ -62,10 +62,7 @@ class Source:
 
 def _is_named_pipe(path: str | os.PathLike[str]) -> bool:
     """Such a pipe gives its data once. The reader keeps a copy only of those that a shell makes."""
-    try:
-        return Path(path).is_fifo() and not Path(path).is_relative_to("/dev")
-    except OSError:
-        return False
+    return is_pipe(path) and not Path(path).is_relative_to("/dev")
 
 
 def with_every_label(source: Source, wanted: Wanted) -> Table:

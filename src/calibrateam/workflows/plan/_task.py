@@ -1,6 +1,7 @@
 """Between a review log and the array layers: the task that a log poses, and the policy that answers it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from ...teaming._strategies import ASKS_ALWAYS, Strategy
 from ...teaming._team import Team
 from ..policy._decide import first_priority
 from ..policy._format import RUNGS, PolicyFile
-from ._summary import Measure, counts_of
+from ._summary import Counts, Measure, counts_of
 
 _ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)
 
@@ -76,11 +77,15 @@ class Request:
     def measure(self) -> Measure:
         return "error" if self.counts_mistakes else "cost"
 
+    @cached_property
+    def counts(self) -> Counts:
+        return counts_of(self.log)
+
     @property
     def basics(self) -> dict[str, Any]:
         """The fields of a summary that only restate the request."""
         log, terms = self.log, {"budget": self.budget, "review_cost": self.review_cost, "measure": self.measure}
-        return terms | {"source": log.items.table.name, "counts": counts_of(log), "classes": list(log.classes)}
+        return terms | {"source": log.items.table.name, "counts": self.counts, "classes": list(log.classes)}
 
     @property
     def counts_mistakes(self) -> bool:

@@ -6,7 +6,7 @@ from ..._base.arrays import MISSING
 from ..._base.errors import listing, quote
 from ..._base.words import amount, counted, joined, percent, share
 from ...data._log import ReviewLog
-from ...data._missing_roles import unread_labels
+from ...data._missing_roles import lacking_roles, unread_labels
 from ...teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Kind, Limit
 from ...teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
 from ...teaming._validation import Validation
@@ -78,8 +78,7 @@ def warnings_of(request: Request, validation: Validation, unreached: tuple[Kind,
 
 def overlooked(log: ReviewLog) -> list[str]:
     """Where votes or truths are wanting, they may be under a name that was not recognised."""
-    lacking = {"truth": (log.truth == MISSING).all(), "human": not log.reviewed.any()}
-    roles = [role for role, lacks in lacking.items() if lacks]
+    roles = lacking_roles(log)
     if not roles or not (columns := unread_labels(log)):
         return []
     what = joined([{"truth": "the truth", "human": "the votes"}[role] for role in roles], "or")
@@ -174,10 +173,12 @@ def _doubts_about_truth(log: ReviewLog) -> list[str]:
 
 def _stray_predictions(log: ReviewLog) -> list[str]:
     """Where the predictions name the classes, a typo or a refusal by a language model becomes one."""
+    if log.form != "top":
+        return []
     labels = np.concatenate([log.truth[log.truth != MISSING], log.votes.label])
     top = log.probs.argmax(axis=1)
     strays = np.setdiff1d(top, labels)
-    if log.form != "top" or not len(strays) or len(labels) < 20 * len(log.classes):
+    if not len(strays) or len(labels) < 20 * len(log.classes):
         return []
     rows = log.items.first_row[np.isin(top, strays)]
     return [

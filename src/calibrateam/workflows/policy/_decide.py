@@ -137,10 +137,10 @@ def answer(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Answers:
         votes = log.votes.on(block)
         voted = votes.counts(block.stop - block.start) > 0
         if voted.any():
-            rows, votes = _within(block, voted), votes if voted.all() else votes.on(voted)
+            rows, cast = _within(block, voted), votes if voted.all() else votes.on(voted)
             # Priorities must equal stored cutoffs on any machine. A merged answer need not, so it can be quicker.
-            probs[rows] = after = team.after_votes(view_of(policy, log, rows, np.float32), votes)
-            action[rows] = costs.answer[plurality(votes, after)] if strategy in VOTE_STANDS else costs.best(after)
+            probs[rows] = after = team.after_votes(view_of(policy, log, rows, np.float32), cast)
+            action[rows] = costs.answer[plurality(cast, after)] if strategy in VOTE_STANDS else costs.best(after)
             confidence[rows] = costs.confidence(after, action[rows])
         if not voted.all():
             view = view_of(policy, log, rows := _within(block, ~voted))
@@ -149,7 +149,7 @@ def answer(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Answers:
             gain[rows] = priority(strategy, team, view, costs, log.stake[rows])
         if (again := voted & may_ask[block]).any():
             view = view_of(policy, log, rows := _within(block, again))
-            value = further_gain(team, view, costs, log.votes.on(block).on(again))
+            value = further_gain(team, view, costs, votes.on(again))
             gain[rows] = settle(value * team.answer_rate * log.stake[rows])
         if not voted.all() or again.any():
             # Adding 0 turns a negative zero into a plain one.

@@ -101,8 +101,7 @@ class Policy:
         Warns:
             RunWarning: The run differs from what was planned.
         """
-        terms, wanted = Terms.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
-        check_renames(wanted.columns, self._file.models)
+        terms, wanted = self._checked(budget, explore, max_reviews, columns)
         file, reading = self._file, wanted_by(self._file, wanted)
         people = None if roster is None else read_roster(roster, file.review_cost, reading.columns.get("reviewer"))
         log = read_for(file, load_table(items, "the items", reading), wanted, deciding=True)
@@ -142,8 +141,7 @@ class Policy:
                 )
             whole = self.apply(items, budget, explore=explore, max_reviews=max_reviews, roster=roster, columns=columns)
             return write_whole(whole, out)
-        terms, wanted = Terms.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
-        check_renames(wanted.columns, self._file.models)
+        terms, wanted = self._checked(budget, explore, max_reviews, columns)
         counts = stream(self._file, items, wanted, terms, out, client)
         warn(run_warnings(self._file, counts, terms, has_roster=False))
         return counts
@@ -158,6 +156,13 @@ class Policy:
             The item's row of what `apply` returns, as plain Python values.
         """
         return self._decider.decide(item)
+
+    def _checked(
+        self, budget: float | None, explore: float | None, max_reviews: int, columns: Mapping[str, str] | None
+    ) -> tuple[Terms, Wanted]:
+        terms, wanted = Terms.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
+        check_renames(wanted.columns, self._file.models)
+        return terms, wanted
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Policy) and self._file == other._file

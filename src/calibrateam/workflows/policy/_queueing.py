@@ -41,7 +41,8 @@ class Parts(Protocol):
 def draft(policy: PolicyFile, wanted: Wanted, terms: Terms, table: Table, rows: Ints) -> pl.DataFrame:
     """Decide a batch of whole items, but for the budget. `rows` are its rows' places in the whole table."""
     log = read_for(policy, table, wanted, deciding=True)
-    remark_on(policy, log, [f"In the first batch: {text}" for text in log.notes if 0 in rows[:1]])
+    notes = log.notes if 0 in rows[:1] else ()
+    remark_on(policy, log, [f"In the first batch: {text}" for text in notes])
     if log.items.column is None:
         log = replace(log, items=replace(log.items, ids=pl.Series("item", rows)))
     answers, working = answer(policy, log, terms.max_reviews), [pl.Series(PLACE, rows[log.items.first_row])]

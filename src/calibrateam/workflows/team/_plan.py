@@ -8,7 +8,7 @@ from ...teaming._tallies import Prices
 from ...teaming._validation import Task, fit_and_select, validate
 from ..diagnostics._diagnostics import findings_that_matter
 from ..plan._notes import coverage_notes, method_notes, terms_notes
-from ..plan._summary import TeamSummary, counts_of
+from ..plan._summary import TeamSummary
 from ..plan._task import Request, circumstances_of, history_of
 from ..plan._warnings import warnings_of
 from ..policy._format import PolicyFile
@@ -32,7 +32,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
 
     measure = request.measure
     by_budget = recommendations(validation, final, request.strategy, measure)
-    traced, counts = curves(validation.trials), counts_of(log)
+    traced, counts = curves(validation.trials), request.counts
     choice = by_budget[budgets.index(budget)]
     assistance = assistance_of(log, validation, budget)
     summary = TeamSummary(
