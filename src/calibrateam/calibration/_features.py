@@ -9,10 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Floats, as_array, gaps
 from .._base.errors import InputError
-from ..data._features import Feature, learn_features, read_features
-from ..data._items import Items
-from ..data._reading import read_table
-from ..data._table import Table
+from ..data import Feature, Items, Table, learn_features, read_features, read_table
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def apply(
     config: Config = None,
 ) -> None:
     """Decide who handles each new item, and what the answer is."""
-    from ..data._writing import check_output_path
+    from ..data import check_output_path
     from ..workflows.policy._policy import Policy
     from ..workflows.policy._streaming import check_apart
 

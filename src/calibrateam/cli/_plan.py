@@ -102,7 +102,7 @@ def plan(
             seed=seed,
         )
     if list_path and items_to_label:
-        from ..data._writing import write_table
+        from ..data import write_table
 
         write_table(result.items_to_label(items_to_label), list_path)
     deliver(result, out, as_json, filter(None, [list_path]))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..data._writing import write_table
+from ..data import write_table
 from ..workflows.plan._plan import plan
 from ..workflows.plan._result import Plan, with_warning
 from ._simulation import simulate

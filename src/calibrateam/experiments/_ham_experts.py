@@ -16,9 +16,7 @@ from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError, listing, quote
 from .._base.folds import assign_folds
 from .._base.words import counted, joined
-from ..data._layout import find_column
-from ..data._log import ReviewLog, Wanted, read_log
-from ..data._reading import TableLike, read_table
+from ..data import ReviewLog, TableLike, Wanted, find_column, read_log, read_table
 from ._sweep import truth_of
 
 EXPERTS = {

@@ -13,7 +13,7 @@ from .._base.files import PathLike, write_files
 from .._base.options import as_whole
 from .._base.stored import Stored
 from .._base.words import counted, joined
-from ..data._reading import TableLike
+from ..data import TableLike
 from ..report._charts import NARROW, figure_of, styled
 from ..report._document import Cell, Document, Grid, Panels, Section
 from ..report._html import page_of

@@ -10,8 +10,7 @@ from .._base.errors import InputError
 from .._base.folds import rank_rows
 from .._base.votes import Votes
 from ..calibration._events import as_columns, as_seeded_clusters
-from ..data._labels import Names
-from ..data._score_forms import MAX_CLASSES
+from ..data import MAX_CLASSES, Names
 from ._learning import History
 
 

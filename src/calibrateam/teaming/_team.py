@@ -12,7 +12,7 @@ from .._base.softmax import Precision, blocks, cells, softmax, times
 from .._base.stored import Stored, Vector, require
 from .._base.votes import Votes
 from ..calibration._maps import Floor
-from ..data._score_forms import MAX_CLASSES
+from ..data import MAX_CLASSES
 from ._candour import Candour
 from ._hits import HitModel
 from ._misses import MissModel

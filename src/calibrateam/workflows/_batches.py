@@ -15,13 +15,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Bools, Ints
 from .._base.errors import InputError
-from ..data._ballots import VoteColumns
-from ..data._joining import LogLike, is_pipe, load_table
-from ..data._log import Wanted
-from ..data._origins import Rows
-from ..data._reading import BATCH_ROWS, read_batches
-from ..data._stacking import stacked
-from ..data._table import Table
+from ..data import BATCH_ROWS, LogLike, Rows, Table, VoteColumns, Wanted, is_pipe, load_table, read_batches, stacked
 
 Hashes: TypeAlias = NDArray[np.uint64]
 

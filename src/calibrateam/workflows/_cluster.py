@@ -20,12 +20,7 @@ import polars as pl
 from .._base.arrays import Ints
 from .._base.errors import InputError
 from .._base.progress import steps
-from ..data._formats import with_partition
-from ..data._joining import LogLike
-from ..data._reading import read_batches
-from ..data._sources import File, find_files
-from ..data._stacking import aligned, stacked
-from ..data._table import Table
+from ..data import File, LogLike, Table, aligned, find_files, read_batches, stacked, with_partition
 from ._batches import Hashes, Source, Survey, among, hashed, survey
 from .policy._queueing import PLACE, Parts, in_order
 

@@ -12,8 +12,7 @@ from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import listing, quote
 from .._base.words import Format, amount
 from ..calibration._bins import rows_by_code
-from ..data._features import Feature
-from ..data._items import Items
+from ..data import Feature, Items
 from ..teaming._shifts import bands
 
 MOST_GROUPS = 200

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..data._labels import Names, spelling
-from ..data._layout import Layout
+from ..data import Layout, Names, spelling
 from .policy._format import PolicyFile
 
 

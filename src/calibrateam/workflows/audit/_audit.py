@@ -7,8 +7,7 @@ from threadpoolctl import threadpool_limits
 from ..._base.files import PathLike
 from ..._base.options import as_name, as_names, as_whole
 from ..._base.progress import steps
-from ...data._joining import LogLike
-from ...data._log import Wanted
+from ...data import LogLike, Wanted
 from ...teaming._learning import History
 from ...teaming._sampling import Circumstances
 from .._groupings import intersections

@@ -18,7 +18,7 @@ from ...calibration._reliability import reliability_of
 from ...calibration._significance import EventRows, GroupCalibration
 from ...calibration._slices import search_slices
 from ...calibration._tails import holm
-from ...data._features import Feature
+from ...data import Feature
 from .._groupings import Grouping
 from .._quick_intervals import BINS, auroc, ece, mean_gap, rate
 from ._forecasts import Forecasts

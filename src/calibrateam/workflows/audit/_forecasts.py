@@ -9,7 +9,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.softmax import blocks, take
 from ...calibration._events import top_label
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._judged import few_each
 from ...teaming._sampling import Circumstances
 from ...teaming._strategies import VOTE_STANDS

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from ..._base.arrays import Bools
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from .._quick_intervals import rate
 from ..policy._format import PolicyFile
 from ._forecasts import Forecasts

@@ -7,11 +7,19 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Floats
 from ..._base.errors import quote
-from ...data._features import Feature, learn_features, read_features
-from ...data._joining import LogLike, load_table
-from ...data._layout import need_column
-from ...data._log import ReviewLog, Wanted, read_log
-from ...data._missing_roles import missing_role, refuse_bare_label
+from ...data import (
+    Feature,
+    LogLike,
+    ReviewLog,
+    Wanted,
+    learn_features,
+    load_table,
+    missing_role,
+    need_column,
+    read_features,
+    read_log,
+    refuse_bare_label,
+)
 from .._groupings import Grouping, column_grouping, feature_grouping
 from ..policy._decide import read_for, wanted_by
 from ..policy._format import PolicyFile

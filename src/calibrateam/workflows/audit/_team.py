@@ -7,7 +7,7 @@ import numpy as np
 from ..._base.arrays import MISSING
 from ..._base.folds import assign_folds
 from ..._base.progress import steps
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._judged import few_each
 from ...teaming._learning import History
 from ...teaming._sampling import Circumstances

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._base.arrays import MISSING, Ints
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._judged import judge
 from ...teaming._tallies import Batch
 from ...teaming._validation import Validation

@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.arrays import Ints
 from ..._base.errors import quote
 from ..._base.words import in_full, joined, percent, points
-from ...data._score_forms import ScoreForm
+from ...data import ScoreForm
 from ...teaming._double_counting import TEMPERATURES, agreement, on_answers, sweep
 from ...teaming._judged import Judged
 from ...teaming._partitions import PartitionCheck, vote_worth

@@ -11,7 +11,7 @@ from ..._base.errors import quote
 from ..._base.intervals import Interval, Sample
 from ..._base.softmax import blocks
 from ..._base.words import counted, in_full, joined, percent, points, share
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._judged import FOLDS, Judged
 from ...teaming._partitions import common_answers
 from ...teaming._regret import Loss, RejectorCheck, Routing, Switch

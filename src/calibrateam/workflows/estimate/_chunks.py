@@ -10,8 +10,7 @@ import polars as pl
 from ..._base.arrays import Ints
 from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_name, as_whole
-from ...data._layout import need_column
-from ...data._log import ReviewLog
+from ...data import ReviewLog, need_column
 
 Key: TypeAlias = tuple[str | None, int | str | None]
 """None and a chunk's number or starting time; or a column and one of its values."""

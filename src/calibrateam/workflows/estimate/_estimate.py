@@ -14,10 +14,7 @@ from threadpoolctl import threadpool_limits
 from ..._base.files import PathLike
 from ..._base.options import as_name, as_names, as_whole
 from ..._base.progress import steps
-from ...data._cost_table import CostsLike
-from ...data._joining import LogLike
-from ...data._layout import find_column
-from ...data._log import Wanted
+from ...data import CostsLike, LogLike, Wanted, find_column
 from .._batches import Source, survey, whole_items
 from .._cluster import Cluster, check_shared
 from ..policy._option import as_policy

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.arrays import Bools, Floats
-from ...data._labels import in_natural_order
+from ...data import in_natural_order
 from ...decisions._metrics import RATIOS, Figures
 from .._groupings import EMPTY
 from ._chunks import Key

@@ -8,9 +8,7 @@ from typing import Self
 import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints
-from ...data._features import MAX_LEVELS, Feature, read_features
-from ...data._layout import find_column
-from ...data._log import ReviewLog
+from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, read_features
 from ...decisions._cells import Bins
 from ._prospects import ASKED, Prospect
 

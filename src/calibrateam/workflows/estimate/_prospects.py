@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.softmax import pick, take, times
 from ..._base.votes import Votes
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...decisions._costs import Costs
 from ...decisions._outlook import Outlook, spans
 from ...teaming._strategies import VOTE_STANDS

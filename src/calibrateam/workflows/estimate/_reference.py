@@ -9,10 +9,7 @@ from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.folds import assign_folds
 from ..._base.softmax import take
 from ..._base.words import counted
-from ...data._features import MAX_LEVELS, Feature, learn_features
-from ...data._layout import find_column
-from ...data._log import ReviewLog
-from ...data._missing_roles import missing_role
+from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, learn_features, missing_role
 from ...decisions._costs import Costs
 from ...decisions._outlook import spans
 from ...decisions._reweighting import Evidence, Trial

@@ -4,12 +4,21 @@ from dataclasses import dataclass, replace
 
 from ..._base.errors import InputError, listing, quote
 from ..._base.progress import steps
-from ...data._cost_table import CostsLike
-from ...data._joining import LogLike, load_table
-from ...data._labels import Names, in_natural_order, labels_seen
-from ...data._layout import check_renames, find_column, need_column
-from ...data._log import ReviewLog, Wanted, read_log
-from ...data._table import Table
+from ...data import (
+    CostsLike,
+    LogLike,
+    Names,
+    ReviewLog,
+    Table,
+    Wanted,
+    check_renames,
+    find_column,
+    in_natural_order,
+    labels_seen,
+    load_table,
+    need_column,
+    read_log,
+)
 from .._batches import Source, with_every_label
 from .._positive import positive_class
 from ..plan._task import costs_of

@@ -9,10 +9,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.errors import InputError
 from ..._base.words import counted
-from ...data._layout import need_column
-from ...data._log import ReviewLog, Vocabulary, Wanted, read_log
-from ...data._score_forms import ScoreForm
-from ...data._table import Table
+from ...data import ReviewLog, ScoreForm, Table, Vocabulary, Wanted, need_column, read_log
 from ...decisions._budget import draws_from_ids
 from ...decisions._costs import Costs
 from ...decisions._outlook import add_rows, spans

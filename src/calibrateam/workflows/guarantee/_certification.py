@@ -7,7 +7,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.progress import steps
 from ...calibration._bins import totals
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...decisions._budget import Cutoff
 from ...decisions._guarantee import Guarantee, Promise
 from ...decisions._risk_tests import Units

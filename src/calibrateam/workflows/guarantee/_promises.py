@@ -10,8 +10,7 @@ from ..._base.arrays import MISSING
 from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_level
 from ..._base.words import percent
-from ...data._labels import Names
-from ...data._missing_roles import missing_role
+from ...data import Names, missing_role
 from ...decisions._guarantee import Promise
 from ...teaming._sampling import second_votes_follow_dissent
 from ...teaming._validation import OUTER_FOLDS

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import MISSING
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...decisions._lottery import chances, draw
 from ..policy._decide import answer
 from ..policy._format import PolicyFile

@@ -8,10 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
-from ...data._cost_table import CostsLike
-from ...data._joining import LogLike, load_table
-from ...data._log import Wanted, read_log
-from ...data._missing_roles import missing_role, refuse_bare_label
+from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
 from ...teaming._selection import within_budget
 from ...teaming._strategies import STRATEGIES, Strategy
 from ...teaming._validation import OUTER_FOLDS

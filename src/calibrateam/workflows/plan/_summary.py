@@ -8,7 +8,7 @@ from pydantic import Field
 from ..._base.arrays import MISSING
 from ..._base.intervals import Estimate, Interval
 from ..._base.stored import Stored
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._strategies import Strategy
 from .._result import VerbSummary
 from ..diagnostics._summary import Diagnosis

@@ -9,8 +9,7 @@ import numpy as np
 from ..._base.arrays import Ints
 from ..._base.folds import rank_rows
 from ..._base.stored import LARGEST
-from ...data._cost_table import CostsLike, read_costs
-from ...data._log import ReviewLog, Wanted
+from ...data import CostsLike, ReviewLog, Wanted, read_costs
 from ...decisions._budget import Cutoff
 from ...decisions._costs import Costs
 from ...teaming._kinds import Kind

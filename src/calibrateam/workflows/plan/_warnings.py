@@ -5,8 +5,7 @@ import numpy as np
 from ..._base.arrays import MISSING
 from ..._base.errors import listing, quote
 from ..._base.words import amount, counted, joined, percent, share
-from ...data._log import ReviewLog
-from ...data._missing_roles import lacking_roles, unread_labels
+from ...data import ReviewLog, lacking_roles, unread_labels
 from ...teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Kind, Limit
 from ...teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
 from ...teaming._validation import Validation

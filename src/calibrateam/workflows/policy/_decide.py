@@ -8,11 +8,7 @@ from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import InputError, listing, quote
 from ..._base.softmax import Precision, blocks, take
 from ..._base.threads import for_each
-from ...data._ballots import VoteColumns
-from ...data._layout import find_column
-from ...data._log import ReviewLog, Vocabulary, Wanted, read_log
-from ...data._scores import own_stem
-from ...data._table import Table
+from ...data import ReviewLog, Table, Vocabulary, VoteColumns, Wanted, find_column, own_stem, read_log
 from ...decisions._budget import settle
 from ...teaming._kinds import outside, traits_of
 from ...teaming._scoring import Inputs

@@ -10,9 +10,7 @@ from pydantic import Field, ValidationError, model_validator
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike
 from ..._base.stored import Stored, require
-from ...data._features import Feature
-from ...data._layout import check_renames
-from ...data._score_forms import ScoreForm
+from ...data import Feature, ScoreForm, check_renames
 from ...decisions._budget import Cutoff
 from ...decisions._costs import Costs
 from ...decisions._guarantee import Guarantee

@@ -6,9 +6,7 @@ from dataclasses import replace
 
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike
-from ...data._layout import find_column
-from ...data._log import Wanted
-from ...data._table import Table
+from ...data import Table, Wanted, find_column
 from ._format import PolicyFile, read_policy
 from ._policy import Policy
 

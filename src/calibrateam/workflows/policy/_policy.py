@@ -9,12 +9,7 @@ import polars as pl
 from ..._base.errors import InputError, listing, quote
 from ..._base.files import PathLike, write_files
 from ..._base.remarks import warn
-from ...data._joining import LogLike, load_table
-from ...data._layout import check_renames
-from ...data._log import Wanted
-from ...data._reading import TableLike
-from ...data._roster import read_roster
-from ...data._writing import check_output_path
+from ...data import LogLike, TableLike, Wanted, check_output_path, check_renames, load_table, read_roster
 from ._decide import read_for, wanted_by
 from ._format import PolicyFile, read_policy
 from ._routing import Terms, count_actions, decisions

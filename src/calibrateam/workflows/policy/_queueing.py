@@ -15,9 +15,7 @@ import polars as pl
 
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.stored import LARGEST
-from ...data._log import Wanted
-from ...data._stacking import stacked
-from ...data._table import Table
+from ...data import Table, Wanted, stacked
 from ...decisions._budget import Cutoff, draws_from_ids, places
 from ._decide import answer, read_for
 from ._format import PolicyFile

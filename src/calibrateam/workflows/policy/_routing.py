@@ -9,9 +9,7 @@ import polars as pl
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import InputError
 from ..._base.options import as_share, as_whole
-from ...data._layout import find_column
-from ...data._log import ReviewLog
-from ...data._scores import LOGGED
+from ...data import LOGGED, ReviewLog, find_column
 from ...decisions._budget import Draws, ask_at_most, draws_from_ids, places
 from ._decide import Answers, answer, check_max_reviews
 from ._format import RUNGS, PolicyFile

@@ -7,8 +7,7 @@ import numpy as np
 from ..._base.errors import listing, quote
 from ..._base.remarks import note, warn
 from ..._base.words import amount, share
-from ...data._log import ReviewLog
-from ...data._missing_roles import unread_labels
+from ...data import ReviewLog, unread_labels
 from ...decisions._budget import places
 from ._format import PolicyFile
 from ._routing import Terms

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.errors import InputError
-from ...data._log import Vocabulary, Wanted
-from ...data._row import Row, RowReader, UnusualError, table_of
-from ...data._scores import has_scores
+from ...data import Row, RowReader, UnusualError, Vocabulary, Wanted, has_scores, table_of
 from ...decisions._budget import Cutoff, draws_from_ids
 from ...teaming._kinds import outside, traits_of
 from ...teaming._lone import Lone

@@ -7,9 +7,7 @@ import polars as pl
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.softmax import blocks
-from ...data._labels import Names
-from ...data._log import ReviewLog
-from ...data._roster import Roster
+from ...data import Names, ReviewLog, Roster
 from ...decisions._assignment import assign_blocks
 from ...decisions._budget import places, settle
 from ...teaming._strategies import GAIN_RANKED, unit_gain

@@ -14,10 +14,7 @@ import polars as pl
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike
 from ..._base.progress import steps
-from ...data._joining import LogLike
-from ...data._log import Wanted
-from ...data._stacking import stacked
-from ...data._writing import TableWriter, table_writer, write_table
+from ...data import LogLike, TableWriter, Wanted, stacked, table_writer, write_table
 from .._batches import Source, survey, whole_items
 from .._cluster import Cluster, check_shared
 from ._decide import read_for, wanted_by

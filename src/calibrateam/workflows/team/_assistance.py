@@ -5,7 +5,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools, Floats
 from ..._base.intervals import Interval, Sample
 from ..._base.stored import Stored
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._tallies import Tally
 from ...teaming._validation import Validation
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Floats
 from ..._base.intervals import Interval
 from ..._base.stored import Stored
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._skills import confusions, skills
 from ...teaming._tallies import Batch
 from ...teaming._team import opinion_shares

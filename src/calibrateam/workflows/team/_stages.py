@@ -12,7 +12,7 @@ from ...calibration._events import top_label
 from ...calibration._intervals import ece_interval, mean_interval
 from ...calibration._reliability import reliability_of
 from ...calibration._scores import log_losses
-from ...data._score_forms import ScoreForm
+from ...data import ScoreForm
 from ...teaming._tallies import Batch
 from ...teaming._teaching import thinned
 from .._quick_intervals import auroc

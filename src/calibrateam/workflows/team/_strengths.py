@@ -9,7 +9,7 @@ from ..._base.arrays import Ints
 from ..._base.intervals import Sample
 from ..._base.words import percent
 from ...calibration._bins import rows_by_code
-from ...data._log import ReviewLog
+from ...data import ReviewLog
 from ...teaming._validation import Validation
 from .._groupings import Grouping, feature_grouping, number_grouping
 from ..plan._summary import Breakdown, Strength
