@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibrateam import InputError
-from calibrateam.data._exports import expand_scores
 from calibrateam.data._reading import read_batches, read_table
+from calibrateam.data.importers._hugging_face import expand_scores
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "40")))
 

@@ -12,7 +12,6 @@ from .._base.folds import rank_rows
 from .._base.votes import Votes
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._chances import read_review_chances, read_truth_chances
-from ._exports import expand_scores
 from ._features import Feature, learn_features, read_features
 from ._items import Items
 from ._labels import Names, labels_seen, read_labels
@@ -20,6 +19,7 @@ from ._layout import Layout, find_column, need_column
 from ._score_forms import ScoreForm
 from ._scores import has_scores, own_stem, read_scores
 from ._table import Table
+from .importers._hugging_face import expand_scores
 
 
 @dataclass(frozen=True)

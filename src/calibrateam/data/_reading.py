@@ -17,7 +17,7 @@ from ._origins import Notes, Origin
 from ._sources import File, find_files, source_name
 from ._stacking import aligned, batched, stacked, with_all
 from ._table import Table
-from ._tools import from_tools
+from .importers._tools import from_tools
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,12 +5,12 @@ from itertools import chain
 
 import numpy as np
 
-from ._cells import nested
+from .._cells import nested
+from .._origins import Notes
+from .._stacking import stacked
+from .._table import Table
 from ._label_studio import from_label_studio, is_label_studio
 from ._mturk import from_mturk, is_mturk
-from ._origins import Notes
-from ._stacking import stacked
-from ._table import Table
 
 
 def from_tools(pieces: Iterator[Table], notes: Notes) -> Iterator[Table]:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats
-from .._base.errors import listing, quote
-from ._labels import Names, in_natural_order
-from ._table import Table
+from ..._base.arrays import Floats
+from ..._base.errors import listing, quote
+from .._labels import Names, in_natural_order
+from .._table import Table
 
 _WRAPPERS = ("response", "body", "choices", "output", "logprobs", "content")
 _PUNCTUATION = " \t\r\n\"'`*.,:;!?()[]{}\u0120\u2581"

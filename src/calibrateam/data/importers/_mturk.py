@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._base.errors import listing, quote
-from ._cells import as_cell, nested
-from ._layout import own_id
-from ._origins import Notes
-from ._table import Table
+from ..._base.errors import listing, quote
+from .._cells import as_cell, nested
+from .._layout import own_id
+from .._origins import Notes
+from .._table import Table
 
 _PACKED = "Answer.taskAnswers"
 _HOUSEKEEPING = re.compile(

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from .._base.arrays import Floats, Ints, sum_tolerance
-from .._base.errors import listing, quote
-from . import _limits
-from ._cells import as_cell, nested
-from ._labels import Names, in_natural_order
-from ._logprobs import class_masses, holds_logprobs
-from ._table import Table
+from ..._base.arrays import Floats, Ints, sum_tolerance
+from ..._base.errors import listing, quote
+from .. import _limits
+from .._cells import as_cell, nested
+from .._labels import Names, in_natural_order
+from .._table import Table
+from ._llm import class_masses, holds_logprobs
 
 _MAY_HOLD_SCORES = re.compile(r"""\s*[\[{].*["'](?:scores?|(?:top_)?logprobs?|finish_reason)["']""", re.DOTALL)
 _OWN_SCORES = re.compile(r"(?:p|logit)[_ ].+", re.IGNORECASE)

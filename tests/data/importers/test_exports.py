@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from calibrateam import InputError
-from calibrateam.data._exports import expand_scores
 from calibrateam.data._layout import Layout
 from calibrateam.data._reading import read_batches, read_table
+from calibrateam.data.importers._hugging_face import expand_scores
 
 
 def from_json(tmp_path, records, name="export.json"):
