@@ -12,8 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from calibrateam.data._reading import BATCH_ROWS, read_batches, read_table
-from calibrateam.data._writing import table_writer
+from calibrateam.data import BATCH_ROWS, read_batches, read_table, table_writer
 
 SCORES = [f"p_{k}" for k in range(10)]
 PEERS = {"csv": pl.read_csv, "jsonl": pl.read_ndjson, "parquet": pl.read_parquet}

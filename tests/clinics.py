@@ -9,8 +9,7 @@ from logs import deploy, hide
 from scipy.special import expit, logit
 
 from calibrateam import Policy
-from calibrateam.data._joining import load_table
-from calibrateam.data._log import Wanted, read_log
+from calibrateam.data import Wanted, load_table, read_log
 from calibrateam.decisions._guarantee import Promise
 from calibrateam.workflows.guarantee._certification import Certification
 from calibrateam.workflows.plan._task import Request, costs_of

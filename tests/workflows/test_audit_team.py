@@ -5,8 +5,7 @@ from audit_logs import diagnoses, echo, figure_2b, independent, log_of, two_site
 from logs import hide, make_log
 
 import calibrateam as ct
-from calibrateam.data._joining import load_table
-from calibrateam.data._log import Wanted, read_log
+from calibrateam.data import Wanted, load_table, read_log
 from calibrateam.decisions._costs import Costs
 from calibrateam.report._diagnostics import diagnosis_blocks
 from calibrateam.teaming._tallies import Prices

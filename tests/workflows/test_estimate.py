@@ -14,8 +14,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 import calibrateam as ct
-from calibrateam.data._log import Wanted
-from calibrateam.data._reading import read_table
+from calibrateam.data import Wanted, read_table
 from calibrateam.workflows import _batches
 from calibrateam.workflows.estimate._chunks import Chunking
 from calibrateam.workflows.estimate._finish import finish

@@ -6,7 +6,7 @@ import pytest
 from logs import hide, make_log
 
 import calibrateam as ct
-from calibrateam.data._score_forms import MAX_CLASSES
+from calibrateam.data import MAX_CLASSES
 from calibrateam.decisions._costs import Costs
 from calibrateam.teaming._effects import EffectTable
 from calibrateam.teaming._hits import HitModel

@@ -1,25 +1,25 @@
 """The review log: reading and validation. The other packages import it through the names listed here."""
 
-from ._ballots import VoteColumns
-from ._cost_table import CostsLike, read_costs
-from ._features import MAX_LEVELS, Feature, learn_features, read_features
-from ._formats import with_partition
-from ._items import Items
-from ._joining import LogLike, is_pipe, load_table
 from ._labels import Names, in_natural_order, labels_seen, spelling
 from ._layout import Layout, check_renames, find_column, need_column
-from ._log import ReviewLog, Vocabulary, Wanted, read_log
-from ._missing_roles import lacking_roles, missing_role, refuse_bare_label, unread_labels
 from ._origins import Rows
-from ._reading import BATCH_ROWS, TableLike, read_batches, read_table
-from ._roster import Roster, read_roster
-from ._row import Row, RowReader, UnusualError, table_of
-from ._score_forms import MAX_CLASSES, ScoreForm
-from ._scores import LOGGED, has_scores, own_stem
-from ._sources import File, find_files
-from ._stacking import aligned, stacked
 from ._table import Table
-from ._writing import TableWriter, check_output_path, table_writer, write_table
+from .formats._formats import with_partition
+from .formats._sources import File, find_files
+from .formats._stacking import aligned, stacked
+from .formats._writing import TableWriter, check_output_path, table_writer, write_table
+from .log._ballots import VoteColumns
+from .log._cost_table import CostsLike, read_costs
+from .log._features import MAX_LEVELS, Feature, learn_features, read_features
+from .log._items import Items
+from .log._joining import LogLike, is_pipe, load_table
+from .log._log import ReviewLog, Vocabulary, Wanted, read_log
+from .log._missing_roles import lacking_roles, missing_role, refuse_bare_label, unread_labels
+from .log._reading import BATCH_ROWS, TableLike, read_batches, read_table
+from .log._roster import Roster, read_roster
+from .log._row import Row, RowReader, UnusualError, table_of
+from .log._score_forms import MAX_CLASSES, ScoreForm
+from .log._scores import LOGGED, has_scores, own_stem
 
 __all__ = [
     "BATCH_ROWS",

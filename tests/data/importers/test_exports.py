@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from calibrateam import InputError
+from calibrateam.data import read_batches, read_table
 from calibrateam.data._layout import Layout
-from calibrateam.data._reading import read_batches, read_table
 from calibrateam.data.importers._hugging_face import expand_scores
 
 

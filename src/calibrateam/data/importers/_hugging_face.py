@@ -12,10 +12,10 @@ import polars as pl
 
 from ..._base.arrays import Floats, Ints, sum_tolerance
 from ..._base.errors import listing, quote
-from .. import _limits
 from .._cells import as_cell, nested
 from .._labels import Names, in_natural_order
 from .._table import Table
+from ..formats import _limits
 from ._llm import class_masses, holds_logprobs
 
 _MAY_HOLD_SCORES = re.compile(r"""\s*[\[{].*["'](?:scores?|(?:top_)?logprobs?|finish_reason)["']""", re.DOTALL)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..._base.errors import listing, quote
-from .. import _limits
 from .._cells import as_cell, nested
-from .._json import records_table
 from .._layout import own_id
 from .._origins import Notes, Rows
 from .._table import Table
+from ..formats import _limits
+from ..formats._json import records_table
 
 _LISTS = ("annotations", "completions", "predictions")
 _SKIPPED = "Cancelled annotations left out"

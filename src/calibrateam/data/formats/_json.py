@@ -1,0 +1,187 @@
+"""Reading JSON and JSON Lines. Cells become text, and nested ones JSON text, so that no id loses a digit."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..._base.errors import InputError, quote
+from .._cells import as_cell, nested
+from .._origins import Notes, Origin, Rows
+from .._table import Table
+from . import _bits, _limits
+from ._grid import with_headers
+from ._json_layouts import SHAPE, records_in
+from ._streams import as_utf8
+
+BARE = "scores"
+"""The column for records that are lists, as a classifier's output is."""
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"{}[]:n\n'))
+_STEP = np.zeros(256, np.int8)
+_STEP[list(b"{[")], _STEP[list(b"}]")] = 1, -1
+_HALF_PAIR = re.compile(rb"\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])")
+_BLANK = re.compile(r"\s*")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if json.dumps(found[key]) != json.dumps(value):
+                raise ValueError(f"an object has two values for {quote(key)}")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
+
+
+def _structure(text: bytes) -> bytes:
+    """The brackets, colons, line ends and first letters of null that lie outside strings."""
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = text.translate(None, _NOT_STRUCTURE)
+    [quotes] = _bits.find(marks, b'"')
+    return bytes(np.frombuffer(marks, np.uint8)[_bits.as_mask(~(_bits.within(quotes) | quotes), len(marks))])
+
+
+def _check_depth(text: bytes, place: str) -> None:
+    steps = _STEP[np.frombuffer(_structure(text), np.uint8)]
+    if steps.cumsum(dtype=np.int32).max(initial=0) > _limits.MAX_NESTING:
+        raise InputError(
+            f"In {place}: the JSON is nested more than {_limits.MAX_NESTING} deep. "
+            "Close the brackets that are left open, or flatten it."
+        )
+
+
+def records_table(values: Sequence[Any], rows: Rows, size: int, notes: Notes) -> Table:
+    """A row for each JSON value. `size` is that of their text."""
+    blank = Table(pl.DataFrame(), rows.origins[0].name, read_at=rows)
+    objects = []
+    for row, value in enumerate(values):
+        if isinstance(value, list) and value and isinstance(value[0], dict | list):
+            value = {BARE: value}
+        if not isinstance(value, dict):
+            raise blank.error(f"{quote(json.dumps(value))} is not an object. {SHAPE}", row=row)
+        objects.append(value)
+    keys = list({key: None for value in objects for key in value})
+    _limits.check_columns(len(keys), blank.name)
+    _limits.check_density(len(keys) * len(objects), size // _limits.MAX_CELLS_PER_BYTE, blank.name)
+    columns = [
+        pl.Series(str(place), [as_cell(value.get(key)) for value in objects], pl.String)
+        for place, key in enumerate(keys)
+    ]
+    table = with_headers(
+        Table(pl.DataFrame(columns), blank.name, read_at=rows), [as_cell(k) or "" for k in keys], notes
+    )
+    if objects and not table.columns:
+        raise blank.error(f"this object has no named values. {SHAPE}", row=0)
+    return table
+
+
+def _decode(text: str, position: int, name: str, first_line: int) -> tuple[Any, int]:
+    try:
+        return _DECODER.raw_decode(text, position)
+    except json.JSONDecodeError as error:
+        raise _invalid(text, error.pos, name, first_line, error.msg.removesuffix(" at").lower()) from None
+    except (ValueError, RecursionError) as error:
+        raise _invalid(text, position, name, first_line, str(error)[:100]) from None
+
+
+def _invalid(text: str, position: int, name: str, first_line: int, problem: str) -> InputError:
+    line, column = first_line + text.count("\n", 0, position), position - text.rfind("\n", 0, position)
+    remedy = "Correct it, or export the file again if it was cut off."
+    return InputError(f"In {name}, line {line}, character {column}: this is not valid JSON ({problem}). {remedy}")
+
+
+def read_json_lines(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> Iterator[Table]:
+    """Pieces that each have the keys found in them, from blocks of whole lines."""
+    origin.unit, line = "line", 1
+    keys: dict[str, type[pl.DataType]] = {}
+    for block in blocks:
+        block = _with_line_feeds(block)
+        block += b"" if block.endswith(b"\n") else b"\n"
+        count = _bits.count_lines(block)
+        if not keys and isinstance(first := nested(block[: block.find(b"\n")].decode()), dict):
+            # A column of fractions holds no ids, and parses faster as floats.
+            is_fraction = {key: isinstance(value, float) and value % 1 > 0 for key, value in first.items()}
+            keys = {as_cell(key) or "": pl.Float64 if is_fraction[key] else pl.String for key in first}
+        frame = _flat(block, keys, count)
+        if frame is None:
+            piece = _line_by_line(block, line, origin, notes)
+            keys |= {key: pl.String for key in piece.columns if key not in keys}
+        else:
+            rows = Rows.of(origin, line + np.arange(count))
+            piece = with_headers(Table(frame, origin.name, read_at=rows), list(keys), notes)
+        yield piece
+        line += count
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _flat(block: bytes, keys: dict[str, type[pl.DataType]], count: int) -> pl.DataFrame | None:
+    """Let polars parse lines that are each one object without nesting, and check that it kept every value."""
+    marks = _structure(block)
+    if (
+        not block.startswith(b"{")
+        or not keys
+        or len(keys) * count > len(block)
+        or marks.translate(None, b":n") != b"{}\n" * count
+    ):
+        return None
+    if b"\\" in block and _HALF_PAIR.search(block):
+        return None  # polars turns half of a surrogate pair into another character.
+    try:
+        frame = pl.read_ndjson(block, schema=keys)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        return None
+    filled = sum(column.count() for column in frame)
+    return frame if frame.shape == (count, len(keys)) and filled == marks.count(b":") - marks.count(b"n") else None
+
+
+def _line_by_line(block: bytes, first_line: int, origin: Origin, notes: Notes) -> Table:
+    values, lines = [], []
+    for line, raw in enumerate(block.split(b"\n"), first_line):
+        text = raw.decode().removeprefix("\ufeff").rstrip()
+        if text:
+            if raw.count(b"[") + raw.count(b"{") > _limits.MAX_NESTING:
+                _check_depth(raw, f"{origin.name}, line {line}")
+            value, end = _decode(text, len(text) - len(text.lstrip()), origin.name, line)
+            if end < len(text):
+                raise _invalid(text, end, origin.name, line, "more follows the line's first value")
+            values.append(value)
+            lines.append(line)
+    return records_table(values, Rows.of(origin, np.array(lines, np.int64)), len(block), notes)
+
+
+def read_json(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> Iterator[Table]:
+    """The one piece of a JSON document."""
+    origin.unit, name = "record", origin.name
+    whole = bytearray()
+    for block in blocks:
+        whole += block
+        if len(whole) > _limits.MAX_WHOLE_BYTES:
+            limit = _limits.MAX_WHOLE_BYTES // _limits.MB
+            raise InputError(f"In {name}: a JSON document may have {limit:,} MB at most. Save it as JSON Lines.")
+    data = as_utf8(_with_line_feeds(bytes(whole)), name, 1, notes)
+    del whole
+    _check_depth(data, name)
+    text, values = data.decode(), []
+    position = _skip(text, 0)
+    while position < len(text):
+        value, end = _decode(text, position, name, 1)
+        values.append(value)
+        position = _skip(text, end)
+    if len(values) == 1:
+        values = values[0] if isinstance(values[0], list) else records_in(values[0], name, notes)
+    yield records_table(values, Rows.of(origin, np.arange(1, len(values) + 1)), len(data), notes)
+
+
+def _skip(text: str, position: int) -> int:
+    blank = _BLANK.match(text, position)
+    return blank.end() if blank else position

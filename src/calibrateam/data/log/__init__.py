@@ -1,0 +1,1 @@
+"""From tables to a review log, a cost matrix or a roster."""

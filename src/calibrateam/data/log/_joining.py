@@ -1,0 +1,195 @@
+"""From what a user gives as a log, which may be scores, votes and truth in separate tables, to one Table."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import polars as pl
+
+from ..._base.arrays import MISSING, Ints
+from ..._base.errors import InputError, listing
+from ..._base.words import counted
+from .._labels import labels_seen
+from .._layout import PREFIXES, ROLES, find_column
+from .._table import Table
+from ._ballots import VoteColumns
+from ._items import Items
+from ._log import Wanted
+from ._merging import side_by_side
+from ._reading import BATCH_ROWS, TableLike, read_batches, read_table
+from ._scores import LOGGED, has_scores
+from ._thinning import most_rows, whole_or_sample
+
+LogLike: TypeAlias = TableLike | Sequence[TableLike]
+
+_ABOUT_A_VOTE = ("human", "reviewer", "human_confidence", "assisted")
+
+
+def load_table(source: LogLike, what: str, wanted: Wanted, *, sample: bool = False) -> Table:
+    """Read one table, or join several on the item. With `sample`, a long one gives only some items, and a note."""
+    if sample:
+        return _sampled(source[0] if isinstance(source, list | tuple) and len(source) == 1 else source, what, wanted)
+    if not isinstance(source, list | tuple):
+        return read_table(source, what)
+    if not source:
+        raise InputError(f"The list of tables for {what} is empty. Give a path or a data frame.")
+    if len(source) == 1:
+        return read_table(source[0], what)
+    return join_tables([read_table(each, f"table {n} of {what}") for n, each in enumerate(source, 1)], wanted)
+
+
+def _sampled(source: LogLike, what: str, wanted: Wanted) -> Table:
+    if isinstance(source, str | os.PathLike) and not is_pipe(source):
+        return whole_or_sample(partial(read_batches, source, what, BATCH_ROWS), wanted)
+    whole = load_table(source, what, wanted)
+
+    def batches() -> Iterator[Table]:
+        return (whole.take(slice(start, start + BATCH_ROWS)) for start in range(0, len(whole), BATCH_ROWS))
+
+    return whole if len(whole) <= most_rows(len(whole.columns)) else whole_or_sample(batches, wanted)
+
+
+def is_pipe(path: str | os.PathLike[str]) -> bool:
+    try:
+        return Path(path).is_fifo()
+    except OSError:
+        return False
+
+
+def join_tables(tables: list[Table], wanted: Wanted) -> Table:
+    """The first table with scores says which items there are. One table may have several rows for an item."""
+    wanted = replace(wanted, lenient=wanted.columns.keys())
+    key = wanted.columns.get("item") or "item"
+    tables = [_keyed(table, wanted, key) for table in tables]
+    first = max(tables, key=lambda table: (bool(_scored_classes(table, wanted)), has_scores(wanted.layout(table))))
+    tables = _named_alike([first, *(table for table in tables if table is not first)], wanted)
+    first = tables[0]
+    groups = [Items.of(table, key) for table in tables]
+    several = [items for items in groups if len(items) < len(items.table)]
+    if len(several) > 1:
+        raise InputError(
+            f"Both {several[0].table.name} and {several[1].table.name} have several rows for one item, so their rows "
+            "cannot be paired. Only the table of votes may repeat an item. To stack files, give a pattern such as "
+            "'votes-*.csv', in quotes."
+        )
+
+    notes: list[str] = []
+    ids = groups[0].names(np.arange(len(groups[0])))
+    owners = [groups[0].of_row, *(_matched(table, key, ids, first, notes) for table in tables[1:])]
+    lead = next((index for index, items in enumerate(groups) if several and items is several[0]), 0)
+    kept = np.flatnonzero(owners[lead] != MISSING)
+    absent = np.setdiff1d(np.arange(len(ids)), owners[lead])
+    item, lead_rows = (
+        np.concatenate([owners[lead][kept], absent]),
+        np.concatenate([kept, np.full(len(absent), MISSING)]),
+    )
+    order = np.argsort(item, kind="stable") if lead else np.arange(len(item))
+
+    parts: list[tuple[Table, Ints]] = []
+    for index, (table, owner) in enumerate(zip(tables, owners, strict=True)):
+        row_of_item = np.full(len(ids) + 1, MISSING)
+        row_of_item[owner] = np.arange(len(owner))
+        if several and index != lead:
+            table = _without_votes(table, tables[lead], wanted, notes)
+        # Exports each have their own created_at or index, which need not agree unless somebody asks for them.
+        again = {column for part, _ in parts for column in part.columns} & set(table.columns)
+        table = table.without({key, *again - _needed(table, wanted)} if index else ())
+        parts.append((table, (lead_rows if index == lead else row_of_item[item])[order]))
+    for table in tables[1:] if has_scores(wanted.layout(first)) else ():
+        _check_used(table.without([key]), wanted)
+    predictions = filter(None, [wanted.layout(first).one("prediction")])
+    joined = side_by_side(parts, _scored_classes(first, wanted) or labels_seen(first, predictions, sure=True))
+    keys = dict.fromkeys(table.headers.get(key, key) for table in tables)
+    return replace(joined, notes=(f"The tables were joined on {listing(keys)}.", *notes, *joined.notes))
+
+
+def _keyed(table: Table, wanted: Wanted, key: str) -> Table:
+    column = wanted.layout(table).one("item")
+    if column is None:
+        raise table.error(
+            "there is no item column to join the tables on. Add one, or name it with --columns item=NAME. "
+            f"The columns are {listing(table.columns, 30)}."
+        )
+    return table if column == key else table.renamed({column: key})
+
+
+def _scored_classes(table: Table, wanted: Wanted) -> list[str]:
+    layout = wanted.layout(table)
+    return list(layout.family("p_") or layout.family("logit_"))
+
+
+def _named_alike(tables: list[Table], wanted: Wanted) -> list[Table]:
+    """With one header for each role, so that a column gold in one table fills the gaps of truth in another."""
+    headers: dict[str, str] = {}
+    alike = []
+    for table in tables:
+        layout = wanted.layout(table)
+        own = {role: column for role in ROLES if role not in wanted.columns and (column := layout.one(role))}
+        names = {column: headers.setdefault(role, column) for role, column in own.items()}
+        alike.append(table.renamed({old: new for old, new in names.items() if new not in table.columns}))
+    return alike
+
+
+def _needed(table: Table, wanted: Wanted) -> set[str | None]:
+    """The columns that have a role, or were named in an option."""
+    layout, stems = wanted.layout(table), tuple(stem.casefold() for stem in (LOGGED[:-1], *wanted.models))
+    return {
+        *map(layout.one, ROLES),
+        *(column for prefix in PREFIXES for column in layout.family(prefix).values()),
+        *(find_column(table, name) for name in (*wanted.names(), *wanted.columns.values(), "label") if name),
+        *(column for column in table.columns if column.casefold().startswith(stems)),
+    }
+
+
+def _check_used(table: Table, wanted: Wanted) -> None:
+    """A table that was given for nothing has a column under a name that was not recognised."""
+    layout, models = wanted.layout(table), tuple(f"{name}_".casefold() for name in wanted.models)
+    VoteColumns.find(layout)
+    used = [*map(layout.one, ("truth", "prediction", "review_prob", "truth_prob")), *layout.used]
+    used += [find_column(table, name) for name in (*wanted.names(), *wanted.columns.values(), "label") if name]
+    if table.columns and not any(used) and not any(name.casefold().startswith(models) for name in table.columns):
+        raise table.error(
+            f"none of its columns would be used: {listing(table.columns)}. Say which holds the votes or the truth, "
+            "with --columns human=NAME or --columns truth=NAME, or leave the table out."
+        )
+
+
+def _matched(table: Table, key: str, ids: pl.Series, first: Table, notes: list[str]) -> Ints:
+    """The item of each row, or MISSING. An id such as 12.0 matches 12 where it matches nothing else."""
+    own, codes = table.text(key), pl.int_range(len(ids), eager=True)
+    found = own.replace_strict(ids, codes, default=None)
+    if found.null_count() and (plain := _without_point(ids)).n_unique() == len(ids):
+        found = found.fill_null(_without_point(own).replace_strict(plain, codes, default=None))
+    lost = own.filter(found.is_null())
+    if len(lost) == len(own) > 0:
+        raise table.error(
+            f"no id matches one in {first.name}. Here they look like {listing(own.head(3))}, and there like "
+            f"{listing(ids.head(3))}. Write them the same way. To stack files, give a pattern such as 'log-*.csv'.",
+            key,
+        )
+    if len(lost):
+        notes.append(
+            f"Left out {counted(len(lost), 'row')} of {table.name} whose item is not in {first.name}, such as "
+            f"{listing(lost.unique().sort().head(3))}."
+        )
+    if unmatched := len(ids) - found.drop_nulls().n_unique():
+        notes.append(f"{table.name} has no row for {counted(unmatched, 'item')} of {first.name}.")
+    return np.asarray(found.fill_null(MISSING), np.int64)
+
+
+def _without_point(ids: pl.Series) -> pl.Series:
+    return ids.str.replace(r"^(\d+)\.0+$", "${1}")
+
+
+def _without_votes(table: Table, votes: Table, wanted: Wanted, notes: list[str]) -> Table:
+    """A table with a row for each item gives up its own votes to the one with a row for each vote."""
+    layout = wanted.layout(table)
+    if not wanted.layout(votes).one("human") or not layout.one("human"):
+        return table
+    dropped = [*filter(None, map(layout.one, _ABOUT_A_VOTE))]
+    notes.append(f"The votes were taken from {votes.name}, so {listing(dropped)} in {table.name} was left out.")
+    return table.without(dropped)

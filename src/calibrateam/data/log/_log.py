@@ -1,0 +1,228 @@
+"""The review log: a table, checked once and turned into arrays."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from ..._base.arrays import MISSING, Bools, Floats, Ints
+from ..._base.errors import InputError, listing
+from ..._base.folds import rank_rows
+from ..._base.votes import Votes
+from .._labels import Names, labels_seen, read_labels
+from .._layout import Layout, find_column, need_column
+from .._table import Table
+from ..importers._hugging_face import expand_scores
+from ._ballots import Ballots, VoteColumns, without_abstentions
+from ._chances import read_review_chances, read_truth_chances
+from ._features import Feature, learn_features, read_features
+from ._items import Items
+from ._score_forms import ScoreForm
+from ._scores import has_scores, own_stem, read_scores
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that count only because the user named them, and how to read the others."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    features: Sequence[str] = ()
+    cluster: str | None = None
+    stake: str | None = None
+    others: Sequence[str] = ()
+    """Columns that the caller reads for itself, through the log's `items`."""
+    models: Sequence[str] = ()
+    """Further models, each of whose score columns begin with its name and an underscore."""
+    abstentions: Sequence[str] = ()
+    """Votes that mean "no answer"."""
+    lenient: Collection[str] = ()
+    """Roles whose renaming comes from a policy, and is passed over where its column is absent."""
+
+    def names(self) -> list[str]:
+        return [name for name in (*self.features, self.cluster, self.stake, *self.others) if name is not None]
+
+    def layout(self, table: Table) -> Layout:
+        return Layout(table, self.columns, self.names(), self.lenient, self.models)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What one table taught about reading the next: a policy's items must be read as its log was."""
+
+    classes: tuple[str, ...]
+    reviewers: tuple[str, ...]
+    """When a table is read with a known vocabulary, its new reviewers follow the known ones."""
+    features: tuple[Feature, ...]
+
+
+@dataclass(frozen=True)
+class ReviewLog:
+    """Arrays with one entry an item, but for the ballots."""
+
+    items: Items
+    vocabulary: Vocabulary
+    form: ScoreForm
+    probs: Floats
+    other_probs: tuple[Floats, ...]
+    """The further models' probabilities."""
+    truth: Ints
+    """MISSING where not known."""
+    ballots: Ballots
+    clusters: Ints
+    """Without a cluster column, each item is its own."""
+    stake: Floats
+    features: Floats | None
+    review_prob: Floats | None
+    truth_prob: Floats | None
+    notes: tuple[str, ...]
+    unused: tuple[str, ...]
+    """The columns that were not read."""
+
+    def __len__(self) -> int:
+        return len(self.probs)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.vocabulary.classes
+
+    @property
+    def votes(self) -> Votes:
+        return self.ballots.votes
+
+    @property
+    def reviewed(self) -> Bools:
+        """Whether anybody has looked at each item, with or without giving an answer."""
+        seen = np.zeros(len(self), bool)
+        seen[self.votes.item] = seen[self.ballots.abstentions.item] = True
+        return seen
+
+
+def read_log(
+    table: Table,
+    wanted: Wanted,
+    known: Vocabulary | None = None,
+    *,
+    in_input_order: bool = False,
+    with_truth: bool = True,
+) -> ReviewLog:
+    """Check a table and read it as a log.
+
+    Unless `in_input_order`, the items are sorted by id, or by content where they have none, so that nothing
+    computed from the log can depend on the order of its rows.
+    """
+    table = _with_plain_scores(table, wanted, known)
+    notes, layout = list(table.notes), wanted.layout(table)
+    item_column, truth_column = layout.one("item"), layout.one("truth") if with_truth else None
+    vote_columns, ignored_truth = VoteColumns.find(layout), None if with_truth else _truth_column(table, wanted)
+    answers = [*filter(None, [truth_column]), *vote_columns.label_columns]
+
+    @cache
+    def labels() -> list[str]:
+        return without_abstentions(labels_seen(table, answers), wanted.abstentions)
+
+    scores = read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
+    others = [read_scores(layout, f"{name}_", labels, scores.classes, notes).probs for name in wanted.models]
+    classes = Names(scores.classes)
+    ballots, reviewers = vote_columns.read(
+        table, classes, wanted.abstentions, known.reviewers if known else None, notes
+    )
+    truth = read_labels(table, truth_column, classes, notes) if truth_column else np.full(len(table), MISSING)
+    chances = [layout.one(role) if with_truth else None for role in ("review_prob", "truth_prob")]
+    stated = [*filter(None, [vote_columns.stated.confidence]), *vote_columns.stated.beliefs.values()]
+    for name in wanted.features:
+        if find_column(table, name) in answers + stated:
+            raise table.error("a feature must be known before anybody reviews the item. Leave this one out.", name)
+
+    items = Items.of(table, item_column)
+    if not in_input_order:
+        named = [*filter(None, [*(find_column(table, name) for name in wanted.names()), *chances])]
+        items = items.reordered(_canonical_order(items, [scores.probs, *others, truth], ballots, named))
+    ballots, truth = ballots.by_item(items), items.value(truth, truth_column or "")
+    features = known.features if known else learn_features(items, wanted.features, notes)
+    claimed = {*layout.used, *(find_column(table, name) for name in wanted.names())}
+    unused = [column for column in table.columns if column not in claimed]
+
+    return ReviewLog(
+        items=items,
+        vocabulary=Vocabulary(scores.classes, reviewers, features),
+        form=scores.form,
+        probs=items.scores(scores.probs),
+        other_probs=tuple(map(items.scores, others)),
+        truth=truth,
+        ballots=ballots,
+        clusters=_clusters(items, wanted.cluster),
+        stake=_stake(items, wanted.stake),
+        features=read_features(items, features),
+        review_prob=read_review_chances(items, chances[0], ballots),
+        truth_prob=read_truth_chances(items, chances[1], truth != MISSING),
+        notes=(*_layout_notes(layout, unused), *dict.fromkeys(notes)),
+        unused=tuple(column for column in unused if column != ignored_truth),
+    )
+
+
+def _truth_column(table: Table, wanted: Wanted) -> str | None:
+    try:
+        return wanted.layout(table).one("truth")
+    except InputError:
+        return None
+
+
+def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -> Table:
+    """Spread a column of lists of labels and scores, or of tokens, over ordinary columns."""
+    layout = wanted.layout(table)
+    if has_scores(layout):
+        return table
+    if known:
+        return expand_scores(table, known.classes)
+    answers = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
+    return expand_scores(table, without_abstentions(labels_seen(table, answers), wanted.abstentions))
+
+
+def _canonical_order(items: Items, by_row: list[np.ndarray], ballots: Ballots, named: list[str]) -> Ints:
+    table = items.table
+    if items.column is not None:
+        return np.asarray(table.text(items.column).gather(items.first_row).arg_sort().to_numpy(), np.int64)
+    for votes in (ballots.votes, ballots.abstentions, ballots.assisted):
+        # Whole numbers add exactly, so each row's votes get the same signature in any order.
+        by_row.append(
+            np.bincount(votes.item, (votes.label * 7919 + votes.reviewer + 9001) ** 2 % 1_000_003, len(table))
+        )
+        if votes.confidence is not None:
+            by_row.append(np.bincount(votes.item, np.nan_to_num(votes.confidence), len(table)))
+    by_row += [table.numbers(c) if table.holds_numbers(c) else items.levels(c)[1] for c in named]
+    return np.argsort(rank_rows(*by_row), kind="stable")
+
+
+def _clusters(items: Items, name: str | None) -> Ints:
+    if name is None:
+        return np.arange(len(items))
+    column = need_column(items.table, name, "was named as the cluster")
+    codes = items.levels(column)[1]
+    if (codes == MISSING).any():
+        problem = "the cluster is empty. Fill it in; an item that stands alone can have its own id here."
+        raise items.error(problem, column, int(codes.argmin()))
+    return codes
+
+
+def _stake(items: Items, name: str | None) -> Floats:
+    if name is None:
+        return np.ones(len(items))
+    column = need_column(items.table, name, "is needed as the stake")
+    stake = items.numbers(column)
+    bad = ~((stake >= 0) & (stake <= 1e30))
+    if bad.any():
+        raise items.error("a stake must be a number, zero or more. Correct the cell.", column, int(bad.argmax()))
+    return stake
+
+
+def _layout_notes(layout: Layout, unused: list[str]) -> list[str]:
+    notes = []
+    if renamed := layout.renamed():
+        more = f", and {len(renamed) - 8:,} more" if len(renamed) > 8 else ""
+        notes.append(f"Columns read under another name: {', '.join(renamed[:8])}{more}.")
+    if "item" not in layout.used.values():
+        notes.append("There is no item column, so each row was taken as an item of its own.")
+    if unused:
+        notes.append(f"Columns not used: {listing(unused)}.")
+    return notes
