@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 
 from calibrateam._base.arrays import MISSING
-from calibrateam._base.softmax import pick
 from calibrateam._base.votes import Votes
+from calibrateam.stats._softmax import pick
 from calibrateam.teaming._consensus import infer_truth
 from calibrateam.teaming._learning import History, fit_team
 

@@ -5,7 +5,7 @@ import polars as pl
 from scipy.special import expit
 
 from calibrateam import World
-from calibrateam.teaming._judged import Judged
+from calibrateam.diagnostics._judged import Judged
 
 
 def figure_2b():

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from calibrateam import Policy
 from calibrateam.data import Wanted, load_table, read_log
-from calibrateam.decisions._guarantee import Promise
+from calibrateam.policy._guarantee import Promise
 from calibrateam.workflows.guarantee._certification import Certification
 from calibrateam.workflows.plan._task import Request, costs_of
 

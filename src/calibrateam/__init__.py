@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from .calibration._recalibrators import PlattScaling as PlattScaling
     from .calibration._recalibrators import TemperatureScaling as TemperatureScaling
     from .calibration._recalibrators import VectorScaling as VectorScaling
-    from .decisions._rules import bayes_abstention as bayes_abstention
-    from .decisions._rules import bayes_action as bayes_action
-    from .decisions._rules import best_threshold as best_threshold
-    from .decisions._rules import cost_threshold as cost_threshold
     from .experiments._simulation import simulate as simulate
+    from .policy._rules import bayes_abstention as bayes_abstention
+    from .policy._rules import bayes_action as bayes_action
+    from .policy._rules import best_threshold as best_threshold
+    from .policy._rules import cost_threshold as cost_threshold
     from .teaming._combiners import BucketCombiner as BucketCombiner
     from .teaming._combiners import ClassifierCombiner as ClassifierCombiner
     from .teaming._combiners import ConfusionCombiner as ConfusionCombiner

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from calibrateam._base.folds import assign_folds
-from calibrateam._base.intervals import Sample
 from calibrateam._base.text import visible
 from calibrateam._base.words import amount, percent, share
+from calibrateam.stats._folds import assign_folds
+from calibrateam.stats._intervals import Sample
 
 
 def test_the_standard_error_is_the_jackknife_over_clusters():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from calibrateam._base.softmax import first_largest, pick
+from calibrateam.stats._softmax import first_largest, pick
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -5,9 +5,9 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from calibrateam._base.errors import InputError
-from calibrateam._base.forest import Forest
 from calibrateam.calibration._multicalibration import Multicalibration, MulticalibrationMap
 from calibrateam.metrics import ece, log_loss
+from calibrateam.stats._forest import Forest
 
 
 def simulate(n, n_classes, effect=1.0, seed=0):

@@ -3,13 +3,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from calibrateam.decisions import _matching
 from scipy.optimize import linear_sum_assignment
 
 from calibrateam import InputError
 from calibrateam._base.arrays import MISSING
-from calibrateam.decisions import _matching
-from calibrateam.decisions._assignment import assign_blocks
-from calibrateam.decisions._budget import ask_at_most
+from calibrateam.policy._assignment import assign_blocks
+from calibrateam.policy._budget import ask_at_most
 
 KINDS = ["unrelated", "skill", "specialists", "alike", "rounded", "stakes", "nearly alike"]
 

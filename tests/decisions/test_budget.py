@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrateam.decisions._budget import Cutoff, Queue, ask_at_most, draws_from_ids, places
+from calibrateam.policy._budget import Cutoff, Queue, ask_at_most, draws_from_ids, places
 
 priorities = st.lists(st.integers(0, 5), min_size=1, max_size=40).map(lambda values: np.array(values, float))
 

@@ -2,15 +2,15 @@ import itertools
 
 import numpy as np
 import pytest
+from calibrateam.decisions import _metrics
 from scipy import stats
 
-from calibrateam.decisions import _metrics
-from calibrateam.decisions._cells import Bins, differs, outside
-from calibrateam.decisions._costs import Costs
-from calibrateam.decisions._outlook import COST, RIGHT, Outlook, n_outcomes, products
-from calibrateam.decisions._reweighting import Evidence, Trial
-from calibrateam.decisions._sums import Arrivals, Sums
-from calibrateam.decisions._totals import corrected, label_free
+from calibrateam.monitoring._cells import Bins, differs, outside
+from calibrateam.monitoring._outlook import COST, RIGHT, Outlook, n_outcomes, products
+from calibrateam.monitoring._reweighting import Evidence, Trial
+from calibrateam.monitoring._sums import Arrivals, Sums
+from calibrateam.monitoring._totals import corrected, label_free
+from calibrateam.teaming._costs import Costs
 
 
 def branching(rng, n, k, n_actions):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from calibrateam.decisions._lottery import chances, draw
+from calibrateam.stats._sampling import chances, draw
 
 
 @given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(1, 35), st.integers(0, 99))

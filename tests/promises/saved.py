@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from logs import hide, make_log
 
 import calibrateam as ct
-from calibrateam.workflows.policy._format import VERSION
+from calibrateam.policy._format import VERSION
 
 FOLDER = Path(__file__).with_name("policies")
 P = pl.col("^p_.*$")

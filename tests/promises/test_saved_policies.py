@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import calibrateam as ct
-from calibrateam.workflows.policy._format import VERSION, PolicyFile
+from calibrateam.policy._format import VERSION, PolicyFile
 
 SAVED = sorted(Path(__file__).with_name("policies").glob("format-*/*"))
 LATEST = [folder for folder in SAVED if folder.parent.name == f"format-{VERSION}"]

@@ -10,7 +10,7 @@ import pytest
 from clinics import SCENARIOS
 from scipy import stats
 
-from calibrateam.decisions._risk_tests import Units
+from calibrateam.evaluation._risk_tests import Units
 from calibrateam.workflows.guarantee._certification import Examination, places_of
 from calibrateam.workflows.plan._task import history_of
 

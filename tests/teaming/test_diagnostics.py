@@ -6,10 +6,10 @@ from audit_logs import echo, figure_2b, independent, judged_of, two_sites
 
 from calibrateam import World
 from calibrateam._base.votes import Votes
-from calibrateam.teaming._double_counting import TEMPERATURES, agreement, on_answers, sweep
-from calibrateam.teaming._judged import _support, few_each
-from calibrateam.teaming._partitions import PartitionCheck, vote_worth
-from calibrateam.teaming._regret import RejectorCheck, Routing
+from calibrateam.diagnostics._double_counting import TEMPERATURES, agreement, on_answers, sweep
+from calibrateam.diagnostics._judged import _support, few_each
+from calibrateam.diagnostics._partitions import PartitionCheck, vote_worth
+from calibrateam.diagnostics._regret import RejectorCheck, Routing
 
 
 def near(figure, exact):

@@ -7,7 +7,7 @@ import pytest
 from scipy.special import softmax
 
 from calibrateam._base.votes import Votes
-from calibrateam.decisions._costs import Costs
+from calibrateam.teaming._costs import Costs
 from calibrateam.teaming._learning import History, fit_team
 from calibrateam.teaming._team import log_likelihood
 from calibrateam.teaming._value import abstention_gain, consultation_gain, delegation_gain, further_gain

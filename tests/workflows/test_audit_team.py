@@ -6,10 +6,10 @@ from logs import hide, make_log
 
 import calibrateam as ct
 from calibrateam.data import Wanted, load_table, read_log
-from calibrateam.decisions._costs import Costs
+from calibrateam.evaluation._tallies import Prices
+from calibrateam.evaluation._validation import Task, validate
 from calibrateam.report._diagnostics import diagnosis_blocks
-from calibrateam.teaming._tallies import Prices
-from calibrateam.teaming._validation import Task, validate
+from calibrateam.teaming._costs import Costs
 from calibrateam.workflows.diagnostics._diagnostics import findings_that_matter
 from calibrateam.workflows.plan._task import circumstances_of, history_of
 

@@ -9,7 +9,7 @@ from logs import deploy, hide, make_log
 from scipy import stats
 
 import calibrateam as ct
-from calibrateam.decisions._guarantee import Promise
+from calibrateam.policy._guarantee import Promise
 from calibrateam.workflows.guarantee._certification import Certification, places_of
 
 

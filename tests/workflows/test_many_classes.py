@@ -7,7 +7,7 @@ from logs import hide, make_log
 
 import calibrateam as ct
 from calibrateam.data import MAX_CLASSES
-from calibrateam.decisions._costs import Costs
+from calibrateam.teaming._costs import Costs
 from calibrateam.teaming._effects import EffectTable
 from calibrateam.teaming._hits import HitModel
 from calibrateam.teaming._misses import MissModel

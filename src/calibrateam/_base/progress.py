@@ -21,10 +21,18 @@ def listening(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
-def steps(stage: str, work: Sequence[_T]) -> Iterator[_T]:
+@contextmanager
+def stage(name: str) -> Iterator[None]:
+    """Report work that has no steps."""
+    if listener := _listener.get():
+        listener(name, 0, 1)
+    yield
+
+
+def steps(name: str, work: Sequence[_T]) -> Iterator[_T]:
     """Go through the work, reporting each step."""
     listener = _listener.get()
     for done, step in enumerate(work):
         if listener:
-            listener(stage, done, len(work))
+            listener(name, done, len(work))
         yield step

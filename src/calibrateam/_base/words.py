@@ -1,10 +1,8 @@
-"""Numbers as they appear in sentences, tables and plots."""
+"""Numbers as they appear in messages, labels, sentences and tables."""
 
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
-
-from .intervals import Estimate
 
 Format: TypeAlias = Callable[[float], str]
 
@@ -34,22 +32,6 @@ def percent(value: float) -> str:
 def share(value: float) -> str:
     """A share of items, in whole percent unless it is nearly none or nearly all."""
     return f"{value:.0%}" if 0.095 <= value <= 0.99 or abs(100 * value - round(100 * value)) < 1e-6 else percent(value)
-
-
-def span(figure: Estimate, show: Format) -> str:
-    return f"{show(figure.low)} to {show(figure.high)}"
-
-
-def brief(figure: Estimate, show: Format) -> str:
-    """The estimate or, where there is none, its bounds."""
-    return span(figure, show) if figure.estimate is None else show(figure.estimate)
-
-
-def in_full(figure: Estimate, show: Format, unit: str = "") -> str:
-    """The estimate with its interval, as in "4.1% (3.2% to 5.1%)"."""
-    if figure.estimate is None:
-        return f"between {show(figure.low)} and {show(figure.high)}{unit}"
-    return show(figure.estimate) + unit + ("" if figure.low == figure.high else f" ({span(figure, show)})")
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

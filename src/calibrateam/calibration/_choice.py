@@ -7,8 +7,8 @@ from functools import partial
 import numpy as np
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import Sample
-from .._base.softmax import take
+from ..stats._intervals import Sample
+from ..stats._softmax import take
 from ._bins import totals
 from ._intervals import effective_count
 from ._maps import Recalibration, Scaling, Unchanged

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._base.arrays import Floats, Ints, as_codes, as_labels, as_matrix, as_probabilities, as_weights, sum_tolerance
 from .._base.errors import InputError
-from .._base.folds import rank_rows
-from .._base.softmax import pick
+from ..stats._folds import rank_rows
+from ..stats._softmax import pick
 
 _CELLS_IN_CACHE = 100_000
 _CELLS_READ_AT_ONCE = 250_000

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from scipy import optimize, sparse, special
 
 from .._base.arrays import Floats, Ints
-from .._base.folds import assign_folds
 from .._base.options import as_level
+from ..stats._folds import assign_folds
 from ._events import as_classes, as_seeded_clusters, as_shares
 from ._groups import Grouping, as_groups
 from ._intervals import effective_count, mean_interval

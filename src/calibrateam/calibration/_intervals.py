@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import Interval
+from ..stats._intervals import Interval
 from ._bins import totals
 from ._ece import cell_gaps
 from ._smooth import residual_spectrum, smooth_ece_of, smoothed_gaps

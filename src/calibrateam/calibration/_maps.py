@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from .._base.arrays import Floats
-from .._base.softmax import Precision, softmax, times
 from .._base.stored import LARGEST_IN_SINGLE, Matrix, Stored, Vector, Weights, require
+from ..stats._softmax import Precision, softmax, times
 
 _LOWEST_FLOOR = 1e-37
 """Single precision still holds this in full."""

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import take
+from ..stats._fitting import fit_many, fit_softmax
+from ..stats._softmax import take
 from ._bins import totals
-from ._fitting import fit_many, fit_softmax
 from ._maps import Isotonic, Scaling, floored_log, zero_floor
 from ._scaling import FLAT, ScalingLoss, Singles, fit_sharpness, single_logs
 

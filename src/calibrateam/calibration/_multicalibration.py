@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Bools, Floats, Ints, as_labels
-from .._base.folds import assign_folds
-from .._base.forest import Forest
 from .._base.options import as_whole
 from .._base.stored import Stored, require
-from .._base.trees import Effort, boost_logit, is_clear_gain, logit_loss
+from ..stats._folds import assign_folds
+from ..stats._forest import Forest
+from ..stats._trees import Effort, boost_logit, is_clear_gain, logit_loss
 from ._bins import totals
 from ._events import as_columns, as_seeded_clusters, as_shares
 from ._features import FeatureReader

@@ -9,8 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import Floats, Ints, as_labels, as_weights
 from .._base.errors import InputError
-from .._base.folds import assign_folds, rank_rows
 from .._base.options import as_whole
+from ..stats._folds import assign_folds, rank_rows
 from ._choice import choose_matrix, choose_recalibration
 from ._events import as_clusters, as_columns, as_seeded_clusters
 from ._intervals import effective_count

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import blocks
-from ._fitting import doubt
+from ..stats._fitting import doubt
+from ..stats._softmax import blocks
 from ._maps import profile
 
 Singles: TypeAlias = NDArray[np.float32]

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._base.arrays import Bools, Floats
-from .._base.folds import assign_folds
+from ..stats._folds import assign_folds
 from ._beam import BeamSearch, row_statistics
 from ._bins import totals
 from ._conditions import Column, Condition, meet

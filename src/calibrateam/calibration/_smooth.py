@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import fft, optimize
 
 from .._base.arrays import Floats
-from .._base.softmax import blocks
+from ..stats._softmax import blocks
 from ._bins import totals
 from ._events import as_event, as_shares, event_blocks
 

@@ -14,9 +14,9 @@ from sklearn.preprocessing import StandardScaler
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError, listing, quote
-from .._base.folds import assign_folds
 from .._base.words import counted, joined
 from ..data import ReviewLog, TableLike, Wanted, find_column, read_log, read_table
+from ..stats._folds import assign_folds
 from ._sweep import truth_of
 
 EXPERTS = {

@@ -7,12 +7,12 @@ from scipy.integrate import quad
 from scipy.special import expit, logit, ndtr
 
 from .._base.arrays import Floats, Ints
-from .._base.folds import assign_folds
-from ..decisions._costs import Costs
-from ..decisions._rules import cost_threshold
+from ..evaluation._validation import OUTER_FOLDS
+from ..policy._rules import cost_threshold
 from ..report._document import Explorer, Panels, Paragraph, Section, Tabs
 from ..report._threshold_views import Wording, profit_charts, profit_view, roc_charts, roc_view
-from ..teaming._validation import OUTER_FOLDS
+from ..stats._folds import assign_folds
+from ..teaming._costs import Costs
 from ..workflows.solo._ledger import Ledger
 from ..workflows.solo._sweeps import Sweep, class_sweep
 from ._reproduction import POST, Claim, Findings, Reproduction, Settings

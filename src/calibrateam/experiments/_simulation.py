@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from .._base.options import as_whole
-from .._base.softmax import softmax
+from ..stats._softmax import softmax
 
 _CLASSES = np.array(["fine", "spam", "abuse", "scam"])
 _SHARES = np.array([0.55, 0.2, 0.13, 0.12])

@@ -9,10 +9,10 @@ import polars as pl
 
 from .. import metrics
 from .._base.arrays import Floats, Ints
-from .._base.intervals import critical_value
 from .._base.progress import steps
-from .._base.softmax import softmax
 from .._base.stored import Stored
+from ..stats._intervals import critical_value
+from ..stats._softmax import softmax
 from ..teaming._combiners import ConfusionCombiner, JointCombiner
 
 Metric: TypeAlias = Literal["accuracy", "ece", "log_loss"]

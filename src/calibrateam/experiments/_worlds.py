@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._base.arrays import Bools, Floats
-from .._base.softmax import softmax
+from ..stats._softmax import softmax
 from ..teaming._world import World
 from ..teaming._world_cells import chosen
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from .._base.errors import quote
-from .._base.words import counted, in_full, percent, points
+from .._base.words import counted, percent, points
 from ..workflows.audit._calibration import MOST_CLASSES
 from ..workflows.audit._summary import AuditSummary, Generalized, GroupingResult, Tested
 from ..workflows.audit._verdict import fault, is_thin
 from ._audit_charts import gap_chart, reliability_chart
 from ._document import Block, Cell, Grid, Panels, Paragraph, Tabs
 from ._figures import cell
+from ._ranges import in_full
 
 _MOST_ROWS, _MOST_IN_A_TERMINAL = 24, 12
 _T = TypeVar("_T", bound=Tested)

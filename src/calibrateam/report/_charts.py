@@ -12,8 +12,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from .._base.intervals import Estimate
 from .._base.text import shortened, visible
+from ..stats._intervals import Estimate
 from ._document import Chart
 
 if TYPE_CHECKING:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .._base.words import amount, counted, in_full, percent, points
+from .._base.words import amount, counted, percent, points
 from ..workflows.diagnostics._summary import Boundary, Diagnosis, Reversal, StandIn, TemperatureSweep
 from ._charts import BLUE, INK, banded
 from ._document import Block, Cell, Chart, Grid, Paragraph, Tile, Tiles
 from ._figures import cell
+from ._ranges import in_full
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

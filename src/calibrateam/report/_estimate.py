@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from .._base.words import Format, amount, counted, percent
-from ..decisions._metrics import RATIOS
+from ..monitoring._metrics import RATIOS
 from ..workflows.estimate._summary import Chunk, EstimateSummary, Figure, Slice
 from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tabs, Tile
 from ._estimate_charts import NAMES, chunk_chart, list_chart, title_of

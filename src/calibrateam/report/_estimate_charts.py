@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.errors import quote
-from .._base.intervals import Interval
-from ..decisions._metrics import RATIOS
+from ..monitoring._metrics import RATIOS
+from ..stats._intervals import Interval
 from ..workflows.estimate._summary import Chunk, EstimateSummary, Figure
 from ._charts import BLUE, INK, ORANGE, as_percent, label, whiskers
 from ._document import Chart

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from .._base.intervals import Estimate
-from .._base.words import Format, brief, span
+from .._base.words import Format
+from ..stats._intervals import Estimate
 from ._charts import GREY, as_percent, whiskers
 from ._document import Cell, Live, Tile
+from ._ranges import brief, span
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from .._base.errors import quote
-from .._base.intervals import Interval
 from .._base.words import amount, counted, percent, share
+from ..stats._intervals import Interval
 from ..workflows.guarantee._summary import GuaranteeSummary, Showing
 from ..workflows.guarantee._words import exactly
 from ..workflows.plan._summary import TeamSummary

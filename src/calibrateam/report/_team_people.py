@@ -3,13 +3,14 @@
 from functools import partial
 
 from .._base.errors import quote
-from .._base.words import amount, counted, in_full, percent, points
+from .._base.words import amount, counted, percent, points
 from ..workflows.plan._summary import TeamSummary
 from ..workflows.team._reviewers import Reviewer
 from ..workflows.team._stated import Stated
 from ..workflows.team._verdict import assisted
 from ._document import Block, Cell, Grid, Paragraph, Row, Tile, Tiles
 from ._figures import cell
+from ._ranges import in_full
 
 _RIVALS = {
     "logged": "The model's score alone, as logged",

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base.intervals import Estimate
 from .._base.words import Format, amount, percent, share
+from ..stats._intervals import Estimate
 from ..workflows.solo._summary import Unit
 from ..workflows.solo._sweeps import Sweep, is_extreme
 from ..workflows.solo._words import in_unit, probability

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from .._base.arrays import Floats, Ints
 from .._base.stored import Stored, Vector, require
 from .._base.votes import Votes
-from ..calibration._fitting import fit_softmax
+from ..stats._fitting import fit_softmax
 from ._effects import LARGEST_EFFECT, bounded
 
 _KNOTS = (0.02, 0.25, 0.5, 0.75, 0.98)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
-from .._base.softmax import pick, softmax, softmax_and_normaliser, take
 from .._base.votes import Votes
-from ..calibration._fitting import doubt, fit_many
+from ..stats._fitting import doubt, fit_many
+from ..stats._softmax import pick, softmax, softmax_and_normaliser, take
 from ._consensus_scores import ScoreTerm, margins, relative_logs, standing
 from ._consensus_votes import VoteTerm
 

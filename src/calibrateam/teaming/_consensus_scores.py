@@ -5,8 +5,8 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from .._base.arrays import Floats
-from .._base.softmax import softmax
 from ..calibration._maps import floored_log, zero_floor
+from ..stats._softmax import softmax
 
 _SHARPENING_SD = 0.25
 _SHIFT_SD = 0.5

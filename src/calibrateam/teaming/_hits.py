@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import pick
 from .._base.stored import Stored, Vector, Weights, require
 from .._base.votes import Votes
-from ..calibration._fitting import fit_logistic, fit_many
+from ..stats._fitting import fit_logistic, fit_many
+from ..stats._softmax import pick
 from ._effects import LARGEST_EFFECT, EffectTable, bounded, known_to, likely_sd
 from ._view import View, log_odds
 

@@ -9,10 +9,10 @@ from scipy.special import expit, logit
 
 from .._base.arrays import Floats
 from .._base.votes import Votes
-from ..decisions._budget import settle
-from ..decisions._costs import Costs
+from ..policy._budget import settle
+from ..policy._strategies import VOTE_STANDS, Strategy, priority
+from ._costs import Costs
 from ._effects import LARGEST_EFFECT
-from ._strategies import VOTE_STANDS, Strategy, priority
 from ._team import Team
 from ._value import RIVALS, TIED
 from ._view import LEAST, SUREST, View

@@ -8,10 +8,10 @@ from pydantic import model_validator
 from scipy import sparse
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import pick, softmax_and_normaliser
 from .._base.stored import Stored, Weights, require
 from .._base.votes import Votes
-from ..calibration._fitting import fit_many
+from ..stats._fitting import fit_many
+from ..stats._softmax import pick, softmax_and_normaliser
 from ._effects import LARGEST_EFFECT, EffectTable, cells_to_fit, known_to
 from ._view import View
 

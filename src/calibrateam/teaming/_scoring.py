@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import model_validator
 
 from .._base.arrays import Bools, Floats, Ints
-from .._base.softmax import Precision, softmax, take
 from .._base.stored import Stored, Vector, require
 from ..calibration._choice import choose_recalibration
-from ..calibration._fitting import fit_softmax
 from ..calibration._maps import Recalibration, Scaling, Unchanged, floored_log
 from ..calibration._methods import Labelled
 from ..calibration._multicalibration import MulticalibrationMap, fit_multicalibration
+from ..stats._fitting import fit_softmax
+from ..stats._softmax import Precision, softmax, take
 from ._view import LEAST
 
 _POOL_SD = 0.5

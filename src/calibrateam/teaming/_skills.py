@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaincinv, betaln, expit, logsumexp
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import LEVEL
+from ..stats._intervals import LEVEL
 
 _EFFECTS = np.linspace(-5, 5, 201)
 _MEANS = np.linspace(-0.6, 0.6, 13)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
-from .._base.folds import assign_folds
+from ..stats._folds import assign_folds
 from ._consensus import infer_truth
 from ._learning import INNER_FOLDS, Fit, History, fit_team
 from ._sampling import Circumstances

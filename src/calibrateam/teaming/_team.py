@@ -7,12 +7,12 @@ from pydantic import Field, model_validator
 from scipy.special import expit
 
 from .._base.arrays import MISSING, Floats, Ints
-from .._base.forest import Forest
-from .._base.softmax import Precision, blocks, cells, softmax, times
 from .._base.stored import Stored, Vector, require
 from .._base.votes import Votes
 from ..calibration._maps import Floor
 from ..data import MAX_CLASSES
+from ..stats._forest import Forest
+from ..stats._softmax import Precision, blocks, cells, softmax, times
 from ._candour import Candour
 from ._hits import HitModel
 from ._misses import MissModel

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import cells, softmax, times
 from .._base.votes import Votes
-from ..decisions._costs import Costs
+from ..stats._softmax import cells, softmax, times
+from ._costs import Costs
 from ._team import Team
 from ._view import View
 

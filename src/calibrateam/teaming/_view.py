@@ -7,8 +7,8 @@ from math import log
 import numpy as np
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import Precision, softmax_and_normaliser, take
 from ..calibration._maps import Scaling, floored_log
+from ..stats._softmax import Precision, softmax_and_normaliser, take
 
 SUREST = 1e-7
 LEAST = 1e-30

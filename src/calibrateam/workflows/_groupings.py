@@ -13,7 +13,7 @@ from .._base.errors import listing, quote
 from .._base.words import Format, amount
 from ..calibration._bins import rows_by_code
 from ..data import Feature, Items
-from ..teaming._shifts import bands
+from ..diagnostics._shifts import bands
 
 MOST_GROUPS = 200
 MOST_CODES = 60

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import Interval
 from ..calibration._bins import assign_bins, totals
 from ..calibration._intervals import ece_interval, effective_count, mean_interval
 from ..calibration._reliability import reliability_of
+from ..stats._intervals import Interval
 
 BINS = 15
 _MOST_PARTS = 20_000

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.errors import quote
-from ..._base.softmax import blocks, take
+from ...stats._softmax import blocks, take
 from .._labels import encode
 from .._table import Table
 

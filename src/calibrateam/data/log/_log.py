@@ -8,8 +8,8 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.errors import InputError, listing
-from ..._base.folds import rank_rows
 from ..._base.votes import Votes
+from ...stats._folds import rank_rows
 from .._labels import Names, labels_seen, read_labels
 from .._layout import Layout, find_column, need_column
 from .._table import Table

@@ -16,8 +16,8 @@ import polars as pl
 
 from ..._base.arrays import MISSING, Floats, sum_tolerance
 from ..._base.errors import InputError, quote
-from ..._base.softmax import softmax
 from ..._base.votes import Votes
+from ...stats._softmax import softmax
 from .._cells import SPACE, as_text
 from .._labels import Names
 from .._layout import need_column

@@ -7,7 +7,7 @@ import polars as pl
 
 from ..._base.arrays import MISSING, Floats, sum_tolerance
 from ..._base.errors import listing, quote
-from ..._base.softmax import blocks, softmax
+from ...stats._softmax import blocks, softmax
 from .._labels import Names, found_among, in_natural_order, spelling
 from .._layout import Layout, find_column
 from .._table import Table

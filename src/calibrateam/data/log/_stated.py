@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints, sum_tolerance
 from ..._base.errors import listing, quote
-from ..._base.softmax import pick
+from ...stats._softmax import pick
 from .._labels import Names, means_unknown, spelling
 from .._layout import Layout
 from .._table import Table

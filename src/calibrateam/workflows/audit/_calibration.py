@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._base.arrays import Floats, Ints
 from ..._base.errors import quote
-from ..._base.intervals import LEVEL, Interval
 from ..._base.progress import steps
 from ...calibration._bins import Binning, assign_bins, rows_by_code, totals
 from ...calibration._ece import ece_of
@@ -19,6 +18,7 @@ from ...calibration._significance import EventRows, GroupCalibration
 from ...calibration._slices import search_slices
 from ...calibration._tails import holm
 from ...data import Feature
+from ...stats._intervals import LEVEL, Interval
 from .._groupings import Grouping
 from .._quick_intervals import BINS, auroc, ece, mean_gap, rate
 from ._forecasts import Forecasts

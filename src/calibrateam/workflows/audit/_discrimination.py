@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from ..._base.arrays import Floats
-from ..._base.intervals import Interval
 from ...calibration._bins import totals
 from ...calibration._intervals import bootstrap, mean_interval
 from ...calibration._ranking import Ranking
 from ...calibration._scores import RankedClasses, ScoreSplit, log_losses
+from ...stats._intervals import Interval
 from .._quick_intervals import auroc, rate
 from ._calibration import MOST_CLASSES, commonest
 from ._forecasts import Forecasts

@@ -7,14 +7,14 @@ from typing import Literal
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.softmax import blocks, take
 from ...calibration._events import top_label
 from ...data import ReviewLog
-from ...teaming._judged import few_each
+from ...diagnostics._judged import few_each
+from ...policy._format import PolicyFile
+from ...policy._strategies import VOTE_STANDS
+from ...stats._softmax import blocks, take
 from ...teaming._sampling import Circumstances
-from ...teaming._strategies import VOTE_STANDS
 from ..policy._decide import answer, view_of
-from ..policy._format import PolicyFile
 from ..policy._routing import Terms, route
 
 _MOST_TRIALS = 1_000_000

@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._base.arrays import Bools
 from ...data import ReviewLog
+from ...policy._format import PolicyFile
 from .._quick_intervals import rate
-from ..policy._format import PolicyFile
 from ._forecasts import Forecasts
 from ._summary import Bound
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._base.arrays import Floats, Ints
-from ..._base.folds import assign_folds
-from ..._base.intervals import Interval
-from ..._base.softmax import take
 from ...calibration._bins import totals
 from ...calibration._events import top_label
 from ...calibration._intervals import mean_interval
 from ...calibration._scores import log_losses
+from ...diagnostics._partitions import shares_removed
+from ...stats._folds import assign_folds
+from ...stats._intervals import Interval
+from ...stats._softmax import take
 from ...teaming._learning import INNER_FOLDS
-from ...teaming._partitions import shares_removed
 from ...teaming._scoring import Inputs, fit_scorer
 from .._groupings import Grouping
 from .._quick_intervals import ece, rate

@@ -20,9 +20,9 @@ from ...data import (
     read_log,
     refuse_bare_label,
 )
+from ...policy._format import PolicyFile
 from .._groupings import Grouping, column_grouping, feature_grouping
 from ..policy._decide import read_for, wanted_by
-from ..policy._format import PolicyFile
 from ..policy._option import with_its_cluster
 
 _FROM_A_REVIEW = ("human", "assisted", "human_confidence", "reviewer")

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.arrays import MISSING
-from ..._base.folds import assign_folds
 from ..._base.progress import steps
 from ...data import ReviewLog
-from ...teaming._judged import few_each
+from ...diagnostics._judged import few_each
+from ...evaluation._tallies import Batch
+from ...policy._format import PolicyFile
+from ...stats._folds import assign_folds
 from ...teaming._learning import History
 from ...teaming._sampling import Circumstances
-from ...teaming._tallies import Batch
 from ...teaming._teaching import teach, thinned
 from ..diagnostics._diagnostics import HeldOut
 from ..policy._decide import view_of
-from ..policy._format import PolicyFile
 
 N_TEAMS = 3
 _MOST_ITEMS, _MOST_CELLS, _ALWAYS_FITTED = 20_000, 400_000, 4_000

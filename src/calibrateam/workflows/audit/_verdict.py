@@ -3,9 +3,10 @@
 from scipy.special import ndtri
 
 from ..._base.errors import quote
-from ..._base.intervals import Interval
 from ..._base.text import visible
-from ..._base.words import counted, in_full, joined, percent, points, share
+from ..._base.words import counted, joined, percent, points, share
+from ...report._ranges import in_full
+from ...stats._intervals import Interval
 from ..diagnostics._summary import Diagnosis
 from ._calibration import WIDEST_GAP, is_precise
 from ._discrimination import REVIEWED

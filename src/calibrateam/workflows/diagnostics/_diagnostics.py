@@ -7,9 +7,9 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Ints
 from ...data import ReviewLog
-from ...teaming._judged import judge
-from ...teaming._tallies import Batch
-from ...teaming._validation import Validation
+from ...diagnostics._judged import judge
+from ...evaluation._tallies import Batch
+from ...evaluation._validation import Validation
 from .._groupings import Grouping, feature_grouping
 from ._merging import double_counting, partitions, temperature_sweep, worth
 from ._routing import Delegation, Expected

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..._base.arrays import Ints
 from ..._base.errors import quote
-from ..._base.words import in_full, joined, percent, points
+from ..._base.words import joined, percent, points
 from ...data import ScoreForm
-from ...teaming._double_counting import TEMPERATURES, agreement, on_answers, sweep
-from ...teaming._judged import Judged
-from ...teaming._partitions import PartitionCheck, vote_worth
-from ...teaming._shifts import bands
+from ...diagnostics._double_counting import TEMPERATURES, agreement, on_answers, sweep
+from ...diagnostics._judged import Judged
+from ...diagnostics._partitions import PartitionCheck, vote_worth
+from ...diagnostics._shifts import bands
+from ...report._ranges import in_full
 from .._groupings import Grouping
 from ._summary import Diagnosis, StandIn, TemperatureSweep
 

@@ -8,14 +8,15 @@ import numpy as np
 
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import quote
-from ..._base.intervals import Interval, Sample
-from ..._base.softmax import blocks
-from ..._base.words import counted, in_full, joined, percent, points, share
+from ..._base.words import counted, joined, percent, points, share
 from ...data import ReviewLog
-from ...teaming._judged import FOLDS, Judged
-from ...teaming._partitions import common_answers
-from ...teaming._regret import Loss, RejectorCheck, Routing, Switch
-from ...teaming._tallies import Batch
+from ...diagnostics._judged import FOLDS, Judged
+from ...diagnostics._partitions import common_answers
+from ...diagnostics._regret import Loss, RejectorCheck, Routing, Switch
+from ...evaluation._tallies import Batch
+from ...report._ranges import in_full
+from ...stats._intervals import Interval, Sample
+from ...stats._softmax import blocks
 from .._groupings import REST, Grouping, number_grouping
 from ._summary import Boundary, BoundaryItem, Diagnosis, Reversal
 

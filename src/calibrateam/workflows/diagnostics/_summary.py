@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field
 
-from ..._base.intervals import Interval
 from ..._base.stored import Stored
+from ...stats._intervals import Interval
 
 Topic: TypeAlias = Literal["vote_worth", "model_partition", "human_partition", "double_counting", "rejector", "hidden"]
 

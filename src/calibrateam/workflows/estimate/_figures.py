@@ -9,12 +9,12 @@ from scipy.special import ndtri
 
 from ..._base.arrays import Bools, Floats
 from ...decisions import _metrics
-from ...decisions._cells import FALSE_ALARMS, differs, outside
-from ...decisions._metrics import RATIOS, Figures
-from ...decisions._outlook import RIGHT, n_outcomes, products
-from ...decisions._reweighting import Lesson, swing
-from ...decisions._sums import Sums
-from ...decisions._totals import Totals, corrected, filled_in, label_free
+from ...monitoring._cells import FALSE_ALARMS, differs, outside
+from ...monitoring._metrics import RATIOS, Figures
+from ...monitoring._outlook import RIGHT, n_outcomes, products
+from ...monitoring._reweighting import Lesson, swing
+from ...monitoring._sums import Sums
+from ...monitoring._totals import Totals, corrected, filled_in, label_free
 from ...teaming._sampling import FEWEST_TRUTHS
 from ._reference import Reference
 from ._tally import REVIEWED, REVIEWS, TO_ASK, Estimator, Unpacked

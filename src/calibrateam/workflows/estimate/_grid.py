@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints
 from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, read_features
-from ...decisions._cells import Bins
+from ...monitoring._cells import Bins
 from ._prospects import ASKED, Prospect
 
 MAX_FEATURES = 500

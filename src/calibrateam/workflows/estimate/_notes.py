@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base.errors import quote
 from ..._base.words import counted, joined
-from ...decisions._outlook import by_class
+from ...monitoring._outlook import by_class
 from ...teaming._sampling import FEWEST_TRUTHS
 from .._groupings import lookalike_notes
 from ..plan._notes import RECALIBRATIONS

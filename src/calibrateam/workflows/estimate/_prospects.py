@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints
-from ..._base.softmax import pick, take, times
 from ..._base.votes import Votes
 from ...data import ReviewLog
-from ...decisions._costs import Costs
-from ...decisions._outlook import Outlook, spans
-from ...teaming._strategies import VOTE_STANDS
+from ...monitoring._outlook import Outlook, spans
+from ...policy._format import PolicyFile
+from ...policy._strategies import VOTE_STANDS
+from ...stats._softmax import pick, take, times
+from ...teaming._costs import Costs
 from ...teaming._value import VoteForecast
 from ...teaming._view import View
 from ..policy._decide import Answers, answer, view_of
-from ..policy._format import PolicyFile
 from ..policy._routing import Terms, route
 
 UNAIDED, ASKED, ONE_VOTE, SEVERAL_VOTES = STAGES = range(4)

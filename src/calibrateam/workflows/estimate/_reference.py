@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.folds import assign_folds
-from ..._base.softmax import take
 from ..._base.words import counted
 from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, learn_features, missing_role
-from ...decisions._costs import Costs
-from ...decisions._outlook import spans
-from ...decisions._reweighting import Evidence, Trial
+from ...monitoring._outlook import spans
+from ...monitoring._reweighting import Evidence, Trial
+from ...policy._format import PolicyFile
+from ...stats._folds import assign_folds
+from ...stats._softmax import take
+from ...teaming._costs import Costs
 from ...teaming._learning import INNER_FOLDS, History
 from ...teaming._scoring import Scorer, fit_scorer
 from .._batches import hashed
 from ..plan._task import circumstances_of, history_of
 from ..policy._decide import answer
-from ..policy._format import PolicyFile
 from ._grid import Grid, describe
 from ._prospects import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, Prospect, of_model, of_team
 from ._tally import Estimator

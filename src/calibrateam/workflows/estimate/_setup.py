@@ -19,11 +19,11 @@ from ...data import (
     need_column,
     read_log,
 )
+from ...policy._format import PolicyFile
 from .._batches import Source, with_every_label
 from .._positive import positive_class
 from ..plan._task import costs_of
 from ..policy._decide import is_bare_output, read_for, wanted_by
-from ..policy._format import PolicyFile
 from ..policy._option import with_its_cluster
 from ._chunks import Chunking
 from ._grid import MAX_FEATURES

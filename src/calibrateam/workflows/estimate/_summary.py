@@ -2,9 +2,9 @@
 
 from typing import Literal, TypeAlias
 
-from ..._base.intervals import Interval
 from ..._base.stored import Stored
-from ...teaming._strategies import Strategy
+from ...policy._strategies import Strategy
+from ...stats._intervals import Interval
 from .._result import VerbSummary
 
 Basis: TypeAlias = Literal["label-free", "corrected", "realised"]

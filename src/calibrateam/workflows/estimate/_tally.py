@@ -10,14 +10,14 @@ from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.errors import InputError
 from ..._base.words import counted
 from ...data import ReviewLog, ScoreForm, Table, Vocabulary, Wanted, need_column, read_log
-from ...decisions._budget import draws_from_ids
-from ...decisions._costs import Costs
-from ...decisions._outlook import add_rows, spans
-from ...decisions._sums import Arrivals, Sums
+from ...monitoring._outlook import add_rows, spans
+from ...monitoring._sums import Arrivals, Sums
+from ...policy._budget import draws_from_ids
+from ...policy._format import PolicyFile
+from ...teaming._costs import Costs
 from ...teaming._scoring import Inputs, Scorer
 from .._batches import Hashes, among, hashed
 from ..policy._decide import n_reviews, read_for
-from ..policy._format import PolicyFile
 from ._chunks import Chunking, Key
 from ._grid import Grid
 from ._prospects import Prospect, of_model, of_team

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from scipy.special import ndtri
 
 from ..._base.errors import quote
-from ..._base.intervals import Interval
 from ..._base.text import visible
-from ..._base.words import amount, counted, in_full, percent, share
+from ..._base.words import amount, counted, percent, share
+from ...report._ranges import in_full
+from ...stats._intervals import Interval
 from ._chunks import NO_DATE
 from ._reference import Reference
 from ._summary import Chunk, Figure, Group, Slice

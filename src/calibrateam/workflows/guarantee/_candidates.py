@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ...decisions._budget import Cutoff, places
-from ...decisions._costs import Costs
-from ...decisions._guarantee import leaned
-from ...decisions._sequence import Aim, Forecasts, margins
+from ...evaluation._sequence import Aim, Forecasts, margins
+from ...policy._budget import Cutoff, places
+from ...policy._guarantee import leaned
+from ...policy._strategies import ASKS_ALWAYS, Strategy
+from ...teaming._costs import Costs
 from ...teaming._learning import History
 from ...teaming._sampling import find_circumstances
-from ...teaming._strategies import ASKS_ALWAYS, Strategy
 from ...teaming._teaching import teach, thinned
 from ..plan._task import Request
 from ._witnesses import Gauges, Witnesses, ranks, weight_of

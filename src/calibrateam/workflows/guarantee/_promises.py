@@ -11,9 +11,9 @@ from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_level
 from ..._base.words import percent
 from ...data import Names, missing_role
-from ...decisions._guarantee import Promise
+from ...evaluation._validation import OUTER_FOLDS
+from ...policy._guarantee import Promise
 from ...teaming._sampling import second_votes_follow_dissent
-from ...teaming._validation import OUTER_FOLDS
 from ..plan._task import Request
 from ._certification import FITTING_SHARE, places_of
 

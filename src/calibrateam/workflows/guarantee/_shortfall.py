@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from ...decisions._guarantee import Promise
+from ...policy._guarantee import Promise
 from ._candidates import Rule
 from ._certification import Attempt, Certification, chances_of
 from ._summary import Shortfall, Showing

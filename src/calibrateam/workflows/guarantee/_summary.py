@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from ..._base.intervals import Interval
 from ..._base.stored import Stored
-from ...decisions._guarantee import Promise
-from ...teaming._strategies import Strategy
+from ...policy._guarantee import Promise
+from ...policy._strategies import Strategy
+from ...stats._intervals import Interval
 from ..plan._summary import PlanSummary, TeamSummary
 from ..solo._summary import SoloSummary
 

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from ..._base.arrays import Bools, Floats, Ints
-from ..._base.softmax import blocks
 from ..._base.votes import Votes
-from ...decisions._costs import Costs
-from ...teaming._strategies import GAIN_RANKED, VOTE_STANDS, Strategy, priority, unaided_action
+from ...policy._strategies import GAIN_RANKED, VOTE_STANDS, Strategy, priority, unaided_action
+from ...stats._softmax import blocks
+from ...teaming._costs import Costs
 from ...teaming._team import Team
 from ...teaming._view import View
 

@@ -3,9 +3,10 @@
 import shlex
 
 from ..._base.errors import quote
-from ..._base.intervals import Interval
-from ..._base.words import amount, brief, counted, in_full, joined, percent, share
-from ...decisions._guarantee import Promise
+from ..._base.words import amount, counted, joined, percent, share
+from ...policy._guarantee import Promise
+from ...report._ranges import brief, in_full
+from ...stats._intervals import Interval
 from ..plan._notes import terms_notes
 from ..plan._task import Request
 from ..solo._words import ASSUMED_RIGHT

@@ -5,9 +5,9 @@ import polars as pl
 
 from ..._base.arrays import MISSING
 from ...data import ReviewLog
-from ...decisions._lottery import chances, draw
+from ...policy._format import PolicyFile
+from ...stats._sampling import chances, draw
 from ..policy._decide import answer
-from ..policy._format import PolicyFile
 
 _EVEN_SHARE = 0.4
 """Of the labels, spread evenly. A mistake that the model and the people share looks certain, and only these find it."""

@@ -4,11 +4,12 @@ from typing import Literal
 
 from ..._base.arrays import MISSING, Bools, Floats
 from ..._base.errors import listing, quote
-from ..._base.words import amount, counted, in_full, joined, percent
+from ..._base.words import amount, counted, joined, percent
+from ...evaluation._validation import Validation
+from ...report._ranges import in_full
 from ...teaming._learning import Fit
 from ...teaming._sampling import Circumstances
 from ...teaming._teaching import most_fitted
-from ...teaming._validation import Validation
 from ._summary import Recommendation
 from ._task import Request
 

@@ -9,9 +9,9 @@ from threadpoolctl import threadpool_limits
 from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
-from ...teaming._selection import within_budget
-from ...teaming._strategies import STRATEGIES, Strategy
-from ...teaming._validation import OUTER_FOLDS
+from ...evaluation._selection import within_budget
+from ...evaluation._validation import OUTER_FOLDS
+from ...policy._strategies import STRATEGIES, Strategy
 from ..guarantee._plan import plan_guarantee
 from ..guarantee._promises import USUAL_CONFIDENCE, as_promise, promise_for
 from ..policy._decide import is_bare_output

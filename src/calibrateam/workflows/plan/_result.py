@@ -4,8 +4,8 @@ import polars as pl
 
 from ..._base.errors import InputError
 from ..._base.options import as_whole
+from ...policy._format import PolicyFile
 from .._result import VerbResult
-from ..policy._format import PolicyFile
 from ..policy._policy import Policy
 from ._items_to_label import items_to_label
 from ._summary import PlanSummary

@@ -6,10 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from ..._base.arrays import MISSING
-from ..._base.intervals import Estimate, Interval
 from ..._base.stored import Stored
 from ...data import ReviewLog
-from ...teaming._strategies import Strategy
+from ...policy._strategies import Strategy
+from ...stats._intervals import Estimate, Interval
 from .._result import VerbSummary
 from ..diagnostics._summary import Diagnosis
 from ..team._assistance import Assistance

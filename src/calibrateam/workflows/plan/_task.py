@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..._base.arrays import Ints
-from ..._base.folds import rank_rows
 from ..._base.stored import LARGEST
 from ...data import CostsLike, ReviewLog, Wanted, read_costs
-from ...decisions._budget import Cutoff
-from ...decisions._costs import Costs
+from ...policy._budget import Cutoff
+from ...policy._format import RUNGS, PolicyFile
+from ...policy._strategies import ASKS_ALWAYS, Strategy
+from ...stats._folds import rank_rows
+from ...teaming._costs import Costs
 from ...teaming._kinds import Kind
 from ...teaming._learning import History
 from ...teaming._sampling import Circumstances, find_circumstances
-from ...teaming._strategies import ASKS_ALWAYS, Strategy
 from ...teaming._team import Team
 from ..policy._decide import first_priority
-from ..policy._format import RUNGS, PolicyFile
 from ._summary import Counts, Measure, counts_of
 
 _ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)

@@ -6,9 +6,9 @@ from ..._base.arrays import MISSING
 from ..._base.errors import listing, quote
 from ..._base.words import amount, counted, joined, percent, share
 from ...data import ReviewLog, lacking_roles, unread_labels
+from ...evaluation._validation import Validation
 from ...teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Kind, Limit
 from ...teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
-from ...teaming._validation import Validation
 from ._task import Request
 
 _FEW_ITEMS = 200

@@ -6,17 +6,17 @@ import numpy as np
 
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import InputError, listing, quote
-from ..._base.softmax import Precision, blocks, take
 from ..._base.threads import for_each
 from ...data import ReviewLog, Table, Vocabulary, VoteColumns, Wanted, find_column, own_stem, read_log
-from ...decisions._budget import settle
+from ...policy._budget import settle
+from ...policy._format import PolicyFile
+from ...policy._strategies import GAIN_RANKED, VOTE_STANDS, plurality, priority, unaided_action
+from ...stats._softmax import Precision, blocks, take
 from ...teaming._kinds import outside, traits_of
 from ...teaming._scoring import Inputs
-from ...teaming._strategies import GAIN_RANKED, VOTE_STANDS, plurality, priority, unaided_action
 from ...teaming._team import opinion_shares
 from ...teaming._value import further_gain
 from ...teaming._view import View
-from ._format import PolicyFile
 
 
 @dataclass(frozen=True)

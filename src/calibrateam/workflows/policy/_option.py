@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike
 from ...data import Table, Wanted, find_column
-from ._format import PolicyFile, read_policy
+from ...policy._format import PolicyFile, read_policy
 from ._policy import Policy
 
 

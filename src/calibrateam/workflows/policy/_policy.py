@@ -10,8 +10,8 @@ from ..._base.errors import InputError, listing, quote
 from ..._base.files import PathLike, write_files
 from ..._base.remarks import warn
 from ...data import LogLike, TableLike, Wanted, check_output_path, check_renames, load_table, read_roster
+from ...policy._format import PolicyFile, read_policy
 from ._decide import read_for, wanted_by
-from ._format import PolicyFile, read_policy
 from ._routing import Terms, count_actions, decisions
 from ._run_warnings import remark_on, run_warnings
 from ._single import Decider

@@ -16,9 +16,9 @@ import polars as pl
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.stored import LARGEST
 from ...data import Table, Wanted, stacked
-from ...decisions._budget import Cutoff, draws_from_ids, places
+from ...policy._budget import Cutoff, draws_from_ids, places
+from ...policy._format import PolicyFile
 from ._decide import answer, read_for
-from ._format import PolicyFile
 from ._routing import Routes, Terms, draws_of, random_places, route, tabulate, worth_asking
 from ._run_warnings import remark_on
 

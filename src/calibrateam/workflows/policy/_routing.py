@@ -10,9 +10,9 @@ from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import InputError
 from ..._base.options import as_share, as_whole
 from ...data import LOGGED, ReviewLog, find_column
-from ...decisions._budget import Draws, ask_at_most, draws_from_ids, places
+from ...policy._budget import Draws, ask_at_most, draws_from_ids, places
+from ...policy._format import RUNGS, PolicyFile
 from ._decide import Answers, answer, check_max_reviews
-from ._format import RUNGS, PolicyFile
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from ..._base.errors import listing, quote
 from ..._base.remarks import note, warn
 from ..._base.words import amount, share
 from ...data import ReviewLog, unread_labels
-from ...decisions._budget import places
-from ._format import PolicyFile
+from ...policy._budget import places
+from ...policy._format import PolicyFile
 from ._routing import Terms
 
 _FEWEST_STATED = 20

@@ -7,12 +7,12 @@ import numpy as np
 
 from ..._base.errors import InputError
 from ...data import Row, RowReader, UnusualError, Vocabulary, Wanted, has_scores, table_of
-from ...decisions._budget import Cutoff, draws_from_ids
+from ...policy._budget import Cutoff, draws_from_ids
+from ...policy._format import PolicyFile
+from ...policy._strategies import GAIN_RANKED, VOTE_STANDS, unaided_action
 from ...teaming._kinds import outside, traits_of
 from ...teaming._lone import Lone
-from ...teaming._strategies import GAIN_RANKED, VOTE_STANDS, unaided_action
 from ._decide import read_for, wanted_by
-from ._format import PolicyFile
 from ._routing import Terms, decisions, is_drawn
 from ._run_warnings import remark_on
 

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.softmax import blocks
 from ...data import Names, ReviewLog, Roster
-from ...decisions._assignment import assign_blocks
-from ...decisions._budget import places, settle
-from ...teaming._strategies import GAIN_RANKED, unit_gain
+from ...policy._assignment import assign_blocks
+from ...policy._budget import places, settle
+from ...policy._format import PolicyFile
+from ...policy._strategies import GAIN_RANKED, unit_gain
+from ...stats._softmax import blocks
 from ...teaming._value import further_gain
 from ._decide import answer, n_reviews, reached, view_of
-from ._format import PolicyFile
 from ._routing import Routes, Terms, draws_of, random_places, tabulate, with_random, worth_asking
 
 

@@ -15,10 +15,10 @@ from ..._base.errors import InputError, quote
 from ..._base.files import PathLike
 from ..._base.progress import steps
 from ...data import LogLike, TableWriter, Wanted, stacked, table_writer, write_table
+from ...policy._format import PolicyFile
 from .._batches import Source, survey, whole_items
 from .._cluster import Cluster, check_shared
 from ._decide import read_for, wanted_by
-from ._format import PolicyFile
 from ._queueing import PLACE, Parts, draft, find_bars, finished, in_order
 from ._routing import Terms, count_actions, decisions
 from ._run_warnings import remark_on

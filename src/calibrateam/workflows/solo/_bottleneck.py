@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._base.arrays import Floats
-from ...decisions._rules import cost_matrix
+from ...policy._rules import cost_matrix
 from ._fitting import Solo
 from ._ledger import Ledger
 from ._summary import Bottleneck, Rung

@@ -6,12 +6,12 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.progress import steps
+from ...evaluation._validation import OUTER_FOLDS, outer_folds
 from ...teaming._learning import History, fit_team
 from ...teaming._sampling import FEWEST_TRUTHS, Circumstances
 from ...teaming._scoring import Scorer
 from ...teaming._teaching import teach
 from ...teaming._team import Team
-from ...teaming._validation import OUTER_FOLDS, outer_folds
 
 
 @dataclass(frozen=True)

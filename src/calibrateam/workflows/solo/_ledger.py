@@ -5,10 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints
-from ..._base.intervals import Interval, Sample, stake_noise
-from ..._base.softmax import pick
-from ...decisions._costs import Costs
-from ...teaming._tallies import Tally
+from ...evaluation._tallies import Tally
+from ...stats._intervals import Interval, Sample, stake_noise
+from ...stats._softmax import pick
+from ...teaming._costs import Costs
 
 
 class Ledger:

@@ -6,18 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from ..._base.arrays import Floats
-from ..._base.intervals import Interval
-from ...decisions._budget import Queue, settle
-from ...decisions._costs import Costs
-from ...decisions._rules import break_even, cost_matrix
-from ...teaming._selection import SHARES
-from ...teaming._strategies import Strategy
-from ...teaming._tallies import Tally
+from ...evaluation._selection import SHARES
+from ...evaluation._tallies import Tally
+from ...policy._budget import Queue, settle
+from ...policy._format import PolicyFile
+from ...policy._rules import break_even, cost_matrix
+from ...policy._strategies import Strategy
+from ...stats._intervals import Interval
+from ...teaming._costs import Costs
 from ...teaming._value import abstention_gain
 from ...teaming._view import View
 from ..plan._summary import Curve, Outcome
 from ..plan._task import Request, circumstances_of, history_of
-from ..policy._format import PolicyFile
 from ._bottleneck import bottleneck_of, rungs_of
 from ._fitting import Solo, fit_solo
 from ._ledger import Ledger

@@ -2,8 +2,8 @@
 
 from typing import Literal, TypeAlias
 
-from ..._base.intervals import Interval
 from ..._base.stored import Stored
+from ...stats._intervals import Interval
 from ..plan._summary import Curve, Outcome, PlanSummary
 from ._sweeps import Sweep
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..._base.arrays import Bools, Floats, Ints
-from ..._base.intervals import Interval
 from ..._base.stored import Stored
 from ...calibration._intervals import bootstrap
 from ...calibration._ranking import Ranking
-from ...decisions._rules import cheapest_cut
+from ...policy._rules import cheapest_cut
+from ...stats._intervals import Interval
 from ...teaming._teaching import thinned
 from ._ledger import Ledger
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from ..._base.arrays import MISSING
 from ..._base.errors import quote
-from ..._base.intervals import Estimate
-from ..._base.words import amount, counted, in_full, joined, share
+from ..._base.words import amount, counted, joined, share
+from ...evaluation._validation import OUTER_FOLDS
+from ...report._ranges import in_full
+from ...stats._intervals import Estimate
 from ...teaming._sampling import FEWEST_TRUTHS
-from ...teaming._validation import OUTER_FOLDS
 from ..plan._notes import RECALIBRATIONS, features_note, pooling_note, terms_notes, truth_note
 from ..plan._task import Request
 from ..plan._warnings import overlooked

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats
-from ..._base.intervals import Interval, Sample
 from ..._base.stored import Stored
 from ...data import ReviewLog
-from ...teaming._tallies import Tally
-from ...teaming._validation import Validation
+from ...evaluation._tallies import Tally
+from ...evaluation._validation import Validation
+from ...stats._intervals import Interval, Sample
 
 
 class Rival(Stored):

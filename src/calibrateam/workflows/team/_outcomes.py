@@ -2,13 +2,13 @@
 
 from functools import cache
 
-from ..._base.intervals import Estimate
 from ..._base.progress import steps
-from ...teaming._selection import SHARES, within_budget
-from ...teaming._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
-from ...teaming._tallies import Tally
-from ...teaming._trials import Trials
-from ...teaming._validation import Rehearsal, Validation
+from ...evaluation._selection import SHARES, within_budget
+from ...evaluation._tallies import Tally
+from ...evaluation._trials import Trials
+from ...evaluation._validation import Rehearsal, Validation
+from ...policy._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
+from ...stats._intervals import Estimate
 from ..plan._summary import Curve, Finding, Measure, Outcome, Recommendation
 
 _SLIGHT = 0.15

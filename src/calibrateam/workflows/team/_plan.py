@@ -3,15 +3,15 @@
 import numpy as np
 
 from ..._base.progress import steps
-from ...teaming._selection import SHARES
-from ...teaming._tallies import Prices
-from ...teaming._validation import Task, fit_and_select, validate
+from ...evaluation._selection import SHARES
+from ...evaluation._tallies import Prices
+from ...evaluation._validation import Task, fit_and_select, validate
+from ...policy._format import PolicyFile
 from ..diagnostics._diagnostics import findings_that_matter
 from ..plan._notes import coverage_notes, method_notes, terms_notes
 from ..plan._summary import TeamSummary
 from ..plan._task import Request, circumstances_of, history_of
 from ..plan._warnings import warnings_of
-from ..policy._format import PolicyFile
 from ._assistance import assistance_of
 from ._outcomes import curves, recommendations
 from ._reviewers import reviewers_of

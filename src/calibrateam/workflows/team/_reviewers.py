@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..._base.arrays import MISSING, Floats
-from ..._base.intervals import Interval
 from ..._base.stored import Stored
 from ...data import ReviewLog
+from ...evaluation._tallies import Batch
+from ...stats._intervals import Interval
 from ...teaming._skills import confusions, skills
-from ...teaming._tallies import Batch
 from ...teaming._team import opinion_shares
 from ...teaming._view import log_odds
 

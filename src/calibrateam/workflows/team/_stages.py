@@ -5,15 +5,15 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints
-from ..._base.intervals import Interval
-from ..._base.softmax import blocks
 from ...calibration._bins import assign_bins
 from ...calibration._events import top_label
 from ...calibration._intervals import ece_interval, mean_interval
 from ...calibration._reliability import reliability_of
 from ...calibration._scores import log_losses
 from ...data import ScoreForm
-from ...teaming._tallies import Batch
+from ...evaluation._tallies import Batch
+from ...stats._intervals import Interval
+from ...stats._softmax import blocks
 from ...teaming._teaching import thinned
 from .._quick_intervals import auroc
 from ..plan._summary import Reliability

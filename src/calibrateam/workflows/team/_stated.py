@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.intervals import Interval
-from ..._base.softmax import pick
 from ..._base.stored import Stored
 from ..._base.words import amount
 from ...calibration._bins import assign_bins, assign_cells
 from ...calibration._intervals import bootstrap, ece_interval, mean_interval
 from ...calibration._scores import log_losses
-from ...teaming._tallies import Batch
+from ...evaluation._tallies import Batch
+from ...stats._intervals import Interval
+from ...stats._softmax import pick
 from ...teaming._teaching import thinned
 
 _MOST_VOTES = 10_000

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ..._base.arrays import Ints
-from ..._base.intervals import Sample
 from ..._base.words import percent
 from ...calibration._bins import rows_by_code
 from ...data import ReviewLog
-from ...teaming._validation import Validation
+from ...evaluation._validation import Validation
+from ...stats._intervals import Sample
 from .._groupings import Grouping, feature_grouping, number_grouping
 from ..plan._summary import Breakdown, Strength
 

@@ -1,7 +1,8 @@
 """A plan in plain words."""
 
-from ..._base.intervals import Estimate
-from ..._base.words import amount, brief, counted, in_full, percent, points, share
+from ..._base.words import amount, counted, percent, points, share
+from ...report._ranges import brief, in_full
+from ...stats._intervals import Estimate
 from ..plan._summary import Counts, Curve, Measure, Recommendation
 from ._assistance import Assistance
 

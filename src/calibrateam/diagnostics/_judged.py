@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
-from .._base.folds import assign_folds
-from .._base.intervals import Interval, Sample
-from .._base.softmax import blocks, pick
-from .._base.trees import is_clear_gain
 from .._base.votes import Votes
 from ..calibration._scores import log_losses
-from ._tallies import Batch
-from ._teaching import thinned
+from ..evaluation._tallies import Batch
+from ..stats._folds import assign_folds
+from ..stats._intervals import Interval, Sample
+from ..stats._softmax import blocks, pick
+from ..stats._trees import is_clear_gain
+from ..teaming._teaching import thinned
 
 FOLDS = 5
 _MOST_CELLS = 1_000_000

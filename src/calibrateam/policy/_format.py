@@ -7,16 +7,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from ..._base.errors import InputError, quote
-from ..._base.files import PathLike
-from ..._base.stored import Stored, require
-from ...data import Feature, ScoreForm, check_renames
-from ...decisions._budget import Cutoff
-from ...decisions._costs import Costs
-from ...decisions._guarantee import Guarantee
-from ...teaming._kinds import FIRST_FEATURE, Kind
-from ...teaming._strategies import Strategy
-from ...teaming._team import Team
+from .._base.errors import InputError, quote
+from .._base.files import PathLike
+from .._base.stored import Stored, require
+from ..data import Feature, ScoreForm, check_renames
+from ..teaming._costs import Costs
+from ..teaming._kinds import FIRST_FEATURE, Kind
+from ..teaming._team import Team
+from ._budget import Cutoff
+from ._guarantee import Guarantee
+from ._strategies import Strategy
 
 FORMAT = "calibrateam-policy"
 VERSION = 1

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from .arrays import Floats, Ints
-from .stored import LARGEST, Indices, Stored, Vector, require
+from .._base.arrays import Floats, Ints
+from .._base.stored import LARGEST, Indices, Stored, Vector, require
 
 MAX_LEAVES = 32
 """A tree's leaves are the bits of one 32-bit word."""

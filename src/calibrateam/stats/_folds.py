@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .arrays import Ints
+from .._base.arrays import Ints
 
 
 def assign_folds(clusters: Ints, n_folds: int, seed: int) -> Ints:

@@ -6,17 +6,17 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
-from .._base.folds import assign_folds
 from .._base.progress import steps
-from ._learning import Fit, History
-from ._sampling import Circumstances
+from ..policy._strategies import Strategy
+from ..stats._folds import assign_folds
+from ..teaming._learning import Fit, History
+from ..teaming._sampling import Circumstances
+from ..teaming._teaching import teach, thinned
+from ..teaming._team import Team
+from ..teaming._view import View
 from ._selection import Selection, select
-from ._strategies import Strategy
 from ._tallies import Batch, Prices, Tally
-from ._teaching import teach, thinned
-from ._team import Team
 from ._trials import Trials
-from ._view import View
 
 OUTER_FOLDS = 5
 _MOST_TRIED = 50_000

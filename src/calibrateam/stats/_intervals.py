@@ -6,8 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from scipy.special import stdtrit
 
-from .arrays import Floats, Ints
-from .stored import Stored
+from .._base.arrays import Floats, Ints
+from .._base.stored import Stored
 
 LEVEL = 0.95
 

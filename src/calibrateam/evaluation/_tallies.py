@@ -11,15 +11,15 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
-from .._base.softmax import blocks, pick
 from .._base.votes import Votes
 from ..calibration._scores import log_losses
-from ..decisions._budget import settle
-from ..decisions._costs import Costs
-from ._sampling import Circumstances
-from ._strategies import ASKS_SOMETIMES, STRATEGIES, VOTE_STANDS, Strategy, priority, unaided_action, unit_gain
-from ._team import Team
-from ._view import View
+from ..policy._budget import settle
+from ..policy._strategies import ASKS_SOMETIMES, STRATEGIES, VOTE_STANDS, Strategy, priority, unaided_action, unit_gain
+from ..stats._softmax import blocks, pick
+from ..teaming._costs import Costs
+from ..teaming._sampling import Circumstances
+from ..teaming._team import Team
+from ..teaming._view import View
 
 
 @dataclass(frozen=True)

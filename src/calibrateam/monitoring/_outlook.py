@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Bools, Floats, Ints
-from .._base.softmax import pick, take
-from ._costs import Costs
+from ..stats._softmax import pick, take
+from ..teaming._costs import Costs
 
 RIGHT, COST, FIRST_CLASS = range(3)
 

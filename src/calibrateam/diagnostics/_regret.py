@@ -14,13 +14,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._base.arrays import Bools, Floats, Ints
-from .._base.intervals import Interval
-from .._base.softmax import blocks
-from .._base.trees import is_clear_gain
 from ..calibration._bins import rows_by_code, totals
+from ..stats._intervals import Interval
+from ..stats._softmax import blocks
+from ..stats._trees import is_clear_gain
+from ..teaming._view import log_odds
 from ._judged import FOLDS, Judged, at_least_zero
 from ._shifts import Columns, Cut, Learner, Shifts, bands, held_out
-from ._view import log_odds
 
 _MOST_PAIRED = 5
 _MOST_CELLS = 5_000

@@ -14,11 +14,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import critical_value
 from ..calibration._bins import totals
 from ..calibration._intervals import effective_count
+from ..stats._intervals import critical_value
+from ..teaming._costs import Costs
 from ._cells import design
-from ._costs import Costs
 from ._outlook import COST, FIRST_CLASS, RIGHT, Outlook, add_rows, by_class, n_outcomes, n_spreads, products
 
 _WEIGHTS_AT_ONCE = 1 << 21

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .arrays import Floats, Ints
-from .errors import InputError
-from .forest import Forest, bounded
+from .._base.arrays import Floats, Ints
+from .._base.errors import InputError
+from ._forest import Forest, bounded
 
 _LEAF_ROWS = 20
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Ints
+from .._base.arrays import Floats, Ints
 
 Precision: TypeAlias = type[np.float32] | type[np.float64]
 

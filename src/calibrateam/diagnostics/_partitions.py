@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import expit, ndtri
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import Interval
 from ..calibration._scores import log_losses
+from ..stats._intervals import Interval
+from ..teaming._view import log_odds
 from ._judged import FOLDS, Judged, at_least_zero
 from ._shifts import Columns, Learner, Shifts, bands, held_out
-from ._view import log_odds
 
 _MOST_ANSWERS = 30
 _WIDER = 2**0.5

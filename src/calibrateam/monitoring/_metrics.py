@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.arrays import Bools, Floats
-from .._base.intervals import critical_value
+from ..stats._intervals import critical_value
 from ._outlook import COST, RIGHT, by_class
 from ._totals import Totals
 

@@ -10,8 +10,8 @@ from .._base.arrays import Bools, Floats, Ints, as_floats, as_labels, as_weights
 from .._base.errors import InputError
 from .._base.options import as_number, as_share
 from ..calibration._events import as_columns
+from ..teaming._costs import Costs
 from ._budget import places, settle
-from ._costs import Costs
 
 
 def _as_costs(costs: ArrayLike | None, n_classes: int, n_actions: int | None = None) -> Costs:

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import first_largest, pick, times
 from .._base.stored import Matrix, Stored, require
+from ..stats._softmax import first_largest, pick, times
 
 
 class Costs(Stored):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from .._base.stored import Stored
-from ._costs import Costs
+from ..teaming._costs import Costs
 from ._rules import cost_matrix, regret_matrix
 
 Rate: TypeAlias = Annotated[float, Field(gt=0, lt=1)]

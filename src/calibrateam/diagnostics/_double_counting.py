@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats, Ints
-from .._base.intervals import Interval
-from .._base.softmax import blocks, pick
 from ..calibration._bins import cell_cluster_pairs, totals
 from ..calibration._maps import floored_log, zero_floor
+from ..stats._intervals import Interval
+from ..stats._softmax import blocks, pick
 from ._judged import FOLDS, Judged
 
 TEMPERATURES = 2 ** (np.array([-12, -8, -6, -4, -2, -1, 0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20]) / 8)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._base.arrays import Floats
-from ._strategies import ASKS_ALWAYS, Strategy
+from ..policy._strategies import ASKS_ALWAYS, Strategy
 from ._trials import Trials
 
 SHARES = tuple(step / 100 for step in (*range(20), *range(20, 40, 2), *range(40, 101, 5)))

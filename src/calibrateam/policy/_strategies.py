@@ -5,13 +5,13 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import blocks
 from .._base.votes import Votes
-from ..decisions._budget import settle
-from ..decisions._costs import Costs
-from ._team import Team, opinion_shares
-from ._value import abstention_gain, consultation_gain, delegation_gain
-from ._view import View
+from ..stats._softmax import blocks
+from ..teaming._costs import Costs
+from ..teaming._team import Team, opinion_shares
+from ..teaming._value import abstention_gain, consultation_gain, delegation_gain
+from ..teaming._view import View
+from ._budget import settle
 
 Strategy: TypeAlias = Literal["model", "human", "threshold", "delegate", "combine", "consult", "abstain"]
 """A log without votes cannot tell how people do, so "abstain" delegates to a person who is taken to be right."""

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import Floats
-from .._base.intervals import Bounds, Estimate, Interval, Sample, stake_noise
-from ..decisions._budget import Queue
-from ._sampling import Circumstances
-from ._strategies import ASKS_ALWAYS, ASKS_SOMETIMES, STRATEGIES, Strategy
+from ..policy._budget import Queue
+from ..policy._strategies import ASKS_ALWAYS, ASKS_SOMETIMES, STRATEGIES, Strategy
+from ..stats._intervals import Bounds, Estimate, Interval, Sample, stake_noise
+from ..teaming._sampling import Circumstances
 from ._tallies import Arm, Batch, Prices, Tally, arms_of
 
 _NEGLIGIBLE = 0.002

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
-from ._costs import Costs
+from ..teaming._costs import Costs
 from ._outlook import RIGHT, Outlook, add_rows, n_outcomes, n_spreads, products
 
 _BUCKETS = 512

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
 from .._base.arrays import Floats, Ints
-from .._base.softmax import blocks, pick, softmax_and_normaliser
+from ._softmax import blocks, pick, softmax_and_normaliser
 
 _WARM_UP_ROWS = 20_000
 

@@ -1,1 +1,0 @@
-"""Costs, budgets and thresholds, on arrays."""

@@ -1,0 +1,1 @@
+"""Where probabilities cannot be trusted, and why a team falls short."""

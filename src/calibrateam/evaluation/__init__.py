@@ -1,0 +1,1 @@
+"""Replay, paired comparison, cross-validation, selection and certification."""

@@ -1,0 +1,1 @@
+"""Label-free estimates, prediction-powered inference and shift."""

@@ -1,0 +1,1 @@
+"""Sources, strategies, the step, budgets, assignment and the saved format."""

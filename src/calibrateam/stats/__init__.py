@@ -1,0 +1,1 @@
+"""Intervals, folds, sampling designs and penalised fits, on arrays."""
