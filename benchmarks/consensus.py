@@ -18,7 +18,7 @@ from calibrateam._base.arrays import MISSING
 from calibrateam._base.votes import Votes
 from calibrateam.stats._softmax import pick
 from calibrateam.teaming._consensus import infer_truth
-from calibrateam.teaming._learning import History, fit_team
+from calibrateam.teaming._learning import Observations, fit_team
 
 LOGS = [*(f"imagenet16h-noise{noise}" for noise in (80, 95, 110, 125)), "cifar10h-resnet110", "cifar10h-weak"]
 N_FOLDS = 6
@@ -36,7 +36,7 @@ def read(folder, name, votes_name=None):
     reviewer = codes("reviewer") if "reviewer" in ballots.columns else np.full(len(ballots), MISSING)
     votes = Votes(codes("item"), ballots["human"].replace_strict(classes).to_numpy(), reviewer)
     y = items["truth"].replace_strict(classes).to_numpy()
-    return History(raw / raw.sum(axis=1, keepdims=True), y, votes, reviewer.max() + 1, np.arange(len(y)))
+    return Observations(raw / raw.sum(axis=1, keepdims=True), y, votes, reviewer.max() + 1, np.arange(len(y)))
 
 
 def infer(log, known, scores=True, **options):
@@ -57,7 +57,7 @@ def one_fold(log, test, n_labels, rng):
 
     # The team learns from other items alone, with a label drawn from the posterior for each.
     drawn = (infer(train, known[~test]).cumsum(axis=1)[:, :-1] < rng.random((len(train), 1))).sum(axis=1)
-    team = fit_team(History(train.raw, drawn, train.votes, train.n_reviewers, train.clusters), seed=0).team
+    team = fit_team(Observations(train.raw, drawn, train.votes, train.n_reviewers, train.clusters), seed=0).team
     alone = Votes(np.arange(len(votes)), votes.label, votes.reviewer)
     merged = team.after_votes(team.view(held.raw[votes.item], None), alone)
     return [

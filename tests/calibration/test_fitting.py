@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from calibrateam.calibration import _fitting, _information
+from calibrateam.calibration import _information
 from calibrateam.calibration._methods import Labelled, fit_matrix
 from calibrateam.calibration._multicalibration import _fit_line
 from calibrateam.calibration._scaling import ScalingLoss, fit_sharpness, sharpness_derivatives, single_logs
+from calibrateam.stats import _fitting
 
 RNG = np.random.default_rng(0)
 N, K = 300, 4

@@ -3,11 +3,11 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from calibrateam.decisions import _matching
 from scipy.optimize import linear_sum_assignment
 
 from calibrateam import InputError
 from calibrateam._base.arrays import MISSING
+from calibrateam.policy import _matching
 from calibrateam.policy._assignment import assign_blocks
 from calibrateam.policy._budget import ask_at_most
 

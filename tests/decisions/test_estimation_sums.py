@@ -2,9 +2,9 @@ import itertools
 
 import numpy as np
 import pytest
-from calibrateam.decisions import _metrics
 from scipy import stats
 
+from calibrateam.monitoring import _metrics
 from calibrateam.monitoring._cells import Bins, differs, outside
 from calibrateam.monitoring._outlook import COST, RIGHT, Outlook, n_outcomes, products
 from calibrateam.monitoring._reweighting import Evidence, Trial

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from calibrateam._base.votes import Votes
 from calibrateam.teaming._costs import Costs
-from calibrateam.teaming._learning import History, fit_team
+from calibrateam.teaming._learning import Observations, fit_team
 from calibrateam.teaming._team import log_likelihood
 from calibrateam.teaming._value import abstention_gain, consultation_gain, delegation_gain, further_gain
 
@@ -28,7 +28,7 @@ def fit():
     raw = softmax(2 * (1.5 * np.eye(K)[y] + rng.standard_normal((700, K))), axis=1)
     seen = (1 + who / 2)[:, None] * np.eye(K)[y[item]] + rng.standard_normal((len(item), K))
     votes = Votes(item, seen.argmax(axis=1), who, confidence=softmax(seen, axis=1).max(axis=1))
-    return fit_team(History(raw, y, votes, 5, np.arange(700)), seed=0)
+    return fit_team(Observations(raw, y, votes, 5, np.arange(700)), seed=0)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from calibrateam.evaluation._validation import Task, validate
 from calibrateam.report._diagnostics import diagnosis_blocks
 from calibrateam.teaming._costs import Costs
 from calibrateam.workflows.diagnostics._diagnostics import findings_that_matter
-from calibrateam.workflows.plan._task import circumstances_of, history_of
+from calibrateam.workflows.plan._task import design_of, observations_of
 
 
 def faults(audit):
@@ -118,8 +118,8 @@ def test_too_few_votes_are_not_diagnosed():
 )
 def test_a_plan_gets_only_the_findings_that_matter(world, n, topics):
     log = read_log(load_table(log_of(world, n), "the log", Wanted()), Wanted())
-    history = history_of(log)
-    task = Task(history, circumstances_of(log, history)[0], Prices(Costs(n_classes=3), 0), [1], None, 0)
+    history = observations_of(log)
+    task = Task(history, design_of(log, history)[0], Prices(Costs(n_classes=3), 0), [1], None, 0)
     found = findings_that_matter(log, validate(task), 0)
     assert [each.topic for each in found] == topics
     assert bool(diagnosis_blocks(found)) == bool(topics)

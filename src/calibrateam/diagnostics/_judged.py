@@ -9,7 +9,7 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._scores import log_losses
-from ..evaluation._tallies import Batch
+from ..evaluation._tallies import HeldOut
 from ..stats._folds import assign_folds
 from ..stats._intervals import Interval, Sample
 from ..stats._softmax import blocks, pick
@@ -96,12 +96,12 @@ def few_each(votes: Votes, most: int, seed: int) -> Bools:
     return np.asarray(place < max(1, int(kept_by_limit.searchsorted(most, "right"))))
 
 
-def _usable(batch: Batch) -> Bools:
+def _usable(batch: HeldOut) -> Bools:
     """The items that have both a vote and a truth."""
     return np.asarray((batch.y != MISSING) & (batch.votes.counts(len(batch)) > 0))
 
 
-def judge(batches: Sequence[Batch], items: Ints, most: int, seed: int) -> Judged:
+def judge(batches: Sequence[HeldOut], items: Ints, most: int, seed: int) -> Judged:
     """Try up to about `most` of the batches' votes, of which some must have a truth. `items` names their items."""
     most = min(most, max(_FEWEST_KEPT, _MOST_CELLS // batches[0].view.n_classes))
     starts = np.cumsum([len(batch) for batch in batches])[:-1]
@@ -117,10 +117,10 @@ def judge(batches: Sequence[Batch], items: Ints, most: int, seed: int) -> Judged
     return Judged(**joined)
 
 
-def _parts(batch: Batch, names: Ints, kept: Bools, most: int, seed: int) -> list[Judged]:
-    everyone, about, parts = batch.votes[kept[batch.votes.item]], batch.about, []
+def _parts(batch: HeldOut, names: Ints, kept: Bools, most: int, seed: int) -> list[Judged]:
+    everyone, design, parts = batch.votes[kept[batch.votes.item]], batch.design, []
     tried = everyone[few_each(everyone, most, seed)]
-    weights = tried.shares() / (about.review_prob * about.truth_prob)[tried.item]
+    weights = tried.shares() / (design.review_prob * design.truth_prob)[tried.item]
     for rows in blocks(len(tried), batch.view.n_classes):
         votes = tried[rows]
         view, y = batch.view[votes.item], batch.y[votes.item]
@@ -133,7 +133,7 @@ def _parts(batch: Batch, names: Ints, kept: Bools, most: int, seed: int) -> list
                 y=y,
                 vote=votes.label,
                 weights=weights[rows],
-                clusters=about.clusters[votes.item],
+                clusters=design.clusters[votes.item],
                 probs=view.probs,
                 rho=batch.team.rho(view),
                 answer=answer,

@@ -17,9 +17,9 @@ from ..policy._budget import settle
 from ..policy._strategies import ASKS_SOMETIMES, STRATEGIES, VOTE_STANDS, Strategy, priority, unaided_action, unit_gain
 from ..stats._softmax import blocks, pick
 from ..teaming._costs import Costs
-from ..teaming._sampling import Circumstances
+from ..teaming._sampling import Design
 from ..teaming._team import Team
-from ..teaming._view import View
+from ..teaming._view import Prior
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,14 @@ class Arm:
 
 
 @dataclass(frozen=True)
-class Batch:
+class HeldOut:
     """Held-out items, and the team that decides them."""
 
     team: Team
-    view: View
+    view: Prior
     y: Ints
     votes: Votes
-    about: Circumstances
+    design: Design
 
     def __len__(self) -> int:
         return len(self.y)
@@ -85,7 +85,7 @@ class Batch:
 
     def least_cost(self, costs: Costs) -> float:
         """The expected total cost of answers that are always right."""
-        return 0 if costs.matrix is None else float(self.about.stake @ (self.view.probs @ costs.matrix.min(axis=1)))
+        return 0 if costs.matrix is None else float(self.design.stake @ (self.view.probs @ costs.matrix.min(axis=1)))
 
     def merged(self, costs: Costs) -> tuple[Ints, Floats]:
         """After merging each vote, alone, with its item's scores: the answer, and the fall in the log loss."""
@@ -104,11 +104,11 @@ class Batch:
 
     def losses(self, costs: Costs, item: Ints, action: Ints) -> Floats:
         """The same, with missing truths made up for."""
-        truth, chance, real = self.y[item], self.about.truth_prob[item], self.real_losses(costs, item, action)
+        truth, chance, real = self.y[item], self.design.truth_prob[item], self.real_losses(costs, item, action)
         if (chance == 1).all() and (truth != MISSING).all():
             return real
         # The expectation must not depend on whether the item was drawn, as it would through a vote drawn with it.
-        expected, beliefs = np.empty(real.shape), self.view.probs if self.about.together.any() else self.posterior
+        expected, beliefs = np.empty(real.shape), self.view.probs if self.design.together.any() else self.posterior
         for rows in blocks(len(item), costs.n_classes):
             belief = beliefs[item[rows]]
             expected[:, rows] = 1 - costs.confidence(belief, action[rows]), pick(costs.expected(belief), action[rows])
@@ -119,28 +119,28 @@ def _inverse(chance: Floats) -> Floats:
     return np.divide(1, chance, out=np.zeros(len(chance)), where=chance > 0)
 
 
-def arms_of(batch: Batch, prices: Prices) -> tuple[dict[Strategy, Arm], Floats]:
+def arms_of(batch: HeldOut, prices: Prices) -> tuple[dict[Strategy, Arm], Floats]:
     """Try every strategy on a batch. Also return what a vote takes off each item's log loss."""
-    team, view, votes, about, costs, n = batch.team, batch.view, batch.votes, batch.about, prices.costs, len(batch)
-    n_reviews = votes.counts(n) + about.n_abstentions
+    team, view, votes, design, costs, n = batch.team, batch.view, batch.votes, batch.design, prices.costs, len(batch)
+    n_reviews = votes.counts(n) + design.n_abstentions
     gains = {strategy: unit_gain(strategy, team, view, costs) for strategy in ("delegate", "consult")}
 
     def tally(losses: Floats, reviewed: int) -> Tally:
-        return Tally(np.full(n, float(reviewed)), losses[0], about.stake * losses[1] + reviewed * prices.review)
+        return Tally(np.full(n, float(reviewed)), losses[0], design.stake * losses[1] + reviewed * prices.review)
 
-    together = bool(about.together.any())
+    together = bool(design.together.any())
     score = batch.real_losses if together else batch.losses
 
     def after_review(action: Ints, if_abstained: Ints, expected: Floats) -> Tally:
         sums = np.array([np.bincount(votes.item, each, n) for each in score(costs, votes.item, action)])
-        if about.n_abstentions.any():
-            sums = sums + about.n_abstentions * score(costs, np.arange(n), if_abstained)
+        if design.n_abstentions.any():
+            sums = sums + design.n_abstentions * score(costs, np.arange(n), if_abstained)
         seen = sums / np.maximum(n_reviews, 1)
-        weight = _inverse(about.review_prob) * (n_reviews > 0)
+        weight = _inverse(design.review_prob) * (n_reviews > 0)
         if together:
-            weight *= _inverse(about.truth_prob) * (batch.y != MISSING)
+            weight *= _inverse(design.truth_prob) * (batch.y != MISSING)
         losses = np.where(weight == 1, seen, expected + weight * (seen - expected))
-        return tally(np.where(about.review_prob > 0, losses, np.array([[0], [costs.extremes()[0]]])), 1)
+        return tally(np.where(design.review_prob > 0, losses, np.array([[0], [costs.extremes()[0]]])), 1)
 
     own, as_logged = (unaided_action(strategy, view, costs) for strategy in ("model", "threshold"))
     model, logged = (batch.losses(costs, np.arange(n), action) for action in (own, as_logged))
@@ -150,14 +150,14 @@ def arms_of(batch: Batch, prices: Prices) -> tuple[dict[Strategy, Arm], Floats]:
     consulted = (forecast if together else model) - np.array([[costs.matrix is None], [1]]) * gains["consult"]
     actions, log_loss_gains = batch.merged(costs)
     merged, standing = after_review(actions, own, consulted), after_review(costs.answer[votes.label], own, human)
-    handed = after_review(costs.answer[votes.label], as_logged, human) if about.n_abstentions.any() else standing
+    handed = after_review(costs.answer[votes.label], as_logged, human) if design.n_abstentions.any() else standing
 
     def ranks(strategy: Strategy) -> Floats:
         if strategy in gains:
-            return settle(gains[strategy] * about.stake) * about.reached
-        return priority(strategy, team, view, costs, about.stake) if strategy in ASKS_SOMETIMES else np.zeros(n)
+            return settle(gains[strategy] * design.stake) * design.reached
+        return priority(strategy, team, view, costs, design.stake) if strategy in ASKS_SOMETIMES else np.zeros(n)
 
     alone = tally(model, 0)
     arms = {s: Arm(ranks(s), alone, standing if s in VOTE_STANDS else merged) for s in STRATEGIES}
     arms["threshold"] = Arm(arms["threshold"].priority, tally(logged, 0), handed)
-    return arms, votes.mean(log_loss_gains, n) * _inverse(about.truth_prob)
+    return arms, votes.mean(log_loss_gains, n) * _inverse(design.truth_prob)

@@ -9,9 +9,9 @@ import numpy as np
 from .._base.arrays import Floats
 from ..policy._budget import Queue
 from ..policy._strategies import ASKS_ALWAYS, ASKS_SOMETIMES, STRATEGIES, Strategy
-from ..stats._intervals import Bounds, Estimate, Interval, Sample, stake_noise
-from ..teaming._sampling import Circumstances
-from ._tallies import Arm, Batch, Prices, Tally, arms_of
+from ..stats._intervals import Bounds, Interval, IntervalOrBounds, Sample, stake_noise
+from ..teaming._sampling import Design
+from ._tallies import Arm, HeldOut, Prices, Tally, arms_of
 
 _NEGLIGIBLE = 0.002
 """Bounds that a share of items this small opens are folded into the interval."""
@@ -20,7 +20,7 @@ _NEGLIGIBLE = 0.002
 class Trials:
     """The results of several batches, in their order. A budget is spent within each batch, as `apply` does."""
 
-    def __init__(self, batches: Sequence[Batch], prices: Prices) -> None:
+    def __init__(self, batches: Sequence[HeldOut], prices: Prices) -> None:
         parts, lessons = zip(*(arms_of(batch, prices) for batch in batches), strict=True)
         self.log_loss_gain = np.concatenate(lessons)
         """For each item, how much one vote lowers the log loss; 0 where it lacks a vote or a truth."""
@@ -39,15 +39,15 @@ class Trials:
             )
             for strategy in STRATEGIES
         }
-        self.prices, self.about = prices, Circumstances.joined([batch.about for batch in batches])
+        self.prices, self.design = prices, Design.joined([batch.design for batch in batches])
         self.batch = np.repeat(np.arange(len(batches)), list(map(len, batches)))
-        self.sample = Sample(self.about.clusters)
+        self.sample = Sample(self.design.clusters)
         self.queues = {strategy: Queue(self.arms[strategy].priority, self.batch) for strategy in ASKS_SOMETIMES}
-        self._lowest, self._highest = (float(self.about.stake.mean()) * cost for cost in prices.costs.extremes())
-        self._stake_noise = stake_noise(self.about.stake) * float(np.ptp(prices.costs.extremes()))
+        self._lowest, self._highest = (float(self.design.stake.mean()) * cost for cost in prices.costs.extremes())
+        self._stake_noise = stake_noise(self.design.stake) * float(np.ptp(prices.costs.extremes()))
         self._unavoidable = sum(batch.least_cost(prices.costs) for batch in batches) / len(self.batch)
-        self._blind = np.flatnonzero(self.about.review_prob == 0)
-        self._assumed = np.flatnonzero(self.about.truth_prob == 0)
+        self._blind = np.flatnonzero(self.design.review_prob == 0)
+        self._assumed = np.flatnonzero(self.design.truth_prob == 0)
 
     def spending(self, strategy: Strategy, share: float | Floats) -> Tally:
         """The result where exactly that share of items is reviewed, in order of priority."""
@@ -80,14 +80,14 @@ class Trials:
         """What reviewing each item adds to its cautious cost."""
         return {name: self._at_worst(arm.reviewed).cost - arm.unaided.cost for name, arm in self.arms.items()}
 
-    def error(self, tally: Tally, twin: Tally | None = None) -> Estimate:
+    def error(self, tally: Tally, twin: Tally | None = None) -> IntervalOrBounds:
         """A `twin` is the same strategy under other folds. Its difference shows the noise that fitting adds."""
         refitting = 0 if twin is None else np.linalg.norm(tally.wrong - twin.wrong)
         unseen = float(np.hypot(self._unseen(tally.reviewed, tally.wrong), refitting))
         ends = [self.sample.mean(each.wrong, 0, 1, unseen).clipped(0, 1) for each in self._ends(tally)]
         return self._spanning(ends[0], ends[-1], tally.reviewed)
 
-    def cost(self, tally: Tally, twin: Tally | None = None) -> Estimate:
+    def cost(self, tally: Tally, twin: Tally | None = None) -> IntervalOrBounds:
         reviews = self.prices.review * float(tally.reviewed.mean())
         lowest, highest = self._lowest + reviews, self._highest + reviews
         refitting = 0 if twin is None else np.linalg.norm(tally.cost - twin.cost)
@@ -98,7 +98,7 @@ class Trials:
         ends = [mean.clipped(lowest, highest) for mean in means]
         return self._spanning(ends[0], ends[-1], tally.reviewed)
 
-    def gain(self, tally: Tally, over: Tally) -> Estimate:
+    def gain(self, tally: Tally, over: Tally) -> IntervalOrBounds:
         """How much less the one costs than the other, in pairs on the same items."""
         either = np.maximum(tally.reviewed, over.reviewed)
         alike = np.array_equal(tally.cost, over.cost) and np.array_equal(tally.reviewed, over.reviewed)
@@ -117,14 +117,14 @@ class Trials:
     def _at_worst(self, tally: Tally) -> Tally:
         if not len(self._blind):
             return tally
-        unknown, (least, most) = tally.reviewed * (self.about.review_prob == 0), self.prices.costs.extremes()
-        return Tally(tally.reviewed, tally.wrong + unknown, tally.cost + unknown * self.about.stake * (most - least))
+        unknown, (least, most) = tally.reviewed * (self.design.review_prob == 0), self.prices.costs.extremes()
+        return Tally(tally.reviewed, tally.wrong + unknown, tally.cost + unknown * self.design.stake * (most - least))
 
     def _ends(self, tally: Tally) -> list[Tally]:
         """The tally at its best and, where that differs, at its worst."""
         return [tally, self._at_worst(tally)] if tally.reviewed[self._blind].any() else [tally]
 
-    def _spanning(self, best: Interval, worst: Interval, reviewed: Floats) -> Estimate:
+    def _spanning(self, best: Interval, worst: Interval, reviewed: Floats) -> IntervalOrBounds:
         if reviewed[self._blind].sum() > _NEGLIGIBLE * len(reviewed):
             return Bounds(low=best.low, high=worst.high)
         return Interval(estimate=(best.estimate + worst.estimate) / 2, low=best.low, high=worst.high)
@@ -140,5 +140,5 @@ class Trials:
     @cached_property
     def _weights(self) -> tuple[Floats, Floats] | None:
         """How many items each would stand for, without and with a review. None where that is 1 throughout."""
-        truth, review = (1 / np.where(p > 0, p, 1) for p in (self.about.truth_prob, self.about.review_prob))
+        truth, review = (1 / np.where(p > 0, p, 1) for p in (self.design.truth_prob, self.design.review_prob))
         return None if (truth * review == 1).all() else (truth, truth * review)

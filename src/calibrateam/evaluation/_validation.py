@@ -9,13 +9,13 @@ from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.progress import steps
 from ..policy._strategies import Strategy
 from ..stats._folds import assign_folds
-from ..teaming._learning import Fit, History
-from ..teaming._sampling import Circumstances
+from ..teaming._learning import Fit, Observations
+from ..teaming._sampling import Design
 from ..teaming._teaching import teach, thinned
 from ..teaming._team import Team
-from ..teaming._view import View
+from ..teaming._view import Prior
 from ._selection import Selection, select
-from ._tallies import Batch, Prices, Tally
+from ._tallies import HeldOut, Prices, Tally
 from ._trials import Trials
 
 OUTER_FOLDS = 5
@@ -27,23 +27,23 @@ _MOST_TRIED = 50_000
 class Task:
     """What a team is to be fitted to and judged by."""
 
-    history: History
+    observations: Observations
     """Its clusters, which make the folds, may be coarser than those of `about`, which make the intervals."""
-    about: Circumstances
+    design: Design
     prices: Prices
     budgets: list[float]
     forced: Strategy | None
     seed: int
 
-    def batch(self, team: Team, view: View, items: Bools) -> Batch:
-        return Batch(team, view, self.history.y[items], self.history.votes.on(items), self.about[items])
+    def batch(self, team: Team, view: Prior, items: Bools) -> HeldOut:
+        return HeldOut(team, view, self.observations.y[items], self.observations.votes.on(items), self.design[items])
 
 
 @dataclass(frozen=True)
 class Validation:
     """Each fold, as decided by a team and a selection that were made without it."""
 
-    batches: list[Batch]
+    batches: list[HeldOut]
     items: Ints
     """The row of the history behind each item of the batches."""
     trials: Trials
@@ -93,7 +93,7 @@ class Rehearsal:
 def fit_and_select(task: Task, train: Bools) -> Rehearsal:
     """Fit a team on some items, and choose its strategy by trying its cross-fitted pieces on them."""
     tried = thinned(train, _MOST_TRIED, task.seed)
-    fit, batches, rows = teach(task.history, task.about, train, tried, task.seed), [], []
+    fit, batches, rows = teach(task.observations, task.design, train, tried, task.seed), [], []
     for fold, team in enumerate(fit.fold_teams):
         items = np.zeros(len(train), bool)
         items[tried] = fit.folds == fold
@@ -106,21 +106,21 @@ def fit_and_select(task: Task, train: Bools) -> Rehearsal:
 
 def validate(task: Task) -> Validation:
     """Run the whole procedure without each fold in turn, and try the result on that fold."""
-    folds = outer_folds(task.history, task.seed)
+    folds = outer_folds(task.observations, task.seed)
     batches, selections, rows = [], [], []
     for fold in steps("Cross-validating", np.unique(folds).tolist()):
         rehearsal = fit_and_select(task, folds != fold)
         team = rehearsal.fit.team
-        batches.append(task.batch(team, task.history[folds == fold].seen_by(team), folds == fold))
+        batches.append(task.batch(team, task.observations[folds == fold].seen_by(team), folds == fold))
         selections.append(rehearsal.selection)
         rows.append(np.flatnonzero(folds == fold))
     return Validation(batches, np.concatenate(rows), Trials(batches, task.prices), selections)
 
 
-def outer_folds(history: History, seed: int) -> Ints:
+def outer_folds(observations: Observations, seed: int) -> Ints:
     """Deal the clusters with votes, with a truth, with both and with neither apart, so each fold has its share."""
-    clusters, folds, dealt = history.clusters, np.empty(len(history), np.int64), 0
-    marks = (history.votes.counts(len(history)) > 0, history.y != MISSING)
+    clusters, folds, dealt = observations.clusters, np.empty(len(observations), np.int64), 0
+    marks = (observations.votes.counts(len(observations)) > 0, observations.y != MISSING)
     has_votes, has_truth = (np.bincount(clusters, mark)[clusters] > 0 for mark in marks)
     kinds = 2 * has_votes + has_truth
     for kind in np.unique(kinds):

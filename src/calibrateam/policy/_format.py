@@ -12,7 +12,7 @@ from .._base.files import PathLike
 from .._base.stored import Stored, require
 from ..data import Feature, ScoreForm, check_renames
 from ..teaming._costs import Costs
-from ..teaming._kinds import FIRST_FEATURE, Kind
+from ..teaming._kinds import FIRST_FEATURE, Stratum
 from ..teaming._team import Team
 from ._budget import Cutoff
 from ._guarantee import Guarantee
@@ -39,7 +39,7 @@ class PolicyFile(Stored):
     """Below this priority a review does not pay."""
     ladder: tuple[Cutoff, ...] = Field(min_length=RUNGS + 1, max_length=RUNGS + 1)
     """The cutoffs that spend none, a hundredth, and so on up to all of the planned budget."""
-    unreached: tuple[Kind, ...]
+    unreached: tuple[Stratum, ...]
     """The kinds of item that nobody in the log reviewed."""
     classes: tuple[str, ...]
     actions: tuple[str, ...]

@@ -10,7 +10,7 @@ from ..stats._softmax import blocks
 from ..teaming._costs import Costs
 from ..teaming._team import Team, opinion_shares
 from ..teaming._value import abstention_gain, consultation_gain, delegation_gain
-from ..teaming._view import View
+from ..teaming._view import Prior
 from ._budget import settle
 
 Strategy: TypeAlias = Literal["model", "human", "threshold", "delegate", "combine", "consult", "abstain"]
@@ -25,7 +25,7 @@ GAIN_RANKED: tuple[Strategy, ...] = ("delegate", "consult", "abstain")
 VOTE_STANDS: tuple[Strategy, ...] = ("human", "threshold", "delegate", "abstain")
 
 
-def unit_gain(strategy: Strategy, team: Team, view: View, costs: Costs, reviewer: Ints | None = None) -> Floats:
+def unit_gain(strategy: Strategy, team: Team, view: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
     """What a first review, by the given reviewers or by anyone, is expected to save at a stake of 1."""
     if strategy == "abstain":
         return abstention_gain(view, costs)
@@ -39,14 +39,14 @@ def unit_gain(strategy: Strategy, team: Team, view: View, costs: Costs, reviewer
     return gains * team.answer_rate
 
 
-def priority(strategy: Strategy, team: Team, view: View, costs: Costs, stake: Floats) -> Floats:
+def priority(strategy: Strategy, team: Team, view: Prior, costs: Costs, stake: Floats) -> Floats:
     """The expected gain from reviewing each item. Thresholding knows only the model's logged doubt."""
     if strategy == "threshold":
         return settle(1 - view.raw.max(axis=1))
     return settle(unit_gain(strategy, team, view, costs) * stake)
 
 
-def unaided_action(strategy: Strategy, view: View, costs: Costs) -> Ints:
+def unaided_action(strategy: Strategy, view: Prior, costs: Costs) -> Ints:
     """The answer where nobody has voted. Thresholding takes the scores as they were logged."""
     return costs.best(view.raw if strategy == "threshold" else view.probs)
 

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from .._base.text import shortened, visible
-from ..stats._intervals import Estimate
+from ..stats._intervals import IntervalOrBounds
 from ._document import Chart
 
 if TYPE_CHECKING:
@@ -60,7 +60,9 @@ def as_percent(axis: "Axis") -> None:
     axis.set_major_formatter(lambda value, _: f"{100 * value:.6g}%")
 
 
-def banded(axes: "Axes", x: Sequence[float], figures: Sequence[Estimate], name: str, colour: str, **style: Any) -> None:
+def banded(
+    axes: "Axes", x: Sequence[float], figures: Sequence[IntervalOrBounds], name: str, colour: str, **style: Any
+) -> None:
     """A line with its band. Where there are only bounds, there is only the band."""
     middle = [np.nan if figure.estimate is None else figure.estimate for figure in figures]
     axes.fill_between(x, [f.low for f in figures], [f.high for f in figures], color=colour, alpha=0.14, linewidth=0)
@@ -68,7 +70,7 @@ def banded(axes: "Axes", x: Sequence[float], figures: Sequence[Estimate], name: 
 
 
 def whiskers(
-    axes: "Axes", at: Sequence[float], figures: Sequence[Estimate], name: str, colour: str, **style: Any
+    axes: "Axes", at: Sequence[float], figures: Sequence[IntervalOrBounds], name: str, colour: str, **style: Any
 ) -> None:
     """Points with their intervals, upright unless `sideways=True`."""
     middle = [np.nan if figure.estimate is None else figure.estimate for figure in figures]

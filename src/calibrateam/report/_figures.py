@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from .._base.words import Format
-from ..stats._intervals import Estimate
+from ..stats._intervals import IntervalOrBounds
 from ._charts import GREY, as_percent, whiskers
 from ._document import Cell, Live, Tile
 from ._ranges import brief, span
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-def cell(figure: Estimate | None, show: Format) -> Cell:
+def cell(figure: IntervalOrBounds | None, show: Format) -> Cell:
     """The estimate over its interval."""
     if figure is None:
         return Cell("n/a")
@@ -23,7 +23,7 @@ def cell(figure: Estimate | None, show: Format) -> Cell:
     return Cell(brief(figure, show), detail)
 
 
-def tile(name: str, figure: Estimate | None, show: Format) -> Tile:
+def tile(name: str, figure: IntervalOrBounds | None, show: Format) -> Tile:
     shown = cell(figure, show)
     return Tile(name, shown.text, shown.detail)
 
@@ -40,7 +40,7 @@ def live_cell(versions: Sequence[str | Cell]) -> Cell:
 def draw_reliability(
     axes: "Axes",
     predicted: Sequence[float],
-    observed: Sequence[Estimate],
+    observed: Sequence[IntervalOrBounds],
     colour: str,
     lowest: float = 0,
     name: str = "",

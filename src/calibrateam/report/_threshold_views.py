@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.words import Format, amount, percent, share
-from ..stats._intervals import Estimate
+from ..stats._intervals import IntervalOrBounds
 from ..workflows.solo._summary import Unit
 from ..workflows.solo._sweeps import Sweep, is_extreme
 from ..workflows.solo._words import in_unit, probability
@@ -49,7 +49,7 @@ class Wording:
     def shown(self, costs: Sequence[float]) -> list[float]:
         return [0 - cost if self.unit == "profit" else cost for cost in costs]
 
-    def cell(self, cost: Estimate | None) -> Cell:
+    def cell(self, cost: IntervalOrBounds | None) -> Cell:
         return cell(None if cost is None else in_unit(cost, self.unit), self.show)
 
     def threshold(self, value: float) -> str:

@@ -38,7 +38,7 @@ class Bounds(Stored):
         return Bounds(low=-self.high, high=-self.low)
 
 
-Estimate: TypeAlias = Interval | Bounds
+IntervalOrBounds: TypeAlias = Interval | Bounds
 
 
 @lru_cache

@@ -11,7 +11,7 @@ from .._base.votes import Votes
 from ..calibration._events import as_columns, as_seeded_clusters
 from ..data import MAX_CLASSES, Names
 from ..stats._folds import rank_rows
-from ._learning import History
+from ._learning import Observations
 
 
 def as_triples(probs: ArrayLike, human: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints, Ints]:
@@ -48,7 +48,7 @@ def as_history(
     clusters: ArrayLike | None,
     features: Floats | None = None,
     categorical: tuple[bool, ...] = (),
-) -> History:
+) -> Observations:
     """Rows as a History, in an order that depends on their content alone.
 
     Rows of one cluster that agree on the scores, truth and features are votes on one item.
@@ -59,6 +59,6 @@ def as_history(
     _, first, item = np.unique(group * len(y) + content, return_index=True, return_inverse=True)
     votes = Votes(item, human, reviewer)[np.lexsort((human, reviewer, item))]
     by_item = None if features is None else features[first]
-    return History(
+    return Observations(
         probs[first], y[first], votes[votes.label != MISSING], len(names), group[first], by_item, categorical
     )

@@ -15,7 +15,7 @@ from .._base.votes import Votes
 from ..stats._fitting import fit_logistic, fit_many
 from ..stats._softmax import pick
 from ._effects import LARGEST_EFFECT, EffectTable, bounded, known_to, likely_sd
-from ._view import View, log_odds
+from ._view import Prior, log_odds
 
 _COMMON_MEAN = np.array([1.0, 0, 0, 0, 0, 0])
 _COMMON_SD = np.array([2.0, 0.3, 0.3, 0.3, 1.0, 0.2])
@@ -49,7 +49,7 @@ class HitModel(Stored):
         require(self.speciality.shape == (len(self.skill), len(self.level)), "speciality has the wrong shape")
         return self
 
-    def log_odds(self, view: View, reviewer: Ints | None = None) -> Floats:
+    def log_odds(self, view: Prior, reviewer: Ints | None = None) -> Floats:
         """(items, classes), for the named reviewers or for anyone."""
         base, by_odds, by_lead, by_raw, by_entropy, by_sureness = self.common.tolist()
         odds = log_odds(view.probs, view.precision)
@@ -101,7 +101,7 @@ class _Design:
     pairs: Ints
 
     @classmethod
-    def of(cls, view: View, y: Ints, votes: Votes, weights: Floats, n_reviewers: int) -> Self:
+    def of(cls, view: Prior, y: Ints, votes: Votes, weights: Floats, n_reviewers: int) -> Self:
         k, n, truth = view.n_classes, len(votes), y[votes.item]
         odds, raw_odds = (log_odds(pick(probs, y))[votes.item] for probs in (view.probs, view.raw))
         common = np.column_stack(
@@ -142,7 +142,7 @@ class _Design:
 
 
 def fit_hits(
-    view: View, y: Ints, votes: Votes, weights: Floats, n_reviewers: int, subsets: list[Ints]
+    view: Prior, y: Ints, votes: Votes, weights: Floats, n_reviewers: int, subsets: list[Ints]
 ) -> list[HitModel]:
     """Fit a model on each subset of the votes. How hard to shrink is learned once, from all of them."""
     design = _Design.of(view, y, votes, weights, n_reviewers)

@@ -43,7 +43,7 @@ class Limit(Stored):
         return np.where(np.isnan(values), self.gaps, (values > self.cut) == self.above)
 
 
-class Kind(Stored):
+class Stratum(Stored):
     """The items that lie within all the limits."""
 
     limits: tuple[Limit, ...]
@@ -55,7 +55,7 @@ class Kind(Stored):
         return inside
 
 
-def outside(kinds: Sequence[Kind], traits: Floats) -> Bools:
+def outside(kinds: Sequence[Stratum], traits: Floats) -> Bools:
     """Whether each item is of none of the kinds."""
     return np.asarray(~np.any([np.zeros(len(traits), bool), *(kind.holds(traits) for kind in kinds)], axis=0))
 
@@ -64,7 +64,7 @@ def outside(kinds: Sequence[Kind], traits: Floats) -> Bools:
 class Rates:
     chance: Floats
     """For each item, the share of its kind to which it happened."""
-    never: tuple[Kind, ...]
+    never: tuple[Stratum, ...]
 
 
 def rates_by_kind(traits: Floats, categorical: Sequence[bool], happened: Bools, clusters: Ints) -> Rates:
@@ -90,9 +90,9 @@ def rates_by_kind(traits: Floats, categorical: Sequence[bool], happened: Bools, 
     leaf, nodes = tree.apply(design), tree.tree_
     rate = np.bincount(leaf, happened, nodes.node_count) / np.maximum(np.bincount(leaf, minlength=nodes.node_count), 1)
 
-    def never(node: int, limits: tuple[Limit, ...]) -> Iterator[Kind]:
+    def never(node: int, limits: tuple[Limit, ...]) -> Iterator[Stratum]:
         if nodes.children_left[node] < 0:
-            yield from [Kind(limits=limits)] if rate[node] == 0 else []
+            yield from [Stratum(limits=limits)] if rate[node] == 0 else []
             return
         (column, level), gaps_left = sources[nodes.feature[node]], bool(nodes.missing_go_to_left[node])
         cut = min(float(nodes.threshold[node]), 1e60) / (2.0**60 if column == DOUBT else 1)

@@ -20,7 +20,7 @@ from ._hits import HitModel, fit_hits
 from ._misses import fit_misses
 from ._scoring import Inputs, fit_scorer
 from ._team import LARGEST_WEIGHT, Team, hit_chance, log_likelihood, with_confidence
-from ._view import View, log_odds
+from ._view import Prior, log_odds
 
 INNER_FOLDS = 4
 
@@ -30,7 +30,7 @@ _OVERLAP_GUESS = 0.5
 
 
 @dataclass(frozen=True)
-class History:
+class Observations:
     """Items with the votes on them. `fit_team` needs the truth of every one."""
 
     raw: Floats
@@ -46,7 +46,7 @@ class History:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, items: Bools) -> "History":
+    def __getitem__(self, items: Bools) -> "Observations":
         inputs, votes = self.inputs[items], self.votes.on(items)
         return replace(self, **vars(inputs), y=self.y[items], votes=votes, clusters=self.clusters[items])
 
@@ -54,7 +54,7 @@ class History:
     def inputs(self) -> Inputs:
         return Inputs(self.raw, self.features, self.others)
 
-    def seen_by(self, team: Team) -> View:
+    def seen_by(self, team: Team) -> Prior:
         return team.view(self.raw, self.features, self.others)
 
 
@@ -64,7 +64,7 @@ class Fit:
 
     team: Team
     recalibration_method: str
-    view: View
+    view: Prior
     """Every item, as seen by pieces fitted on the other folds."""
     folds: Ints
     fold_teams: list[Team]
@@ -74,29 +74,29 @@ class Fit:
         team, *fold_teams = (each.model_copy(update=learned) for each in (self.team, *self.fold_teams))
         return replace(self, team=team, fold_teams=fold_teams)
 
-    def held_out(self, votes: Votes) -> Iterator[tuple[Team, Ints, View]]:
+    def held_out(self, votes: Votes) -> Iterator[tuple[Team, Ints, Prior]]:
         """For each fold: its team, which of the votes are its own, and a view with a row for each of those."""
         for fold, team in enumerate(self.fold_teams):
             rows = np.flatnonzero(self.folds[votes.item] == fold)
             yield team, rows, self.view[votes.item[rows]]
 
 
-def fit_team(history: History, seed: int, weights: Floats | None = None) -> Fit:
+def fit_team(observations: Observations, seed: int, weights: Floats | None = None) -> Fit:
     """Fit the recalibration, then the model of the reviewers, then the weights that merge the two.
 
     `weights` say how many items each item stands for.
     """
-    folds = assign_folds(history.clusters, INNER_FOLDS, seed)
-    y, votes, weights = history.y, history.votes, np.ones(len(history)) if weights is None else weights
-    scored = fit_scorer(history.inputs, history.categorical, y, weights, folds, history.clusters, seed)
-    view = View(np.asfortranarray(history.raw), scored.held_out, np.zeros(len(y)), zero_floor(history.raw))
+    folds = assign_folds(observations.clusters, INNER_FOLDS, seed)
+    y, votes, weights = observations.y, observations.votes, np.ones(len(observations)) if weights is None else weights
+    scored = fit_scorer(observations.inputs, observations.categorical, y, weights, folds, observations.clusters, seed)
+    view = Prior(np.asfortranarray(observations.raw), scored.held_out, np.zeros(len(y)), zero_floor(observations.raw))
 
     held_out = [np.flatnonzero(folds[votes.item] == fold) for fold in range(folds.max() + 1)]
     every = np.arange(len(votes))
     subsets = [every, *(np.setdiff1d(every, rows, assume_unique=True) for rows in held_out)]
-    hits, *fold_hits = fit_hits(view, y, votes, weights[votes.item], history.n_reviewers, subsets)
-    misses, *fold_misses = fit_misses(view, y, votes, weights[votes.item], history.n_reviewers, subsets)
-    ease, view = _fit_ease(history, weights, view, folds, list(zip(fold_hits, held_out, strict=True)))
+    hits, *fold_hits = fit_hits(view, y, votes, weights[votes.item], observations.n_reviewers, subsets)
+    misses, *fold_misses = fit_misses(view, y, votes, weights[votes.item], observations.n_reviewers, subsets)
+    ease, view = _fit_ease(observations, weights, view, folds, list(zip(fold_hits, held_out, strict=True)))
 
     team = Team(
         n_classes=view.n_classes,
@@ -117,24 +117,24 @@ def fit_team(history: History, seed: int, weights: Floats | None = None) -> Fit:
 
 
 def _fit_ease(
-    history: History, weights: Floats, view: View, folds: Ints, held_out: list[tuple[HitModel, Ints]]
-) -> tuple[Forest | None, View]:
+    observations: Observations, weights: Floats, view: Prior, folds: Ints, held_out: list[tuple[HitModel, Ints]]
+) -> tuple[Forest | None, Prior]:
     """Boost what the features add to the log odds of a right vote; None where they add nothing."""
-    votes = history.votes
-    if history.features is None or not len(votes):
+    votes = observations.votes
+    if observations.features is None or not len(votes):
         return None, view
-    truth, offset = history.y[votes.item], np.empty(len(votes))
+    truth, offset = observations.y[votes.item], np.empty(len(votes))
     for hits, rows in held_out:
         offset[rows] = pick(hits.log_odds(view[votes.item[rows]], votes.reviewer[rows]), truth[rows])
-    features = with_confidence(history.features, view.probs)
+    features = with_confidence(observations.features, view.probs)
     forest, corrections = boost_logit(
         features[votes.item],
-        [*history.categorical, False],
+        [*observations.categorical, False],
         (votes.label == truth) * 1.0,
         offset,
         weights[votes.item],
         folds[votes.item],
-        clusters=np.unique(history.clusters[votes.item], return_inverse=True)[1],
+        clusters=np.unique(observations.clusters[votes.item], return_inverse=True)[1],
     )
     if not forest.n_trees:
         return None, view

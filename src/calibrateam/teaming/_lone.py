@@ -15,7 +15,7 @@ from ._costs import Costs
 from ._effects import LARGEST_EFFECT
 from ._team import Team
 from ._value import RIVALS, TIED
-from ._view import LEAST, SUREST, View
+from ._view import LEAST, SUREST, Prior
 
 _MOST_CLASSES = 50
 """With more, a table of every truth against every vote is slower than the general way."""
@@ -37,7 +37,7 @@ class Lone:
             self._by_action = -np.eye(k) if costs.matrix is None else costs.matrix.T.copy()
             self._believed = costs.answer * k + np.arange(k)
 
-    def _forecast(self, view: View, reviewer: int = -1) -> tuple[Floats, Floats, Floats]:
+    def _forecast(self, view: Prior, reviewer: int = -1) -> tuple[Floats, Floats, Floats]:
         """`Team.prior_scores`, `MissModel.log_appeal` and `HitModel.log_odds`."""
         hits, misses, probs = self._team.hits, self._team.misses, view.probs[0]
         both, k = np.concatenate((probs, view.raw[0])), len(probs)
@@ -57,7 +57,7 @@ class Lone:
         appeal = np.maximum(appeal - _top(appeal), -LARGEST_EFFECT)
         return prior, appeal, np.minimum(np.maximum(right, -LARGEST_EFFECT), LARGEST_EFFECT)
 
-    def after_vote(self, view: View, vote: Votes) -> Floats:
+    def after_vote(self, view: Prior, vote: Votes) -> Floats:
         """As `Team.after_vote`."""
         team, label, reviewer = self._team, vote.label.item(), vote.reviewer.item()
         (prior, appeal, right), (power, bonus, by_skill) = self._forecast(view, reviewer), self._weights[2:]
@@ -73,7 +73,7 @@ class Lone:
         weights: Floats = np.exp(scores - _top(scores))
         return (weights / sum(weights.tolist()))[None]
 
-    def priority(self, strategy: Strategy, view: View, stake: float) -> float:
+    def priority(self, strategy: Strategy, view: Prior, stake: float) -> float:
         """As `priority`."""
         team, probs = self._team, view.probs[0]
         if strategy in ("human", "delegate") and self._costs.matrix is None:
@@ -85,7 +85,7 @@ class Lone:
             return float(priority(strategy, team, view, self._costs, np.array([stake]))[0])
         return float(settle(gain * team.answer_rate * stake))
 
-    def _consultation_gain(self, view: View) -> np.float64:
+    def _consultation_gain(self, view: Prior) -> np.float64:
         (prior, appeal, right), (power, bonus, _) = self._forecast(view), self._weights[2:]
         kernel, diagonal = self._team.misses.kernel, slice(None, None, len(prior) + 1)
         odds, appeal = np.exp(right), np.exp(appeal)

@@ -13,7 +13,7 @@ from .._base.votes import Votes
 from ..stats._fitting import fit_many
 from ..stats._softmax import pick, softmax_and_normaliser
 from ._effects import LARGEST_EFFECT, EffectTable, cells_to_fit, known_to
-from ._view import View
+from ._view import Prior
 
 _LURE_SD = 0.5
 _POPULARITY_SD = 0.5
@@ -62,7 +62,7 @@ class MissModel(Stored):
     def _powers(self) -> dict[float, Floats]:
         return {}
 
-    def log_appeal(self, view: View, reviewer: Ints | None = None) -> Floats:
+    def log_appeal(self, view: Prior, reviewer: Ints | None = None) -> Floats:
         """(items, classes), with 0 for each item's most appealing answer."""
         by_logs, by_raw_logs = self.lure.tolist()
         appeal: Floats = by_logs * view.logs
@@ -94,7 +94,7 @@ class _Lookup:
 
 
 def fit_misses(
-    view: View, y: Ints, votes: Votes, weights: Floats, n_reviewers: int, subsets: list[Ints]
+    view: Prior, y: Ints, votes: Votes, weights: Floats, n_reviewers: int, subsets: list[Ints]
 ) -> list[MissModel]:
     """Fit a model on the wrong votes in each subset of the votes."""
     k = view.n_classes
@@ -104,7 +104,7 @@ def fit_misses(
     return [_fit(view, y, votes[rows], weights[rows], n_reviewers) for rows in subsets]
 
 
-def _fit(all_items: View, y: Ints, votes: Votes, weights: Floats, n_reviewers: int) -> MissModel:
+def _fit(all_items: Prior, y: Ints, votes: Votes, weights: Floats, n_reviewers: int) -> MissModel:
     view, truth, k, n = all_items[votes.item], y[votes.item], all_items.n_classes, len(votes)
     named = votes.reviewer >= 0
     mixed_up = np.concatenate([truth * k + votes.label, votes.label * k + truth])

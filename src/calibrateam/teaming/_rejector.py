@@ -14,7 +14,7 @@ from ..calibration._events import as_columns
 from ..calibration._features import FeatureReader
 from ._arguments import as_history, as_reviewers, as_triples
 from ._learning import fit_team
-from ._view import View
+from ._view import Prior
 
 _TIE = 1e-12
 
@@ -103,12 +103,12 @@ class Rejector(BaseEstimator):  # type: ignore[misc]
         n_rows, n_classes = triples[0].shape
         reader, matrix = (None, None) if features is None else FeatureReader.learn(features, n_rows)
         categorical = () if reader is None else reader.categorical
-        history = as_history(triples, as_reviewers(None, n_rows), clusters, matrix, categorical)
-        self._team = fit_team(history, as_whole(self.seed, "seed")).team
+        observations = as_history(triples, as_reviewers(None, n_rows), clusters, matrix, categorical)
+        self._team = fit_team(observations, as_whole(self.seed, "seed")).team
         self._reader, self.classes_ = reader, np.arange(n_classes)
         return self
 
-    def _view(self, probs: ArrayLike, features: ArrayLike | None) -> View:
+    def _view(self, probs: ArrayLike, features: ArrayLike | None) -> Prior:
         check_is_fitted(self, "classes_")
         matrix = as_columns(probs, n_classes=len(self.classes_))
         if features is None and self._reader is None:

@@ -7,15 +7,15 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._bins import assign_bins
-from ._kinds import Kind, outside, rates_by_kind, traits_of
-from ._learning import History
+from ._kinds import Stratum, outside, rates_by_kind, traits_of
+from ._learning import Observations
 
 FEWEST_TRUTHS = 50
 """Where most items lack a truth, fewer than this cannot correct an estimate: they would only add noise to it."""
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class Design:
     """For each item, what a trial needs besides its scores, votes and truth."""
 
     stake: Floats
@@ -32,33 +32,33 @@ class Circumstances:
     together: Bools
     """True throughout where only reviewed items have a truth. `truth_prob` then holds the chance of both."""
 
-    def __getitem__(self, items: Ints | Bools) -> "Circumstances":
-        return Circumstances(*(getattr(self, field.name)[items] for field in fields(self)))
+    def __getitem__(self, items: Ints | Bools) -> "Design":
+        return Design(*(getattr(self, field.name)[items] for field in fields(self)))
 
     @classmethod
-    def joined(cls, parts: "list[Circumstances]") -> "Circumstances":
+    def joined(cls, parts: "list[Design]") -> "Design":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
 
 def find_circumstances(
-    history: History,
+    observations: Observations,
     stake: Floats,
     clusters: Ints,
     n_abstentions: Ints,
     review_prob: Floats | None,
     truth_prob: Floats | None,
-) -> tuple[Circumstances, tuple[Kind, ...]]:
+) -> tuple[Design, tuple[Stratum, ...]]:
     """Take the chances that were logged and estimate the others. Also return the kinds that nobody reviewed.
 
     An estimated chance assumes that the choice looked only at what is in the log: for a review the scores,
     stake and features; for a truth also whether anybody voted, and whether they agreed with the model.
     """
-    n, votes = len(history), history.votes
-    reviewed, known = votes.counts(n) + n_abstentions > 0, history.y != MISSING
-    traits, unreached = traits_of(history.raw, stake, history.features), tuple[Kind, ...]()
+    n, votes = len(observations), observations.votes
+    reviewed, known = votes.counts(n) + n_abstentions > 0, observations.y != MISSING
+    traits, unreached = traits_of(observations.raw, stake, observations.features), tuple[Stratum, ...]()
     possible = reviewed if review_prob is None else review_prob > 0
     if possible.any() and not possible.all():
-        rates = rates_by_kind(traits, history.categorical, possible, clusters)
+        rates = rates_by_kind(traits, observations.categorical, possible, clusters)
         review_prob, unreached = rates.chance if review_prob is None else review_prob, rates.never
     elif review_prob is None:
         review_prob = possible.astype(np.float64)
@@ -67,18 +67,16 @@ def find_circumstances(
     if known.sum() < min(FEWEST_TRUTHS, n / 2) or (known.all() and truth_prob is None):
         truth_prob = known.astype(np.float64)
     elif truth_prob is None:
-        dissent = votes.mean(votes.label != history.raw.argmax(axis=1)[votes.item], n)
+        dissent = votes.mean(votes.label != observations.raw.argmax(axis=1)[votes.item], n)
         seen = np.column_stack([traits, reviewed, dissent])
-        truth_prob = rates_by_kind(seen, [*history.categorical, False, False], known, clusters).chance
+        truth_prob = rates_by_kind(seen, [*observations.categorical, False, False], known, clusters).chance
 
     together = known.sum() >= FEWEST_TRUTHS and reviewed[known].all() and (review_prob[known] < 1).any()
     if together:
         truth_prob = _chance_of_both(review_prob, truth_prob, reviewed, known, logged)
         review_prob = np.ceil(review_prob)
     reached = outside(unreached, traits)
-    return Circumstances(
-        stake, clusters, n_abstentions, review_prob, truth_prob, reached, np.full(n, together)
-    ), unreached
+    return Design(stake, clusters, n_abstentions, review_prob, truth_prob, reached, np.full(n, together)), unreached
 
 
 def _chance_of_both(review_prob: Floats, truth_prob: Floats, reviewed: Bools, known: Bools, logged: bool) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..stats._folds import assign_folds
 from ._consensus import infer_truth
-from ._learning import INNER_FOLDS, Fit, History, fit_team
-from ._sampling import Circumstances
+from ._learning import INNER_FOLDS, Fit, Observations, fit_team
+from ._sampling import Design
 
 _MOST_CELLS = 800_000
 _ALWAYS_FITTED = 10_000
@@ -30,45 +30,45 @@ def thinned(items: Bools, most: int, seed: int) -> Bools:
     return kept
 
 
-def teach(history: History, about: Circumstances, pool: Bools, tried: Bools, seed: int) -> Fit:
+def teach(observations: Observations, design: Design, pool: Bools, tried: Bools, seed: int) -> Fit:
     """Fit a team on the items of the pool. The fit's view and folds are those of the `tried` ones among them."""
-    taught, y, weights = _lessons(history, about, pool, seed)
-    fit = fit_team(replace(history, y=y)[taught], seed, weights[taught])
-    abstained = about.n_abstentions[pool].sum()
+    taught, y, weights = _lessons(observations, design, pool, seed)
+    fit = fit_team(replace(observations, y=y)[taught], seed, weights[taught])
+    abstained = design.n_abstentions[pool].sum()
     if abstained:
-        fit = fit.updated({"answer_rate": float(1 - abstained / (abstained + pool[history.votes.item].sum()))})
-    return fit if (taught == tried).all() else _extended(fit, history, taught, tried, seed)
+        fit = fit.updated({"answer_rate": float(1 - abstained / (abstained + pool[observations.votes.item].sum()))})
+    return fit if (taught == tried).all() else _extended(fit, observations, taught, tried, seed)
 
 
-def _lessons(history: History, about: Circumstances, pool: Bools, seed: int) -> tuple[Bools, Ints, Floats]:
+def _lessons(observations: Observations, design: Design, pool: Bools, seed: int) -> tuple[Bools, Ints, Floats]:
     """Which items to fit on, with their labels and weights."""
-    known, most = pool & (history.y != MISSING), most_fitted(history.raw.shape[1])
+    known, most = pool & (observations.y != MISSING), most_fitted(observations.raw.shape[1])
     # Items with votes are kept first. Who was reviewed says nothing about a class that the scores do not.
-    voted = history.votes.counts(len(history)) > 0
+    voted = observations.votes.counts(len(observations)) > 0
     labelled = thinned(known & voted, most, seed)
     labelled = labelled | thinned(known & ~voted, max(most - int(labelled.sum()), most // 2), seed)
-    weights = 1 / np.where(labelled, about.truth_prob, 1)
+    weights = 1 / np.where(labelled, design.truth_prob, 1)
     if labelled.any():
         weights[labelled] *= weights[labelled].sum() / (weights[labelled] ** 2).sum()
 
     unknown = pool & ~known & voted
     if not unknown.any():
-        return labelled, history.y, weights
-    sampled = unknown & (about.truth_prob > 0)
+        return labelled, observations.y, weights
+    sampled = unknown & (design.truth_prob > 0)
     filling = thinned(sampled, min(most, _IMPUTED_TIMES_KNOWN // max(int(known.sum()), 1)), seed)
     # Items that are filled in no longer need the labelled ones to stand for them.
     weights += (1 - weights) * filling.sum() / max(sampled.sum(), 1)
     filling = filling | thinned(unknown & ~sampled, most, seed)
     return (
         labelled | filling,
-        np.where(filling, _drawn(history, thinned(pool, most, seed) | filling, seed), history.y),
+        np.where(filling, _drawn(observations, thinned(pool, most, seed) | filling, seed), observations.y),
         weights,
     )
 
 
-def _drawn(history: History, items: Bools, seed: int) -> Ints:
+def _drawn(observations: Observations, items: Bools, seed: int) -> Ints:
     """A label for each of the items, drawn from what EM believes. The likeliest one would teach false certainty."""
-    some, labels = history[items], history.y.copy()
+    some, labels = observations[items], observations.y.copy()
     scores = np.asarray(np.mean([some.raw, *some.others], axis=0))
     posterior = infer_truth(scores, some.y, some.votes, some.n_reviewers, scores.shape[1]).posterior
     below = np.cumsum(posterior, axis=1)[:, :-1] < np.random.default_rng(seed).random((len(some), 1))
@@ -76,14 +76,14 @@ def _drawn(history: History, items: Bools, seed: int) -> Ints:
     return labels
 
 
-def _extended(fit: Fit, history: History, taught: Bools, tried: Bools, seed: int) -> Fit:
+def _extended(fit: Fit, observations: Observations, taught: Bools, tried: Bools, seed: int) -> Fit:
     """Cover items that the fit never saw. Each joins the fold of its cluster, where that has one."""
-    view, both = history[tried].seen_by(fit.team), np.flatnonzero(tried[taught])
+    view, both = observations[tried].seen_by(fit.team), np.flatnonzero(tried[taught])
     probs = view.probs.copy(order="F")
     probs[taught[tried]], view.ease[taught[tried]] = fit.view.probs[both], fit.view.ease[both]
-    fold_of = np.zeros(history.clusters.max() + 1, np.int64)
-    fold_of[history.clusters[tried]] = assign_folds(
-        history.clusters[tried], min(INNER_FOLDS, len(fit.fold_teams)), seed
+    fold_of = np.zeros(observations.clusters.max() + 1, np.int64)
+    fold_of[observations.clusters[tried]] = assign_folds(
+        observations.clusters[tried], min(INNER_FOLDS, len(fit.fold_teams)), seed
     )
-    fold_of[history.clusters[taught]] = fit.folds
-    return replace(fit, view=replace(view, probs=probs), folds=fold_of[history.clusters[tried]])
+    fold_of[observations.clusters[taught]] = fit.folds
+    return replace(fit, view=replace(view, probs=probs), folds=fold_of[observations.clusters[tried]])

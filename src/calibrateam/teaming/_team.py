@@ -17,7 +17,7 @@ from ._candour import Candour
 from ._hits import HitModel
 from ._misses import MissModel
 from ._scoring import Inputs, Scorer
-from ._view import View, log_odds
+from ._view import Prior, log_odds
 
 LARGEST_WEIGHT = 5.0
 
@@ -66,32 +66,32 @@ class Team(Stored):
 
     def view(
         self, raw: Floats, features: Floats | None, others: tuple[Floats, ...] = (), precision: Precision = np.float64
-    ) -> View:
+    ) -> Prior:
         """Recalibrate the scores and read the features."""
         scaling = self.scorer.only_scaling
         # A plan keeps views of whole logs, which have no room for the logarithms.
         if precision is np.float32 and scaling is not None and scaling.floor == self.floor and self.ease is None:
-            return View.scaled(raw, scaling, precision)
+            return Prior.scaled(raw, scaling, precision)
         raw = np.asfortranarray(raw)
         # In a tree, a rounding error could change the branch.
         meets_trees = self.ease is not None or self.scorer.groups is not None
         probs = self.scorer.transform(Inputs(raw, features, others), np.float64 if meets_trees else precision)
         if self.ease is None or features is None:
-            return View(raw, probs, np.zeros(len(raw)), self.floor, precision)
-        return View(raw, probs, self.ease.predict(with_confidence(features, probs)), self.floor, precision)
+            return Prior(raw, probs, np.zeros(len(raw)), self.floor, precision)
+        return Prior(raw, probs, self.ease.predict(with_confidence(features, probs)), self.floor, precision)
 
-    def rho(self, view: View, reviewer: Ints | None = None) -> Floats:
+    def rho(self, view: Prior, reviewer: Ints | None = None) -> Floats:
         """The calibrated probability that a person is right on each item."""
         chance = hit_chance(self.hits, view, reviewer)
         return np.asarray(expit(self.rho_scaling[0] + self.rho_scaling[1] * log_odds(chance)))
 
-    def prior_scores(self, view: View) -> Floats:
+    def prior_scores(self, view: Prior) -> Floats:
         """The model's part of every class's score after a vote."""
         scores: Floats = self.weights.item(0) * view.logs
         scores += self.weights.item(1) * view.raw_logs
         return scores
 
-    def vote_scores(self, view: View, votes: Votes) -> Floats:
+    def vote_scores(self, view: Prior, votes: Votes) -> Floats:
         """One vote's part of every class's score, for one vote on each row of the view."""
         reviewer = votes.reviewer if votes.reviewer.max(initial=MISSING) >= 0 else None
         scores = log_likelihood(self.hits, self.misses, view, votes.label, reviewer)
@@ -105,13 +105,13 @@ class Team(Stored):
             return self.weights[3:4]
         return np.asarray(self.weights[3] + self.weights[4] * self.hits.skill_of(reviewer))
 
-    def after_vote(self, view: View, votes: Votes) -> Floats:
+    def after_vote(self, view: Prior, votes: Votes) -> Floats:
         """Class probabilities after one vote on each row of the view."""
         scores = self.vote_scores(view, votes)
         scores += self.prior_scores(view)
         return softmax(scores)
 
-    def after_votes(self, view: View, votes: Votes) -> Floats:
+    def after_votes(self, view: Prior, votes: Votes) -> Floats:
         """Class probabilities after any number of votes on each item, none included."""
         counts = votes.counts(len(view))
         if (counts == 1).all():
@@ -128,7 +128,7 @@ class Team(Stored):
         """What each of so many opinions on one item counts for."""
         return np.asarray(1 / (1 + self.overlap * np.maximum(n_opinions - 1, 0)))
 
-    def pooled_scores(self, view: View, votes: Votes) -> tuple[Floats, Floats]:
+    def pooled_scores(self, view: Prior, votes: Votes) -> tuple[Floats, Floats]:
         """Each item's summed vote scores, and its number of opinions. One person's repeats are averaged."""
         shares = opinion_shares(votes)
         total = np.zeros(view.probs.shape, order="F")
@@ -151,12 +151,12 @@ def with_confidence(features: Floats, probs: Floats) -> Floats:
     return np.column_stack([features, log_odds(probs.max(axis=1))])
 
 
-def hit_chance(hits: HitModel, view: View, reviewer: Ints | None = None) -> Floats:
+def hit_chance(hits: HitModel, view: Prior, reviewer: Ints | None = None) -> Floats:
     """The probability that a person is right, before its final calibration."""
     return np.asarray(np.einsum("nk,nk->n", view.probs, expit(hits.log_odds(view, reviewer))))
 
 
-def log_likelihood(hits: HitModel, misses: MissModel, view: View, label: Ints, reviewer: Ints | None) -> Floats:
+def log_likelihood(hits: HitModel, misses: MissModel, view: Prior, label: Ints, reviewer: Ints | None) -> Floats:
     """log P(vote = label | truth = k), for each row and class k."""
     odds, appeal, own = hits.log_odds(view, reviewer), misses.log_appeal(view, reviewer), cells(label)
     np.exp(odds, out=odds)

@@ -9,7 +9,7 @@ from .._base.votes import Votes
 from ..stats._softmax import cells, softmax, times
 from ._costs import Costs
 from ._team import Team
-from ._view import View
+from ._view import Prior
 
 RIVALS = 6
 """A vote is taken to be able to switch the answer to its own class, or to one of this many front runners."""
@@ -28,7 +28,7 @@ class VoteForecast:
     kernel: Floats
 
     @classmethod
-    def of(cls, team: Team, view: View, reviewer: Ints | None) -> "VoteForecast":
+    def of(cls, team: Team, view: Prior, reviewer: Ints | None) -> "VoteForecast":
         odds, appeal = np.exp(team.hits.log_odds(view, reviewer)), np.exp(team.misses.log_appeal(view, reviewer))
         total, miss = odds + 1, times(appeal, team.misses.kernel.T)
         miss *= total
@@ -40,13 +40,13 @@ def _row_sums(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("nk,nk->n", left, right))
 
 
-def abstention_gain(view: View, costs: Costs) -> Floats:
+def abstention_gain(view: Prior, costs: Costs) -> Floats:
     """What a reviewer who is always right would save (Chow's rule)."""
     unavoidable = 0 if costs.matrix is None else view.probs @ costs.matrix.min(axis=1)
     return np.asarray(costs.expected(view.probs).min(axis=1) - unavoidable)
 
 
-def delegation_gain(team: Team, view: View, costs: Costs, reviewer: Ints | None = None) -> Floats:
+def delegation_gain(team: Team, view: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
     """The model's expected cost less the human's. Where every mistake costs 1, it is rho - max f (Eq. 4)."""
     rho = team.rho(view, reviewer)
     if costs.matrix is None:
@@ -59,12 +59,12 @@ def delegation_gain(team: Team, view: View, costs: Costs, reviewer: Ints | None 
     return np.asarray(costs.expected(view.probs).min(axis=1) - rho * if_right - (1 - rho) * if_wrong)
 
 
-def consultation_gain(team: Team, view: View, costs: Costs, reviewer: Ints | None = None) -> Floats:
+def consultation_gain(team: Team, view: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
     """The value of information: over the votes h that may come, P(h) times what acting on h would save."""
     return _value(team, VoteForecast.of(team, view, reviewer), costs, view.probs, team.prior_scores(view), 1, reviewer)
 
 
-def further_gain(team: Team, view: View, costs: Costs, votes: Votes, reviewer: Ints | None = None) -> Floats:
+def further_gain(team: Team, view: Prior, costs: Costs, votes: Votes, reviewer: Ints | None = None) -> Floats:
     """The value of one more opinion, on items that all have votes already."""
     evidence, n_opinions = team.pooled_scores(view, votes)
     prior, gains = team.prior_scores(view), np.empty(len(view))

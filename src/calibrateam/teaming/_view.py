@@ -25,7 +25,7 @@ def log_odds(probs: Floats, precision: Precision = np.float64) -> Floats:
 
 
 @dataclass(frozen=True)
-class View:
+class Prior:
     """The model's word on some items, as column-major (items, classes) matrices."""
 
     raw: Floats
@@ -42,7 +42,7 @@ class View:
     """`raw_logs` and `logs`, where the recalibration had them already."""
 
     @classmethod
-    def scaled(cls, raw: Floats, scaling: Scaling, precision: Precision) -> "View":
+    def scaled(cls, raw: Floats, scaling: Scaling, precision: Precision) -> "Prior":
         """The view under a scaling, which yields both logarithms on its way."""
         raw_logs = floored_log(raw, scaling.floor, precision)
         probs, normaliser = softmax_and_normaliser(logs := scaling.scores(raw_logs))
@@ -53,7 +53,7 @@ class View:
     def __len__(self) -> int:
         return len(self.raw)
 
-    def __getitem__(self, rows: Ints | slice) -> "View":
+    def __getitem__(self, rows: Ints | slice) -> "Prior":
         raw, probs, *logs = (
             np.asfortranarray(matrix[rows]) if isinstance(rows, slice) else take(matrix, rows)
             for matrix in (self.raw, self.probs, *self.known_logs)

@@ -8,14 +8,14 @@ from ..._base.files import PathLike
 from ..._base.options import as_name, as_names, as_whole
 from ..._base.progress import steps
 from ...data import LogLike, Wanted
-from ...teaming._learning import History
-from ...teaming._sampling import Circumstances
+from ...teaming._learning import Observations
+from ...teaming._sampling import Design
 from .._groupings import intersections
 from .._positive import positive_class
 from ..diagnostics._diagnostics import diagnose, is_diagnosable
 from ..diagnostics._summary import Diagnosis
 from ..plan._summary import counts_of
-from ..plan._task import circumstances_of, history_of
+from ..plan._task import design_of, observations_of
 from ..policy._option import as_policy
 from ..policy._policy import Policy
 from ._calibration import calibration_of
@@ -78,10 +78,10 @@ def audit(
 
 def _summary(request: AuditRequest) -> AuditSummary:
     log, policy, seed = request.log, request.policy, request.seed
-    history = history_of(log)
-    about = circumstances_of(log, history)[0]
-    deployment = None if policy is None else of_team(policy, log, about, seed)
-    forecasts = of_model(log, about) if deployment is None else deployment.forecasts
+    observations = observations_of(log)
+    design = design_of(log, observations)[0]
+    deployment = None if policy is None else of_team(policy, log, design, seed)
+    forecasts = of_model(log, design) if deployment is None else deployment.forecasts
     if forecasts is None:
         raise log.items.table.error(
             "the policy sends every item that has a truth for review, and none of them has a vote. Add the votes, or "
@@ -103,7 +103,7 @@ def _summary(request: AuditRequest) -> AuditSummary:
         discrimination_of(forecasts, calibration.overall, seed) for _ in steps("Measuring discrimination", [0])
     )
     [repair] = (
-        repair_of(forecasts, history.clusters, *request.repair_inputs(), request.by, seed)
+        repair_of(forecasts, observations.clusters, *request.repair_inputs(), request.by, seed)
         for _ in steps("Trying repairs", [0])
     )
     summary = AuditSummary(
@@ -120,23 +120,23 @@ def _summary(request: AuditRequest) -> AuditSummary:
         calibration=calibration,
         discrimination=discrimination,
         repair=repair,
-        diagnostics=_diagnostics(request, history, about),
+        diagnostics=_diagnostics(request, observations, design),
         notes=[],
     )
     words = {
         "verdict": verdict(summary),
         "explanation": explanation(summary),
-        "warnings": warnings_of(request, about, summary, asked),
-        "notes": notes_of(request, about, summary, asked),
+        "warnings": warnings_of(request, design, summary, asked),
+        "notes": notes_of(request, design, summary, asked),
     }
     return summary.model_copy(update=words)
 
 
-def _diagnostics(request: AuditRequest, history: History, about: Circumstances) -> list[Diagnosis]:
+def _diagnostics(request: AuditRequest, observations: Observations, design: Design) -> list[Diagnosis]:
     log, policy, seed = request.log, request.policy, request.seed
     if not is_diagnosable(log):
         return []
-    held = fitted_team(log, history, about, seed) if policy is None else deployed_team(policy, log, about)
+    held = fitted_team(log, observations, design, seed) if policy is None else deployed_team(policy, log, design)
     if held is None:
         return []
     used = set() if policy is None else {feature.name for feature in policy.features}

@@ -13,7 +13,7 @@ from ...diagnostics._judged import few_each
 from ...policy._format import PolicyFile
 from ...policy._strategies import VOTE_STANDS
 from ...stats._softmax import blocks, take
-from ...teaming._sampling import Circumstances
+from ...teaming._sampling import Design
 from ..policy._decide import answer, view_of
 from ..policy._routing import Terms, route
 
@@ -93,7 +93,7 @@ class Forecasts:
         return replace(self, weights=self.weights / chance)[self.drawn(chance, seed)]
 
 
-def of_model(log: ReviewLog, about: Circumstances) -> Forecasts:
+def of_model(log: ReviewLog, design: Design) -> Forecasts:
     items = np.flatnonzero(log.truth != MISSING)
     probs, truth = log.probs if len(items) == len(log) else take(log.probs, items), log.truth[items]
     right, confidence = top_label(truth, probs)
@@ -101,7 +101,7 @@ def of_model(log: ReviewLog, about: Circumstances) -> Forecasts:
         # The reader lifts a confidence below 1 / classes to keep its class on top. The stated one is audited.
         stated = ((confidence - 1 / len(log.classes)) * 1e3 - 1e-3).round(9)
         confidence = np.minimum(confidence, stated).clip(min=0)
-    return _forecasts(log, items, probs, probs.argmax(axis=1), right, confidence, 1 / about.truth_prob[items])
+    return _forecasts(log, items, probs, probs.argmax(axis=1), right, confidence, 1 / design.truth_prob[items])
 
 
 def _forecasts(
@@ -121,17 +121,17 @@ class Deployment:
     """The items that the policy sends for review."""
 
 
-def _review_chance(log: ReviewLog, about: Circumstances, waits: Bools) -> Floats:
+def _review_chance(log: ReviewLog, design: Design, waits: Bools) -> Floats:
     """Among the items that a policy asks about. Chances that are estimated from the whole log blur at its cutoff."""
-    chance, seen = about.review_prob, log.reviewed[waits]
-    if log.review_prob is not None or about.together.any() or not seen.any():
+    chance, seen = design.review_prob, log.reviewed[waits]
+    if log.review_prob is not None or design.together.any() or not seen.any():
         return chance
     if seen.all():
         return np.ones(len(log))
     return np.asarray(chance * (1 / chance[waits][seen]).sum() / np.count_nonzero(chance[waits]))
 
 
-def of_team(policy: PolicyFile, log: ReviewLog, about: Circumstances, seed: int) -> Deployment:
+def of_team(policy: PolicyFile, log: ReviewLog, design: Design, seed: int) -> Deployment:
     """Replay a policy. A vote counts only where the policy would have asked for it, and then as one trial."""
     nobody, costs = slice(0, 0), policy.costs
     before = replace(log.ballots, votes=log.votes[nobody], abstentions=log.ballots.abstentions[nobody])
@@ -141,8 +141,8 @@ def of_team(policy: PolicyFile, log: ReviewLog, about: Circumstances, seed: int)
     waits = asked & (len(log.votes) > 0)
 
     n_votes = log.votes.counts(len(log))
-    answered = n_votes / np.maximum(n_votes + about.n_abstentions, 1)
-    alone = np.flatnonzero(known & (~waits | (about.n_abstentions > 0)))
+    answered = n_votes / np.maximum(n_votes + design.n_abstentions, 1)
+    alone = np.flatnonzero(known & (~waits | (design.n_abstentions > 0)))
     votes = log.votes[(known & waits)[log.votes.item]]
     votes = votes[few_each(votes, _MOST_TRIALS, seed)]
     items = np.concatenate([alone, votes.item])
@@ -155,6 +155,6 @@ def of_team(policy: PolicyFile, log: ReviewLog, about: Circumstances, seed: int)
         action[at] = costs.answer[some.label] if policy.strategy in VOTE_STANDS else costs.best(after)
 
     shares = np.concatenate([np.where(waits, 1 - answered, 1)[alone], votes.shares() * answered[votes.item]])
-    weights = shares / (about.truth_prob * np.where(waits, _review_chance(log, about, waits), 1))[items]
+    weights = shares / (design.truth_prob * np.where(waits, _review_chance(log, design, waits), 1))[items]
     right, confidence = 1 - costs.wrong(log.truth[items], action), costs.confidence(probs, action).clip(max=1)
     return Deployment(_forecasts(log, items, probs, action, right, confidence, weights), asked)

@@ -5,7 +5,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools
 from ..._base.errors import listing, quote
 from ..._base.words import counted, joined, share
-from ...teaming._sampling import FEWEST_TRUTHS, Circumstances
+from ...teaming._sampling import FEWEST_TRUTHS, Design
 from .._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST, lookalike_notes
 from ..diagnostics._diagnostics import FEWEST_CLUSTERS
 from ..plan._notes import coverage_notes
@@ -24,9 +24,9 @@ def _as_planned(request: AuditRequest) -> Request:
     return Request(request.log, request.wanted, *costs_of(None, request.log.classes), None, 0, None, request.seed)
 
 
-def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary, asked: Bools | None) -> list[str]:
+def warnings_of(request: AuditRequest, design: Design, audit: AuditSummary, asked: Bools | None) -> list[str]:
     log, warnings = request.log, []
-    n_known, unjudged = int((log.truth != MISSING).sum()), about.truth_prob == 0
+    n_known, unjudged = int((log.truth != MISSING).sum()), design.truth_prob == 0
     if n_known < min(FEWEST_TRUTHS, len(log) / 2):
         warnings.append(
             f"Only {n_known} of the {len(log):,} items have a truth. The figures describe those alone, and hold for "
@@ -42,7 +42,7 @@ def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary
             f"The policy would send {share(asked.mean())} of the items for review, but the log has no votes. These are "
             "its probabilities before any review."
         )
-    elif asked is not None and (blind := (asked & (about.review_prob == 0)).mean()) > 0.002:
+    elif asked is not None and (blind := (asked & (design.review_prob == 0)).mean()) > 0.002:
         warnings.append(
             f"The policy would send for review kinds of item that nobody in this log reviewed. They make up "
             f"{share(blind)} of it and could not be judged. They may be hard, and the team worse than shown."
@@ -63,7 +63,7 @@ def warnings_of(request: AuditRequest, about: Circumstances, audit: AuditSummary
     return warnings + doubts_about_log(_as_planned(request))
 
 
-def notes_of(request: AuditRequest, about: Circumstances, audit: AuditSummary, asked: Bools | None) -> list[str]:
+def notes_of(request: AuditRequest, design: Design, audit: AuditSummary, asked: Bools | None) -> list[str]:
     log = request.log
     event = (
         f"the probability of {quote(audit.positive_class)}" if audit.positive_class else "the confidence in the answer"
@@ -71,7 +71,7 @@ def notes_of(request: AuditRequest, about: Circumstances, audit: AuditSummary, a
     unit = "item" if request.wanted.cluster is None else quote(request.wanted.cluster)
     # The share of reviews matters only to the figures about the team.
     coverage = [
-        note for note in coverage_notes(_as_planned(request), about) if len(log.votes) or "reviewed" not in note
+        note for note in coverage_notes(_as_planned(request), design) if len(log.votes) or "reviewed" not in note
     ]
     return [
         f"The {len(log.classes):,} classes are {listing(log.classes, 20)}. Diagrams and group tests are of {event}.",
@@ -83,7 +83,7 @@ def notes_of(request: AuditRequest, about: Circumstances, audit: AuditSummary, a
         "trained on these items.",
         *_group_notes(request, audit),
         *_size_notes(request, audit),
-        *_team_notes(request, about, audit),
+        *_team_notes(request, design, audit),
     ]
 
 
@@ -139,7 +139,7 @@ def _size_notes(request: AuditRequest, audit: AuditSummary) -> list[str]:
     return notes
 
 
-def _team_notes(request: AuditRequest, about: Circumstances, audit: AuditSummary) -> list[str]:
+def _team_notes(request: AuditRequest, design: Design, audit: AuditSummary) -> list[str]:
     log = request.log
     if not len(log.votes):
         return ["The log has no votes, so there is no team to diagnose."]
@@ -159,7 +159,7 @@ def _team_notes(request: AuditRequest, about: Circumstances, audit: AuditSummary
         notes.append(
             "Their log losses rest on the team's own guess at the other classes, which is not the model's word."
         )
-    if (unseen := float(np.mean(about.review_prob == 0))) > 0.002:
+    if (unseen := float(np.mean(design.review_prob == 0))) > 0.002:
         notes.append(
             f"They say nothing of the kinds of item that nobody reviewed, which are {share(unseen)} of the log."
         )

@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Ints
 from ...data import ReviewLog
 from ...diagnostics._judged import judge
-from ...evaluation._tallies import Batch
+from ...evaluation._tallies import HeldOut
 from ...evaluation._validation import Validation
 from .._groupings import Grouping, feature_grouping
 from ._merging import double_counting, partitions, temperature_sweep, worth
@@ -22,11 +22,11 @@ _MOST_VOTES, _MOST_IN_A_PLAN = 60_000, 15_000
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class CrossFit:
     """A log's items, in batches whose teams were not fitted on them."""
 
     log: ReviewLog
-    batches: Sequence[Batch]
+    batches: Sequence[HeldOut]
     items: Ints
     """The log's row behind each item of the batches."""
 
@@ -55,7 +55,7 @@ def findings_that_matter(log: ReviewLog, validation: Validation, seed: int) -> l
 
 
 def diagnose(
-    held: HeldOut, visible: list[Grouping], hidden: list[Grouping], used: set[str], seed: int
+    held: CrossFit, visible: list[Grouping], hidden: list[Grouping], used: set[str], seed: int
 ) -> list[Diagnosis]:
     """Every question that the log can answer. `used` names the columns that the team already takes as features."""
     judged = judge(held.batches, held.items, _MOST_VOTES, seed)

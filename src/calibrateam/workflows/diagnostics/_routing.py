@@ -13,7 +13,7 @@ from ...data import ReviewLog
 from ...diagnostics._judged import FOLDS, Judged
 from ...diagnostics._partitions import common_answers
 from ...diagnostics._regret import Loss, RejectorCheck, Routing, Switch
-from ...evaluation._tallies import Batch
+from ...evaluation._tallies import HeldOut
 from ...report._ranges import in_full
 from ...stats._intervals import Interval, Sample
 from ...stats._softmax import blocks
@@ -40,7 +40,7 @@ class Expected:
         return cls(judged.rho, judged.model_confidence, judged.model_answer)
 
     @classmethod
-    def of_batches(cls, batches: Sequence[Batch], items: Ints) -> "Expected":
+    def of_batches(cls, batches: Sequence[HeldOut], items: Ints) -> "Expected":
         """In the order of the log, all of whose items the batches hold."""
         views = ((batch.team, batch.view[rows]) for batch in batches for rows in blocks(*batch.view.probs.shape))
         parts = [(team.rho(view), view.probs.max(axis=1), view.probs.argmax(axis=1)) for team, view in views]

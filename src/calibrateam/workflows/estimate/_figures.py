@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ..._base.arrays import Bools, Floats
-from ...decisions import _metrics
+from ...monitoring import _metrics
 from ...monitoring._cells import FALSE_ALARMS, differs, outside
 from ...monitoring._metrics import RATIOS, Figures
 from ...monitoring._outlook import RIGHT, n_outcomes, products

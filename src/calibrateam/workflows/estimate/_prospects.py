@@ -14,7 +14,7 @@ from ...policy._strategies import VOTE_STANDS
 from ...stats._softmax import pick, take, times
 from ...teaming._costs import Costs
 from ...teaming._value import VoteForecast
-from ...teaming._view import View
+from ...teaming._view import Prior
 from ..policy._decide import Answers, answer, view_of
 from ..policy._routing import Terms, route
 
@@ -78,7 +78,7 @@ def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> 
         yield Prospect(rows, outlook, action, sureness, stage[rows], asked[rows])
 
 
-def _after_a_vote(policy: PolicyFile, view: View) -> Iterator[tuple[Ints, Floats]]:
+def _after_a_vote(policy: PolicyFile, view: Prior) -> Iterator[tuple[Ints, Floats]]:
     """For each vote that may come: the answer that follows, and the probability of that vote with each class."""
     team, costs, n = policy.team, policy.costs, len(view)
     if policy.strategy == "abstain":

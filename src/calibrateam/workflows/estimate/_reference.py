@@ -14,10 +14,10 @@ from ...policy._format import PolicyFile
 from ...stats._folds import assign_folds
 from ...stats._softmax import take
 from ...teaming._costs import Costs
-from ...teaming._learning import INNER_FOLDS, History
+from ...teaming._learning import INNER_FOLDS, Observations
 from ...teaming._scoring import Scorer, fit_scorer
 from .._batches import hashed
-from ..plan._task import circumstances_of, history_of
+from ..plan._task import design_of, observations_of
 from ..policy._decide import answer
 from ._grid import Grid, describe
 from ._prospects import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, Prospect, of_model, of_team
@@ -64,16 +64,16 @@ class _Replay:
 
 def learn(estimator: Estimator, log: ReviewLog, features: Sequence[str], seed: int) -> tuple[Estimator, Reference]:
     """The estimator, now with its recalibration and grid, and the evidence against which it is judged."""
-    known, history, notes = log.truth != MISSING, history_of(log), list[str]()
+    known, observations, notes = log.truth != MISSING, observations_of(log), list[str]()
     _check(log, known)
-    about = circumstances_of(log, history)[0]
-    weights = known / np.where(known, about.truth_prob, 1)
+    design = design_of(log, observations)[0]
+    weights = known / np.where(known, design.truth_prob, 1)
     weights /= weights[known].mean()
     scorer, method = None, None
     if estimator.policy is None:
-        scorer, method, replays = _model_replays(log, history, weights, estimator.costs, seed)
+        scorer, method, replays = _model_replays(log, observations, weights, estimator.costs, seed)
     else:
-        replays = list(_team_replays(estimator.policy, log, weights, about.review_prob, seed))
+        replays = list(_team_replays(estimator.policy, log, weights, design.review_prob, seed))
 
     used = np.concatenate([replay.weights > 0 for replay in replays])
     if not used.any():
@@ -89,7 +89,7 @@ def learn(estimator: Estimator, log: ReviewLog, features: Sequence[str], seed: i
 
     placed, counts = grid.placed(log), np.array([len(each) for each in by_stage], np.float64)
     trials = [_trial(replay, log, grid, placed) for replay in replays if replay.weights.any()]
-    covered = known | (about.truth_prob > 0)
+    covered = known | (design.truth_prob > 0)
     sizes = np.bincount(log.clusters[covered]).astype(np.float64)
     if not known.all():
         chosen = "its column truth_prob" if log.truth_prob is not None else "how often items like them have one"
@@ -139,10 +139,10 @@ def _rare(values: Floats) -> float:
 
 
 def _model_replays(
-    log: ReviewLog, history: History, weights: Floats, costs: Costs, seed: int
+    log: ReviewLog, observations: Observations, weights: Floats, costs: Costs, seed: int
 ) -> tuple[Scorer, str, list[_Replay]]:
     known = weights > 0
-    taught = history[known]
+    taught = observations[known]
     folds = assign_folds(taught.clusters, INNER_FOLDS, seed)
     fit = fit_scorer(taught.inputs, taught.categorical, taught.y, weights[known], folds, taught.clusters, seed)
     place, replays = np.maximum(np.cumsum(known) - 1, 0), []

@@ -14,7 +14,7 @@ from ...policy._budget import Cutoff, places
 from ...policy._guarantee import leaned
 from ...policy._strategies import ASKS_ALWAYS, Strategy
 from ...teaming._costs import Costs
-from ...teaming._learning import History
+from ...teaming._learning import Observations
 from ...teaming._sampling import find_circumstances
 from ...teaming._teaching import teach, thinned
 from ..plan._task import Request
@@ -71,17 +71,19 @@ class Table:
 class Candidates:
     """Fits a team on the `fitting` items of a log, and proposes rules for it."""
 
-    def __init__(self, request: Request, history: History, gauges: Gauges, fitting: Bools, chances: Floats) -> None:
+    def __init__(
+        self, request: Request, observations: Observations, gauges: Gauges, fitting: Bools, chances: Floats
+    ) -> None:
         """`chances` holds, for every item, that of having a truth and that of having a review."""
-        log, self._request, self.gauges, own = request.log, request, gauges, history[fitting]
+        log, self._request, self.gauges, own = request.log, request, gauges, observations[fitting]
         abstentions, stake = log.ballots.abstentions.counts(len(log))[fitting], log.stake[fitting]
         logged = (None if given is None else given[fitting] for given in (log.review_prob, log.truth_prob))
-        about, unreached = find_circumstances(own, stake, own.clusters, abstentions, *logged)
+        design, unreached = find_circumstances(own, stake, own.clusters, abstentions, *logged)
         self.has_votes, known = len(log.votes) > 0, own.y != MISSING
         self.unreached = unreached if self.has_votes else ()
-        reached = about.reached | (not self.has_votes)
+        reached = design.reached | (not self.has_votes)
         tried = thinned(np.ones(len(own), bool), max(_FEWEST_TRIED, _MOST_CELLS // len(log.classes)), request.seed)
-        fit = teach(own, about, known | self.has_votes, tried, request.seed)
+        fit = teach(own, design, known | self.has_votes, tried, request.seed)
         self.team, self.recalibration = fit.team, fit.recalibration_method
         self._ranked = own[tried].seen_by(fit.team), stake[tried], reached[tried]
 

@@ -13,8 +13,8 @@ from ...policy._budget import Cutoff
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Guarantee, Promise
 from ...teaming._kinds import outside, traits_of
-from ...teaming._learning import History
-from ..plan._task import Request, history_of
+from ...teaming._learning import Observations
+from ..plan._task import Request, observations_of
 from ._candidates import Candidates, Rule, Table
 from ._witnesses import Account, Arms, Gauges, Witnesses, weight_of
 
@@ -43,9 +43,9 @@ class Examination:
     """Tries rules on the certifying items."""
 
     def __init__(
-        self, candidates: Candidates, log: ReviewLog, history: History, items: Bools, place: Ints, seed: int
+        self, candidates: Candidates, log: ReviewLog, observations: Observations, items: Bools, place: Ints, seed: int
     ) -> None:
-        own, (truth_chance, review_chance) = history[items], chances_of(log)[:, items]
+        own, (truth_chance, review_chance) = observations[items], chances_of(log)[:, items]
         stake, abstentions = log.stake[items], log.ballots.abstentions.counts(len(log))[items]
         self.witnesses = Witnesses(
             candidates.gauges,
@@ -118,11 +118,11 @@ class Attempt:
 class Certification:
     def __init__(self, request: Request, floors: list[int]) -> None:
         log, self.request = request.log, request
-        history, gauges = replace(history_of(log), clusters=log.clusters), Gauges(request.costs, floors)
+        observations, gauges = replace(observations_of(log), clusters=log.clusters), Gauges(request.costs, floors)
         place, self.fitting = places_of(log, request.seed)
         for _ in steps("Fitting the policy", [0]):
-            self.candidates = Candidates(request, history, gauges, self.fitting, chances_of(log))
-            self.examination = Examination(self.candidates, log, history, ~self.fitting, place, request.seed)
+            self.candidates = Candidates(request, observations, gauges, self.fitting, chances_of(log))
+            self.examination = Examination(self.candidates, log, observations, ~self.fitting, place, request.seed)
         self.budget = 1 if request.budget is None else request.budget
 
     def attempt(self, promise: Promise) -> Attempt:

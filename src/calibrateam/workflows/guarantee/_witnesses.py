@@ -16,7 +16,7 @@ from ...policy._strategies import GAIN_RANKED, VOTE_STANDS, Strategy, priority, 
 from ...stats._softmax import blocks
 from ...teaming._costs import Costs
 from ...teaming._team import Team
-from ...teaming._view import View
+from ...teaming._view import Prior
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def weight_of(chance: Floats) -> Floats:
     return 1 / np.where(chance > 0, chance, 1)
 
 
-def ranks(strategy: Strategy, team: Team, view: View, costs: Costs, stake: Floats, reached: Bools) -> Floats:
+def ranks(strategy: Strategy, team: Team, view: Prior, costs: Costs, stake: Floats, reached: Bools) -> Floats:
     """The priorities that a saved policy gives."""
     return priority(strategy, team, view, costs, stake) * (reached if strategy in GAIN_RANKED else 1)
 
@@ -70,7 +70,7 @@ class Witnesses:
 
     gauges: Gauges
     team: Team
-    view: View
+    view: Prior
     stake: Floats
     reached: Bools
     belief: Floats

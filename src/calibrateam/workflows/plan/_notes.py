@@ -8,7 +8,7 @@ from ..._base.words import amount, counted, joined, percent
 from ...evaluation._validation import Validation
 from ...report._ranges import in_full
 from ...teaming._learning import Fit
-from ...teaming._sampling import Circumstances
+from ...teaming._sampling import Design
 from ...teaming._teaching import most_fitted
 from ._summary import Recommendation
 from ._task import Request
@@ -75,12 +75,12 @@ def method_notes(request: Request, fit: Fit, validation: Validation, choice: Rec
     return notes
 
 
-def coverage_notes(request: Request, about: Circumstances) -> list[str]:
+def coverage_notes(request: Request, design: Design) -> list[str]:
     """How missing reviews and truths were made up for."""
     log, notes = request.log, []
     if len(log.votes) and not log.reviewed.all():
         notes.append(_corrected(request, log.reviewed, "review_prob"))
-    if (about.truth_prob[log.truth == MISSING] > 0).any():
+    if (design.truth_prob[log.truth == MISSING] > 0).any():
         notes.append(truth_note(request))
     return notes
 

@@ -9,7 +9,7 @@ from ..._base.arrays import MISSING
 from ..._base.stored import Stored
 from ...data import ReviewLog
 from ...policy._strategies import Strategy
-from ...stats._intervals import Estimate, Interval
+from ...stats._intervals import Interval, IntervalOrBounds
 from .._result import VerbSummary
 from ..diagnostics._summary import Diagnosis
 from ..team._assistance import Assistance
@@ -29,17 +29,17 @@ class Outcome(Stored):
     strategy: Strategy
     within_budget: bool
     review_share: float
-    error: Estimate
-    cost: Estimate
-    gain_over_threshold: Estimate
+    error: IntervalOrBounds
+    cost: IntervalOrBounds
+    gain_over_threshold: IntervalOrBounds
 
 
 class Recommendation(Outcome):
     """The choice at one budget. Its figures include the risk of choosing wrongly: each fold chose for itself."""
 
     budget: float
-    gain_over_model: Estimate
-    gain_over_human: Estimate
+    gain_over_model: IntervalOrBounds
+    gain_over_human: IntervalOrBounds
     finding: Finding
     agreeing_folds: int
     strategies: list[Outcome]
@@ -50,7 +50,7 @@ class Curve(Stored):
 
     strategy: Strategy
     shares: list[float]
-    cost: list[Estimate]
+    cost: list[IntervalOrBounds]
 
 
 class Strength(Stored):

@@ -14,9 +14,9 @@ from ...policy._format import RUNGS, PolicyFile
 from ...policy._strategies import ASKS_ALWAYS, Strategy
 from ...stats._folds import rank_rows
 from ...teaming._costs import Costs
-from ...teaming._kinds import Kind
-from ...teaming._learning import History
-from ...teaming._sampling import Circumstances, find_circumstances
+from ...teaming._kinds import Stratum
+from ...teaming._learning import Observations
+from ...teaming._sampling import Design, find_circumstances
 from ...teaming._team import Team
 from ..policy._decide import first_priority
 from ._summary import Counts, Measure, counts_of
@@ -34,10 +34,10 @@ def costs_of(
     return actions, Costs(n_classes=len(classes), matrix=matrix, names_classes=actions[: len(classes)] == classes)
 
 
-def history_of(log: ReviewLog) -> History:
+def observations_of(log: ReviewLog) -> Observations:
     categorical = tuple(feature.levels is not None for feature in log.vocabulary.features)
     n_reviewers = len(log.vocabulary.reviewers)
-    return History(
+    return Observations(
         log.probs, log.truth, log.votes, n_reviewers, _fold_units(log), log.features, categorical, log.other_probs
     )
 
@@ -54,9 +54,9 @@ def _fold_units(log: ReviewLog) -> Ints:
     return np.unique(np.where(coarse, len(log) + log.clusters, ties), return_inverse=True)[1]
 
 
-def circumstances_of(log: ReviewLog, history: History) -> tuple[Circumstances, tuple[Kind, ...]]:
+def design_of(log: ReviewLog, observations: Observations) -> tuple[Design, tuple[Stratum, ...]]:
     n_abstentions = log.ballots.abstentions.counts(len(log))
-    return find_circumstances(history, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
+    return find_circumstances(observations, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Request:
         return self.costs.matrix is None and self.wanted.stake is None and self.review_cost == 0
 
     def policy(
-        self, team: Team, strategy: Strategy, unreached: tuple[Kind, ...] = (), threshold_limit: float = 1
+        self, team: Team, strategy: Strategy, unreached: tuple[Stratum, ...] = (), threshold_limit: float = 1
     ) -> PolicyFile:
         """The policy that runs a strategy, with cutoffs that spend the budget on items like the log's."""
         log, wanted, worthwhile = self.log, self.wanted, Cutoff(priority=self.review_cost, tie_share=0)

@@ -7,16 +7,16 @@ from ..._base.errors import listing, quote
 from ..._base.words import amount, counted, joined, percent, share
 from ...data import ReviewLog, lacking_roles, unread_labels
 from ...evaluation._validation import Validation
-from ...teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Kind, Limit
+from ...teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Limit, Stratum
 from ...teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
 from ._task import Request
 
 _FEW_ITEMS = 200
 
 
-def warnings_of(request: Request, validation: Validation, unreached: tuple[Kind, ...]) -> list[str]:
-    log, about, warnings = request.log, validation.trials.about, overlooked(request.log)
-    n_known, inferred = int((log.truth != MISSING).sum()), float((about.truth_prob == 0).mean())
+def warnings_of(request: Request, validation: Validation, unreached: tuple[Stratum, ...]) -> list[str]:
+    log, design, warnings = request.log, validation.trials.design, overlooked(request.log)
+    n_known, inferred = int((log.truth != MISSING).sum()), float((design.truth_prob == 0).mean())
     if inferred > 0:
         few = (
             f"only {n_known} items have a truth, and {FEWEST_TRUTHS} are needed to check"
@@ -40,7 +40,7 @@ def warnings_of(request: Request, validation: Validation, unreached: tuple[Kind,
                 f"if it made {percent(implied)}. Either it is underconfident, or they share its evidence and these "
                 "figures are far too good. About 100 true labels would tell; --items-to-label lists them."
             )
-    if (blind := float((about.review_prob == 0).mean())) > 0.002:
+    if (blind := float((design.review_prob == 0).mean())) > 0.002:
         kinds = "; or ".join(_described(kind, request) for kind in unreached[:3]) + "; and others" * (
             len(unreached) > 3
         )
@@ -49,7 +49,7 @@ def warnings_of(request: Request, validation: Validation, unreached: tuple[Kind,
             "known of how reviews would go there, so figures that depend on it are given as bounds, and the policy "
             "does not count on a gain there. Run apply with --explore to find out."
         )
-    thin = (about.review_prob > 0) & (about.review_prob < 0.2)
+    thin = (design.review_prob > 0) & (design.review_prob < 0.2)
     if thin.mean() > 0.25 and (seen := int(log.reviewed[validation.items][thin].sum())) < _FEW_ITEMS // 2:
         warnings.append(
             f"For {share(thin.mean())} of the items, only {counted(seen, 'review stands', 'reviews stand')} for all, "
@@ -90,7 +90,7 @@ def doubts_about_log(request: Request) -> list[str]:
     return _doubts_about_truth(request.log) + _stray_predictions(request.log) + _repeated_rows(request)
 
 
-def _described(kind: Kind, request: Request) -> str:
+def _described(kind: Stratum, request: Request) -> str:
     tightest = {(limit.column, limit.level, limit.above): limit for limit in kind.limits}
     return joined([_phrase(limit, request) for limit in tightest.values()])
 
@@ -112,15 +112,15 @@ def _phrase(limit: Limit, request: Request) -> str:
 
 def _doubts_about_chances(log: ReviewLog, validation: Validation) -> list[str]:
     """Weighted by their logged chances, the chosen items should add up to all that could have been chosen."""
-    about, rows = validation.trials.about, validation.items
+    design, rows = validation.trials.design, validation.items
     reviewed, known = log.reviewed[rows], log.truth[rows] != MISSING
     checks = [] if log.review_prob is None else [("review_prob", log.review_prob[rows], reviewed)]
     if log.truth_prob is not None:
-        both = about.truth_prob * about.review_prob
-        checks += [("truth_prob", about.truth_prob, known), ("review_prob and truth_prob", both, reviewed & known)]
+        both = design.truth_prob * design.review_prob
+        checks += [("truth_prob", design.truth_prob, known), ("review_prob and truth_prob", both, reviewed & known)]
     for columns, chance, chosen in checks:
         possible = chance > 0
-        excess = np.bincount(about.clusters[possible], chosen[possible] / chance[possible] - 1)
+        excess = np.bincount(design.clusters[possible], chosen[possible] / chance[possible] - 1)
         noise = np.sqrt(max(excess @ excess, (1 / chance[possible] - 1).sum()))
         if abs(excess.sum()) > max(4 * noise, 0.02 * possible.sum()):
             return [
@@ -204,10 +204,10 @@ def _repeated_rows(request: Request) -> list[str]:
 
 def _doubts_about_selection(validation: Validation) -> list[str]:
     """If reviews went only by what the log shows, the reviewed items, weighted, are as hard as all items."""
-    trials, about = validation.trials, validation.trials.about
-    reviewed = np.concatenate([b.votes.counts(len(b)) + b.about.n_abstentions > 0 for b in validation.batches])
+    trials, design = validation.trials, validation.trials.design
+    reviewed = np.concatenate([b.votes.counts(len(b)) + b.design.n_abstentions > 0 for b in validation.batches])
     expected = np.concatenate([1 - batch.view.probs.max(axis=1) for batch in validation.batches])
-    chance = np.where((about.review_prob > 0) & (about.truth_prob > 0), about.review_prob, np.nan)
+    chance = np.where((design.review_prob > 0) & (design.truth_prob > 0), design.review_prob, np.nan)
     excess = np.nan_to_num(reviewed / chance - 1) * (trials.arms["model"].unaided.wrong - expected)
     if trials.prices.costs.matrix is None and excess.mean() > 3.5 * trials.sample.standard_error(excess) > 0:
         return [

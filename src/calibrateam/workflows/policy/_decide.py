@@ -16,7 +16,7 @@ from ...teaming._kinds import outside, traits_of
 from ...teaming._scoring import Inputs
 from ...teaming._team import opinion_shares
 from ...teaming._value import further_gain
-from ...teaming._view import View
+from ...teaming._view import Prior
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def is_bare_output(table: Table, wanted: Wanted) -> bool:
     return not own_stem(layout) and all(f"p_{name}" == column for name, column in layout.family("p_").items())
 
 
-def view_of(policy: PolicyFile, log: ReviewLog, rows: slice | Ints, precision: Precision = np.float64) -> View:
+def view_of(policy: PolicyFile, log: ReviewLog, rows: slice | Ints, precision: Precision = np.float64) -> Prior:
     inputs = Inputs(log.probs, log.features, log.other_probs)[rows]
     return policy.team.view(inputs.raw, inputs.features, inputs.others, precision)
 

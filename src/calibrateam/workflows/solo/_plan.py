@@ -15,9 +15,9 @@ from ...policy._strategies import Strategy
 from ...stats._intervals import Interval
 from ...teaming._costs import Costs
 from ...teaming._value import abstention_gain
-from ...teaming._view import View
+from ...teaming._view import Prior
 from ..plan._summary import Curve, Outcome
-from ..plan._task import Request, circumstances_of, history_of
+from ..plan._task import Request, design_of, observations_of
 from ._bottleneck import bottleneck_of, rungs_of
 from ._fitting import Solo, fit_solo
 from ._ledger import Ledger
@@ -32,9 +32,9 @@ _NOTHING = Interval(estimate=0, low=0, high=0)
 
 
 def plan_solo(request: Request) -> tuple[SoloSummary, PolicyFile]:
-    log, costs, history = request.log, request.costs, history_of(request.log)
-    about, _ = circumstances_of(log, history)
-    solo = fit_solo(history, about, request.seed)
+    log, costs, observations = request.log, request.costs, observations_of(request.log)
+    design, _ = design_of(log, observations)
+    solo = fit_solo(observations, design, request.seed)
     ledger = Ledger(costs, solo.probs, log.truth, solo.truth_prob, log.stake, log.clusters)
     trial = _Trial(request, solo, ledger)
     outcomes, share = trial.outcomes(), float(trial.asked.mean())
@@ -88,7 +88,7 @@ class _Trial:
         return break_even(Costs(n_classes=2, matrix=_watched_last(costs), names_classes=False))
 
     def _gain(self, probs: Floats) -> Floats:
-        view = View(probs, probs, np.zeros(len(probs)), 0)
+        view = Prior(probs, probs, np.zeros(len(probs)), 0)
         return settle(abstention_gain(view, self.request.costs) * self.ledger.stake)
 
     @cached_property

@@ -7,7 +7,7 @@ from ..._base.errors import quote
 from ..._base.words import amount, counted, joined, share
 from ...evaluation._validation import OUTER_FOLDS
 from ...report._ranges import in_full
-from ...stats._intervals import Estimate
+from ...stats._intervals import IntervalOrBounds
 from ...teaming._sampling import FEWEST_TRUTHS
 from ..plan._notes import RECALIBRATIONS, features_note, pooling_note, terms_notes, truth_note
 from ..plan._task import Request
@@ -23,7 +23,7 @@ ASSUMED_RIGHT = (
 _MOST_LISTED = 4
 
 
-def in_unit(cost: Estimate, unit: Unit) -> Estimate:
+def in_unit(cost: IntervalOrBounds, unit: Unit) -> IntervalOrBounds:
     """A cost as it is shown: with its sign turned, where that is as a profit."""
     if unit != "profit":
         return cost
@@ -37,11 +37,11 @@ def probability(value: float) -> str:
     return f"{value:.{2 - int(np.floor(np.log10(edge)))}f}".rstrip("0") if edge > 1e-12 else f"{value:g}"
 
 
-def _level(cost: Estimate, unit: Unit) -> str:
+def _level(cost: IntervalOrBounds, unit: Unit) -> str:
     return "a profit per item of " + in_full(in_unit(cost, unit), amount) if unit == "profit" else level(cost, unit)
 
 
-def _worth(gain: Estimate, unit: Unit) -> str:
+def _worth(gain: IntervalOrBounds, unit: Unit) -> str:
     return saving(gain, "error") if unit == "error" else saving(gain, "cost") + " per item"
 
 

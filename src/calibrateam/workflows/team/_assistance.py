@@ -40,9 +40,9 @@ class Assistance(Stored):
 
 def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assistance | None:
     """Compare, in pairs, on the items that have an assisted label and a truth. Only what was seen is counted."""
-    assisted, trials, about = log.ballots.assisted, validation.trials, validation.trials.about
+    assisted, trials, design = log.ballots.assisted, validation.trials, validation.trials.design
     judged = (assisted.counts(len(log)) > 0)[validation.items] & (log.truth != MISSING)[validation.items]
-    if len(np.unique(about.clusters[judged])) < 2:
+    if len(np.unique(design.clusters[judged])) < 2:
         return None
     costs, parts = trials.prices.costs, []
     for number, batch in enumerate(validation.batches):
@@ -56,13 +56,13 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
             np.array([*by_people, batch.real_losses(costs, np.arange(len(batch)), costs.best(batch.view.raw))])
         )
     own, human, combine, logged = (
-        Tally(np.full(len(wrong), asked), wrong, about.stake * cost + asked * trials.prices.review)
+        Tally(np.full(len(wrong), asked), wrong, design.stake * cost + asked * trials.prices.review)
         for (wrong, cost), asked in zip(np.concatenate(parts, axis=2), (1.0, 1.0, 1.0, 0.0), strict=True)
     )
-    least, most = np.multiply(costs.extremes(), about.stake.mean())
+    least, most = np.multiply(costs.extremes(), design.stake.mean())
 
     def rival(name: str, tally: Tally, rows: Bools) -> Rival:
-        sample, weights = Sample(about.clusters[rows]), 1 / about.truth_prob[rows]
+        sample, weights = Sample(design.clusters[rows]), 1 / design.truth_prob[rows]
         return Rival(
             name=name,
             n_items=int(rows.sum()),
@@ -73,10 +73,10 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
 
     same, rivals, over_threshold = rival("assisted", own, judged), [rival("logged", logged, judged)], None
     voted = judged & (log.votes.counts(len(log)) > 0)[validation.items]
-    if len(np.unique(about.clusters[voted])) > 1:
+    if len(np.unique(design.clusters[voted])) > 1:
         rivals += [rival("human", human, voted)] * (not log.ballots.only_assisted) + [rival("combine", combine, voted)]
     # The strategies' tallies are plain observations only where no review or truth had to be made up for.
-    if (about.review_prob * about.truth_prob)[judged].min() == 1:
+    if (design.review_prob * design.truth_prob)[judged].min() == 1:
         rivals.append(rival("recommended", validation.chosen(budget), judged))
         over_threshold = -rival("threshold", validation.deployed("threshold", budget), judged).gain
     return Assistance(
@@ -85,7 +85,7 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
         cost=same.cost,
         gain_over_threshold=over_threshold,
         rivals=rivals,
-        **_reliance(log, about.truth_prob[np.argsort(validation.items)]),
+        **_reliance(log, design.truth_prob[np.argsort(validation.items)]),
     )
 
 

@@ -8,7 +8,7 @@ from ...evaluation._tallies import Tally
 from ...evaluation._trials import Trials
 from ...evaluation._validation import Rehearsal, Validation
 from ...policy._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
-from ...stats._intervals import Estimate
+from ...stats._intervals import IntervalOrBounds
 from ..plan._summary import Curve, Finding, Measure, Outcome, Recommendation
 
 _SLIGHT = 0.15
@@ -20,14 +20,14 @@ def recommendations(
 ) -> list[Recommendation]:
     """The comparison and the choice at every budget."""
     trials, if_alone = validation.trials, _worth_of_reviews(validation)
-    assumed = (trials.about.truth_prob == 0).mean() > 0.02
+    assumed = (trials.design.truth_prob == 0).mean() > 0.02
 
-    def levels(tally: Tally, twin: Tally | None) -> tuple[Estimate, Estimate]:
+    def levels(tally: Tally, twin: Tally | None) -> tuple[IntervalOrBounds, IntervalOrBounds]:
         error = trials.error(tally, twin)
         return error, error if measure == "error" else trials.cost(tally, twin)
 
     @cache
-    def fixed(strategy: Strategy) -> tuple[Estimate, Estimate]:
+    def fixed(strategy: Strategy) -> tuple[IntervalOrBounds, IntervalOrBounds]:
         return levels(validation.deployed(strategy, 1), final.deployed(strategy, 1, validation.items))
 
     def at(budget: float) -> Recommendation:
@@ -71,13 +71,13 @@ def recommendations(
     return [at(budget) for budget in steps("Comparing budgets", sorted(final.selection.strategies))]
 
 
-def _spanning(nested: Estimate, own: Estimate) -> Estimate:
+def _spanning(nested: IntervalOrBounds, own: IntervalOrBounds) -> IntervalOrBounds:
     """Where folds chose otherwise, theirs is the unbiased estimate, but the policy runs the final choice."""
     return nested.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
 
 
 def _finding(
-    budget: float, strategy: Strategy, over_model: Estimate, over_human: Estimate, if_alone: Finding
+    budget: float, strategy: Strategy, over_model: IntervalOrBounds, over_human: IntervalOrBounds, if_alone: Finding
 ) -> Finding:
     """Beating the better member means beating each, so two plain intervals need no correction for being two."""
     if budget == 0:

@@ -10,7 +10,7 @@ from ...policy._format import PolicyFile
 from ..diagnostics._diagnostics import findings_that_matter
 from ..plan._notes import coverage_notes, method_notes, terms_notes
 from ..plan._summary import TeamSummary
-from ..plan._task import Request, circumstances_of, history_of
+from ..plan._task import Request, design_of, observations_of
 from ..plan._warnings import warnings_of
 from ._assistance import assistance_of
 from ._outcomes import curves, recommendations
@@ -22,10 +22,14 @@ from ._verdict import assisted, early_gain, finding, verdict
 
 
 def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
-    log, history, budget = request.log, history_of(request.log), 1 if request.budget is None else request.budget
-    about, unreached = circumstances_of(log, history)
+    log, observations, budget = (
+        request.log,
+        observations_of(request.log),
+        1 if request.budget is None else request.budget,
+    )
+    design, unreached = design_of(log, observations)
     prices, budgets = Prices(request.costs, request.review_cost), sorted({*SHARES, budget})
-    task = Task(history, about, prices, budgets, request.strategy, request.seed)
+    task = Task(observations, design, prices, budgets, request.strategy, request.seed)
     validation = validate(task)
     [final] = (fit_and_select(task, np.ones(len(log), bool)) for _ in steps("Fitting the policy", [0]))
     fit = final.fit
@@ -53,6 +57,10 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         reviewers=reviewers_of(log, validation.batches),
         stated_confidence=stated_of(log.classes, validation.batches, request.seed),
         assistance=assistance,
-        notes=[*terms_notes(request), *coverage_notes(request, about), *method_notes(request, fit, validation, choice)],
+        notes=[
+            *terms_notes(request),
+            *coverage_notes(request, design),
+            *method_notes(request, fit, validation, choice),
+        ],
     )
     return summary, request.policy(fit.team, choice.strategy, unreached, final.selection.threshold_limit)

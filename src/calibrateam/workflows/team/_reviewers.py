@@ -5,7 +5,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Floats
 from ..._base.stored import Stored
 from ...data import ReviewLog
-from ...evaluation._tallies import Batch
+from ...evaluation._tallies import HeldOut
 from ...stats._intervals import Interval
 from ...teaming._skills import confusions, skills
 from ...teaming._team import opinion_shares
@@ -35,7 +35,7 @@ class Reviewer(Stored):
     """Those that this reviewer makes most in excess of the others."""
 
 
-def reviewers_of(log: ReviewLog, batches: list[Batch]) -> list[Reviewer]:
+def reviewers_of(log: ReviewLog, batches: list[HeldOut]) -> list[Reviewer]:
     """The named reviewers, best first. Empty where there are not two to compare."""
     names, k = log.vocabulary.reviewers, len(log.classes)
     if len(names) < 2:
@@ -79,9 +79,9 @@ def _interval(ends: Floats) -> Interval:
     return Interval(estimate=ends[1], low=ends[0], high=ends[2])
 
 
-def _judged(batch: Batch) -> Floats:
+def _judged(batch: HeldOut) -> Floats:
     """A column for each named vote whose truth is known, or can only be inferred."""
-    votes, chance = batch.votes, batch.about.truth_prob[batch.votes.item]
+    votes, chance = batch.votes, batch.design.truth_prob[batch.votes.item]
     truth, inferred = batch.y[votes.item], chance == 0
     hit, used = (votes.label == truth) * 1.0, (votes.reviewer != MISSING) & (inferred | (truth != MISSING))
     if inferred.any():

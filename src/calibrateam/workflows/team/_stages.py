@@ -11,7 +11,7 @@ from ...calibration._intervals import ece_interval, mean_interval
 from ...calibration._reliability import reliability_of
 from ...calibration._scores import log_losses
 from ...data import ScoreForm
-from ...evaluation._tallies import Batch
+from ...evaluation._tallies import HeldOut
 from ...stats._intervals import Interval
 from ...stats._softmax import blocks
 from ...teaming._teaching import thinned
@@ -25,21 +25,23 @@ _MOST_ROWS = 20_000
 _FEWEST_ROWS = 20
 
 
-def stages(batches: list[Batch], form: ScoreForm, seed: int) -> list[Reliability]:
+def stages(batches: list[HeldOut], form: ScoreForm, seed: int) -> list[Reliability]:
     """Judge each stage on the held-out items that have a truth, weighted by their chance of having one."""
     parts: dict[_Stage, list[Floats]] = {"logged": [], "recalibrated": [], "team": []}
     for batch in batches:
-        about, known = batch.about, batch.y != MISSING
+        design, known = batch.design, batch.y != MISSING
         items = np.flatnonzero(thinned(known, _MOST_ROWS, seed))
         for stage, probs in zip(parts, (batch.view.raw, batch.view.probs), strict=False):
-            parts[stage].append(_rows(probs[items], batch.y[items], 1 / about.truth_prob[items], about.clusters[items]))
+            parts[stage].append(
+                _rows(probs[items], batch.y[items], 1 / design.truth_prob[items], design.clusters[items])
+            )
         used = thinned(known[batch.votes.item], _MOST_ROWS, seed)
         votes, shares = batch.votes[used], batch.votes.shares()[used]
         for rows in blocks(len(votes), batch.view.n_classes):
             items = votes.item[rows]
-            weights = shares[rows] / (about.truth_prob[items] * about.review_prob[items])
+            weights = shares[rows] / (design.truth_prob[items] * design.review_prob[items])
             after = batch.team.after_vote(batch.view[items], votes[rows])
-            parts["team"].append(_rows(after, batch.y[items], weights, about.clusters[items]))
+            parts["team"].append(_rows(after, batch.y[items], weights, design.clusters[items]))
     joined = {stage: np.hstack(rows) for stage, rows in parts.items() if rows}
     judged = [_judged(stage, *rows) for stage, rows in joined.items() if rows.shape[1] >= _FEWEST_ROWS]
     # A top class and its confidence give no probability to a truth that is another class.

@@ -10,7 +10,7 @@ from ..._base.words import amount
 from ...calibration._bins import assign_bins, assign_cells
 from ...calibration._intervals import bootstrap, ece_interval, mean_interval
 from ...calibration._scores import log_losses
-from ...evaluation._tallies import Batch
+from ...evaluation._tallies import HeldOut
 from ...stats._intervals import Interval
 from ...stats._softmax import pick
 from ...teaming._teaching import thinned
@@ -49,7 +49,7 @@ class Stated(Stored):
     """The calibration error within bands of the person's view: of the score as logged, and repaired."""
 
 
-def stated_of(classes: tuple[str, ...], batches: list[Batch], seed: int) -> Stated | None:
+def stated_of(classes: tuple[str, ...], batches: list[HeldOut], seed: int) -> Stated | None:
     """Judge held-out votes that have a confidence and a truth."""
     if batches[0].votes.confidence is None:
         return None
@@ -100,8 +100,8 @@ def stated_of(classes: tuple[str, ...], batches: list[Batch], seed: int) -> Stat
     )
 
 
-def _columns(batch: Batch, seed: int) -> Floats:
-    about, every = batch.about, batch.votes
+def _columns(batch: HeldOut, seed: int) -> Floats:
+    design, every = batch.design, batch.votes
     used = thinned(~np.isnan(np.asarray(every.confidence)) & (batch.y[every.item] != MISSING), _MOST_VOTES, seed)
     votes = every[used]
     view, truth = batch.view[votes.item], batch.y[votes.item]
@@ -109,9 +109,9 @@ def _columns(batch: Batch, seed: int) -> Floats:
     with_it, without = (batch.team.after_vote(view, each) for each in (votes, replace(votes, confidence=None)))
     errors = [(probs.argmax(axis=1) != truth) * 1.0 for probs in (without, with_it)]
     losses = [log_losses(truth, probs) for probs in (without, with_it)]
-    weights = every.shares()[used] / (about.truth_prob * about.review_prob)[votes.item]
+    weights = every.shares()[used] / (design.truth_prob * design.review_prob)[votes.item]
     forecast = [truth == event, pick(view.raw, event), pick(with_it, event), votes.label == event, votes.confidence]
-    return np.array([*forecast, errors[0] - errors[1], losses[0] - losses[1], weights, about.clusters[votes.item]])
+    return np.array([*forecast, errors[0] - errors[1], losses[0] - losses[1], weights, design.clusters[votes.item]])
 
 
 def _views(agrees: Bools, confidence: Floats, weights: Floats, classes: tuple[str, ...]) -> tuple[Ints, list[str]]:

@@ -22,15 +22,15 @@ def strengths(log: ReviewLog, validation: Validation) -> list[Breakdown]:
     """Compare the two on the items for which both can be judged, by things that are known before a review."""
     trials = validation.trials
     model, human = trials.arms["model"].unaided.wrong, trials.arms["human"].reviewed.wrong
-    judged = np.flatnonzero(trials.about.review_prob > 0)
+    judged = np.flatnonzero(trials.design.review_prob > 0)
     reviewed = log.reviewed[validation.items]
     groupings = list(_groupings(log, validation, judged))
     n_tests = sum(min(len(each.labels), _MOST_GROUPS) for each in groupings)
 
     def compare(name: str, at: Ints) -> Strength:
-        sample, lead = Sample(trials.about.clusters[at]), human[at] - model[at]
-        weights = 1 / np.where(trials.about.truth_prob[at] > 0, trials.about.truth_prob[at], 1)
-        extra = [float(w @ w / w.sum()) - 1 for w in (weights, weights / trials.about.review_prob[at])]
+        sample, lead = Sample(trials.design.clusters[at]), human[at] - model[at]
+        weights = 1 / np.where(trials.design.truth_prob[at] > 0, trials.design.truth_prob[at], 1)
+        extra = [float(w @ w / w.sum()) - 1 for w in (weights, weights / trials.design.review_prob[at])]
         # A verdict is corrected for the number of groups; the intervals beside it are not.
         interval, freedom = sample.difference(lead, 1, extra[1]), max(sample.n_clusters - 1, 1)
         stretch = stdtrit(freedom, 1 - 0.025 / n_tests) / stdtrit(freedom, 0.975)

@@ -2,7 +2,7 @@
 
 from ..._base.words import amount, counted, percent, points, share
 from ...report._ranges import brief, in_full
-from ...stats._intervals import Estimate
+from ...stats._intervals import IntervalOrBounds
 from ..plan._summary import Counts, Curve, Measure, Recommendation
 from ._assistance import Assistance
 
@@ -24,13 +24,13 @@ def advice(choice: Recommendation) -> str:
     return _ADVICE[choice.strategy].format(share=share(choice.review_share))
 
 
-def level(figure: Estimate, measure: Measure) -> str:
+def level(figure: IntervalOrBounds, measure: Measure) -> str:
     if measure == "error":
         return in_full(figure, percent, " wrong answers")
     return "a cost per item of " + in_full(figure, amount)
 
 
-def saving(gain: Estimate, measure: Measure) -> str:
+def saving(gain: IntervalOrBounds, measure: Measure) -> str:
     return in_full(gain, points, " points") if measure == "error" else in_full(gain, amount)
 
 
