@@ -10,9 +10,10 @@ from .._base.errors import InputError
 from .._base.words import counted, joined
 from ..report._charts import BLUE, GREY, RED
 from ..report._document import Chart, Document, Grid, Paragraph, Section
-from ..workflows._result import Summary
+from ..report._summary import Summary
+from ..workflows._result import Result
 from ._registry import EXPERIMENTS, reproduce
-from ._reproduction import PAPER, POST, Findings, SelfDrawn, Settings, comparison, tally
+from ._reproduction import PAPER, POST, Findings, Settings, comparison, tally
 
 
 class AllFindings(Summary):
@@ -45,7 +46,7 @@ def _verdict(found: Sequence[Findings]) -> str:
     )
 
 
-class Overview(SelfDrawn[AllFindings]):
+class Overview(Result[AllFindings]):
     """All the experiments' findings, which are saved as all.json and all.html."""
 
     @property

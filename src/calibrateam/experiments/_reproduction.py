@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import JsonValue
 
@@ -14,11 +14,10 @@ from .._base.options import as_whole
 from .._base.stored import Stored
 from .._base.words import counted, joined
 from ..data import TableLike
-from ..report._charts import NARROW, figure_of, styled
+from ..report._charts import NARROW, styled
 from ..report._document import Cell, Document, Grid, Panels, Section
-from ..report._html import page_of
-from ..report._terminal import terminal_of, text_of
-from ..workflows._result import Result, Summary
+from ..report._summary import Summary
+from ..workflows._result import Result
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
 PAPER = '"Human-AI Teaming Through the Lens of Calibration"'
 POST = '"What (and What Not) are Calibrated Probabilities Actually Useful for?"'
 MOST_RUNS = 200
-_S = TypeVar("_S", bound=Summary)
 
 
 @dataclass(frozen=True)
@@ -96,26 +94,7 @@ def comparison(claims: Sequence[Claim], caption: str = "") -> Grid:
     )
 
 
-class SelfDrawn(Result[_S]):
-    """A result that lays out its own document, since the report layer knows nothing of experiments."""
-
-    def _document(self) -> Document:
-        raise NotImplementedError
-
-    def to_html(self) -> str:
-        return page_of(self._document())
-
-    def plot(self) -> "Figure":
-        return figure_of(self._document().chart)
-
-    def __repr__(self) -> str:
-        return text_of(self._document())
-
-    def __rich__(self) -> Any:
-        return terminal_of(self._document())
-
-
-class Reproduction(SelfDrawn[Findings]):
+class Reproduction(Result[Findings]):
     """One experiment's result, which is saved as NAME.json, NAME.png and NAME.html.
 
     Args:

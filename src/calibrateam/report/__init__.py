@@ -1,1 +1,1 @@
-"""Pages, plots and terminal text. A summary of kind K is laid out by `document` in the module `_K`."""
+"""Every sentence, table, plot and page, made from typed findings."""

@@ -10,8 +10,7 @@ from ..workflows.audit._summary import AuditSummary, Generalized, GroupingResult
 from ..workflows.audit._verdict import fault, is_thin
 from ._audit_charts import gap_chart, reliability_chart
 from ._document import Block, Cell, Grid, Panels, Paragraph, Tabs
-from ._figures import cell
-from ._ranges import in_full
+from ._figures import cell, in_full
 
 _MOST_ROWS, _MOST_IN_A_TERMINAL = 24, 12
 _T = TypeVar("_T", bound=Tested)

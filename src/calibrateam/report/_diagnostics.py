@@ -7,8 +7,7 @@ from .._base.words import amount, counted, percent, points
 from ..workflows.diagnostics._summary import Boundary, Diagnosis, Reversal, StandIn, TemperatureSweep
 from ._charts import BLUE, INK, banded
 from ._document import Block, Cell, Chart, Grid, Paragraph, Tile, Tiles
-from ._figures import cell
-from ._ranges import in_full
+from ._figures import cell, in_full
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

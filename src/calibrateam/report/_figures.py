@@ -1,4 +1,4 @@
-"""Figures as table cells and tiles, and the charts that several reports share."""
+"""Estimates and their intervals in sentences, table cells and tiles, and the charts that several reports share."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
@@ -7,12 +7,27 @@ from .._base.words import Format
 from ..stats._intervals import IntervalOrBounds
 from ._charts import GREY, as_percent, whiskers
 from ._document import Cell, Live, Tile
-from ._ranges import brief, span
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _T = TypeVar("_T")
+
+
+def span(figure: IntervalOrBounds, show: Format) -> str:
+    return f"{show(figure.low)} to {show(figure.high)}"
+
+
+def brief(figure: IntervalOrBounds, show: Format) -> str:
+    """The estimate or, where there is none, its bounds."""
+    return span(figure, show) if figure.estimate is None else show(figure.estimate)
+
+
+def in_full(figure: IntervalOrBounds, show: Format, unit: str = "") -> str:
+    """The estimate with its interval, as in "4.1% (3.2% to 5.1%)"."""
+    if figure.estimate is None:
+        return f"between {show(figure.low)} and {show(figure.high)}{unit}"
+    return show(figure.estimate) + unit + ("" if figure.low == figure.high else f" ({span(figure, show)})")
 
 
 def cell(figure: IntervalOrBounds | None, show: Format) -> Cell:

@@ -7,14 +7,16 @@ from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jinja2
 from markupsafe import Markup
 
 from .._base.text import visible
 from ._charts import NARROW, WIDE, drawing_of
 from ._document import Chart, Document, Live, Text
+
+if TYPE_CHECKING:
+    import jinja2
 
 
 @dataclass
@@ -63,7 +65,9 @@ def _finalize(value: Any) -> Any:
 
 
 @cache
-def _template() -> jinja2.Template:
+def _template() -> "jinja2.Template":
+    import jinja2
+
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined, finalize=_finalize
     )

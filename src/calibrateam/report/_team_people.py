@@ -9,8 +9,7 @@ from ..workflows.team._reviewers import Reviewer
 from ..workflows.team._stated import Stated
 from ..workflows.team._verdict import assisted
 from ._document import Block, Cell, Grid, Paragraph, Row, Tile, Tiles
-from ._figures import cell
-from ._ranges import in_full
+from ._figures import cell, in_full
 
 _RIVALS = {
     "logged": "The model's score alone, as logged",

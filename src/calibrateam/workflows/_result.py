@@ -2,49 +2,34 @@
 
 import html
 import json
+from abc import ABC, abstractmethod
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .._base.files import PathLike, write_files
-from .._base.stored import Stored
+from ..report._charts import figure_of
+from ..report._document import Document
+from ..report._html import page_of
+from ..report._summary import Summary, VerbSummary
+from ..report._terminal import terminal_of, text_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-class Summary(Stored):
-    """A result's numbers and sentences. Text, JSON, plots and HTML are all made from this."""
-
-    kind: str
-    verdict: str
-
-
-class VerbSummary(Summary):
-    """What the JSON of plan, audit and estimate begins with."""
-
-    explanation: str
-    """What the verdict rests on."""
-    warnings: list[str]
-    notes: list[str]
 
 
 _S = TypeVar("_S", bound=Summary)
 _V = TypeVar("_V", bound=VerbSummary)
 
 
-def _report() -> ModuleType:
-    # The one import that points down the layers. It is late, so that numbers never wait for drawing libraries.
-    from ..report import _render
-
-    return _render
-
-
-class Result(Generic[_S]):
+class Result(ABC, Generic[_S]):
     _json_name: str
 
     def __init__(self, _summary: _S) -> None:
         self._summary = _summary
+
+    @abstractmethod
+    def _document(self) -> Document:
+        """The summary, laid out by `report`."""
 
     @property
     def verdict(self) -> str:
@@ -61,12 +46,11 @@ class Result(Generic[_S]):
 
     def to_html(self) -> str:
         """The report: one self-contained page."""
-        return str(_report().page(self._summary))
+        return page_of(self._document())
 
     def plot(self) -> "Figure":
         """The main chart, as a matplotlib figure."""
-        figure: Figure = _report().figure(self._summary)
-        return figure
+        return figure_of(self._document().chart)
 
     def save(self, folder: PathLike) -> list[Path]:
         """Write the result's files into a folder, all of them or none, and return their paths."""
@@ -78,10 +62,10 @@ class Result(Generic[_S]):
         return {self._json_name: self.to_json(), "report.html": self.to_html()}
 
     def __repr__(self) -> str:
-        return str(_report().text(self._summary))
+        return text_of(self._document())
 
     def __rich__(self) -> Any:
-        return _report().terminal(self._summary)
+        return terminal_of(self._document())
 
     def _repr_html_(self) -> str:
         style = "width:100%;height:46rem;border:0"

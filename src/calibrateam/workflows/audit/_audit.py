@@ -8,10 +8,10 @@ from ..._base.files import PathLike
 from ..._base.options import as_name, as_names, as_whole
 from ..._base.progress import steps
 from ...data import LogLike, Wanted
+from ...diagnostics._groupings import intersections
+from ...policy._positive import positive_class
 from ...teaming._learning import Observations
 from ...teaming._sampling import Design
-from .._groupings import intersections
-from .._positive import positive_class
 from ..diagnostics._diagnostics import diagnose, is_diagnosable
 from ..diagnostics._summary import Diagnosis
 from ..plan._summary import counts_of

@@ -18,8 +18,8 @@ from ...calibration._significance import EventRows, GroupCalibration
 from ...calibration._slices import search_slices
 from ...calibration._tails import holm
 from ...data import Feature
+from ...diagnostics._groupings import Grouping
 from ...stats._intervals import LEVEL, Interval
-from .._groupings import Grouping
 from .._quick_intervals import BINS, auroc, ece, mean_gap, rate
 from ._forecasts import Forecasts
 from ._summary import Calibration, Diagram, Generalized, Group, GroupingResult, Tested, Trust

@@ -5,8 +5,9 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools
 from ..._base.errors import listing, quote
 from ..._base.words import counted, joined, share
+from ...diagnostics._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
+from ...report._summary import lookalike_notes
 from ...teaming._sampling import FEWEST_TRUTHS, Design
-from .._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST, lookalike_notes
 from ..diagnostics._diagnostics import FEWEST_CLUSTERS
 from ..plan._notes import coverage_notes
 from ..plan._task import Request, costs_of

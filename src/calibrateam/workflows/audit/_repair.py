@@ -9,13 +9,13 @@ from ...calibration._bins import totals
 from ...calibration._events import top_label
 from ...calibration._intervals import mean_interval
 from ...calibration._scores import log_losses
+from ...diagnostics._groupings import Grouping
 from ...diagnostics._partitions import shares_removed
 from ...stats._folds import assign_folds
 from ...stats._intervals import Interval
 from ...stats._softmax import take
 from ...teaming._learning import INNER_FOLDS
 from ...teaming._scoring import Inputs, fit_scorer
-from .._groupings import Grouping
 from .._quick_intervals import ece, rate
 from ._forecasts import Forecasts
 from ._summary import Repair, RepairStage, Stage

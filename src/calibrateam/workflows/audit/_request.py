@@ -20,8 +20,8 @@ from ...data import (
     read_log,
     refuse_bare_label,
 )
+from ...diagnostics._groupings import Grouping, column_grouping, feature_grouping
 from ...policy._format import PolicyFile
-from .._groupings import Grouping, column_grouping, feature_grouping
 from ..policy._decide import read_for, wanted_by
 from ..policy._option import with_its_cluster
 

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from ...report._audit import document
+from ...report._document import Document
 from .._result import VerbResult
 from ._summary import AuditSummary
 
@@ -35,6 +37,9 @@ class Audit(VerbResult[AuditSummary]):
     """How far the probabilities can be trusted, and why a team falls short. `save` writes audit.json and the report."""
 
     _json_name = "audit.json"
+
+    def _document(self) -> Document:
+        return document(self._summary)
 
     @property
     def summary(self) -> pl.DataFrame:

@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 from ..._base.stored import Stored
 from ...policy._strategies import Strategy
+from ...report._summary import VerbSummary
 from ...stats._intervals import Interval
-from .._result import VerbSummary
 from ..diagnostics._summary import Diagnosis
 from ..plan._summary import Counts
 

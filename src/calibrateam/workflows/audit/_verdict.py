@@ -5,7 +5,7 @@ from scipy.special import ndtri
 from ..._base.errors import quote
 from ..._base.text import visible
 from ..._base.words import counted, joined, percent, points, share
-from ...report._ranges import in_full
+from ...report._figures import in_full
 from ...stats._intervals import Interval
 from ..diagnostics._summary import Diagnosis
 from ._calibration import WIDEST_GAP, is_precise

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Ints
 from ...data import ReviewLog
+from ...diagnostics._groupings import Grouping, feature_grouping
 from ...diagnostics._judged import judge
 from ...evaluation._tallies import HeldOut
 from ...evaluation._validation import Validation
-from .._groupings import Grouping, feature_grouping
 from ._merging import double_counting, partitions, temperature_sweep, worth
 from ._routing import Delegation, Expected
 from ._summary import Diagnosis

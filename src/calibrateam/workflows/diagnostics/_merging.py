@@ -10,11 +10,11 @@ from ..._base.errors import quote
 from ..._base.words import joined, percent, points
 from ...data import ScoreForm
 from ...diagnostics._double_counting import TEMPERATURES, agreement, on_answers, sweep
+from ...diagnostics._groupings import Grouping
 from ...diagnostics._judged import Judged
 from ...diagnostics._partitions import PartitionCheck, vote_worth
 from ...diagnostics._shifts import bands
-from ...report._ranges import in_full
-from .._groupings import Grouping
+from ...report._figures import in_full
 from ._summary import Diagnosis, StandIn, TemperatureSweep
 
 _NEGLIGIBLE = 0.02

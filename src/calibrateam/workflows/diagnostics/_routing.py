@@ -10,14 +10,14 @@ from ..._base.arrays import Bools, Floats, Ints
 from ..._base.errors import quote
 from ..._base.words import counted, joined, percent, points, share
 from ...data import ReviewLog
+from ...diagnostics._groupings import REST, Grouping, number_grouping
 from ...diagnostics._judged import FOLDS, Judged
 from ...diagnostics._partitions import common_answers
 from ...diagnostics._regret import Loss, RejectorCheck, Routing, Switch
 from ...evaluation._tallies import HeldOut
-from ...report._ranges import in_full
+from ...report._figures import in_full
 from ...stats._intervals import Interval, Sample
 from ...stats._softmax import blocks
-from .._groupings import REST, Grouping, number_grouping
 from ._summary import Boundary, BoundaryItem, Diagnosis, Reversal
 
 MOST_LISTED = 10_000

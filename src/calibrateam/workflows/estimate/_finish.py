@@ -7,8 +7,8 @@ import numpy as np
 
 from ..._base.arrays import Bools, Floats
 from ...data import in_natural_order
+from ...diagnostics._groupings import EMPTY
 from ...monitoring._metrics import RATIOS, Figures
-from .._groupings import EMPTY
 from ._chunks import Key
 from ._figures import Findings, is_uneven
 from ._notes import notes_of

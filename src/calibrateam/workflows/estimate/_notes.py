@@ -7,8 +7,8 @@ import numpy as np
 from ..._base.errors import quote
 from ..._base.words import counted, joined
 from ...monitoring._outlook import by_class
+from ...report._summary import lookalike_notes
 from ...teaming._sampling import FEWEST_TRUTHS
-from .._groupings import lookalike_notes
 from ..plan._notes import RECALIBRATIONS
 from ._figures import Findings, knows_mistakes
 from ._summary import Chunk, Group, Slice

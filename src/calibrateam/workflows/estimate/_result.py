@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import Floats
+from ...report._document import Document
+from ...report._estimate import document
 from .._result import VerbResult
 from ._summary import EstimateSummary, Figure, Slice
 
@@ -34,6 +36,9 @@ class Estimate(VerbResult[EstimateSummary]):
     def __init__(self, _summary: EstimateSummary, _cells: Floats | None) -> None:
         super().__init__(_summary)
         self._cells = _cells
+
+    def _document(self) -> Document:
+        return document(self._summary)
 
     @property
     def table(self) -> pl.DataFrame:

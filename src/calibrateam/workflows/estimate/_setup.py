@@ -20,8 +20,8 @@ from ...data import (
     read_log,
 )
 from ...policy._format import PolicyFile
+from ...policy._positive import positive_class
 from .._batches import Source, with_every_label
-from .._positive import positive_class
 from ..plan._task import costs_of
 from ..policy._decide import is_bare_output, read_for, wanted_by
 from ..policy._option import with_its_cluster

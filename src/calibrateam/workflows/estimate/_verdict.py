@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from ..._base.errors import quote
 from ..._base.text import visible
 from ..._base.words import amount, counted, percent, share
-from ...report._ranges import in_full
+from ...report._figures import in_full
 from ...stats._intervals import Interval
 from ._chunks import NO_DATE
 from ._reference import Reference

@@ -5,7 +5,7 @@ import shlex
 from ..._base.errors import quote
 from ..._base.words import amount, counted, joined, percent, share
 from ...policy._guarantee import Promise
-from ...report._ranges import brief, in_full
+from ...report._figures import brief, in_full
 from ...stats._intervals import Interval
 from ..plan._notes import terms_notes
 from ..plan._task import Request

@@ -6,7 +6,7 @@ from ..._base.arrays import MISSING, Bools, Floats
 from ..._base.errors import listing, quote
 from ..._base.words import amount, counted, joined, percent
 from ...evaluation._validation import Validation
-from ...report._ranges import in_full
+from ...report._figures import in_full
 from ...teaming._learning import Fit
 from ...teaming._sampling import Design
 from ...teaming._teaching import most_fitted

@@ -1,16 +1,26 @@
 """What `plan` returns."""
 
+from collections.abc import Callable
+from typing import Any
+
 import polars as pl
 
 from ..._base.errors import InputError
 from ..._base.options import as_whole
 from ...policy._format import PolicyFile
+from ...report import _guarantee, _solo, _team
+from ...report._document import Document
 from .._result import VerbResult
 from ..policy._policy import Policy
 from ._items_to_label import items_to_label
 from ._summary import PlanSummary
 from ._task import Request
 
+_LAYOUTS: dict[str, Callable[[Any], Document]] = {
+    "team": _team.document,
+    "solo": _solo.document,
+    "guarantee": _guarantee.document,
+}
 _FIGURES = ("error", "cost", "gain_over_threshold")
 
 
@@ -83,6 +93,9 @@ class Plan(VerbResult[PlanSummary]):
         `truth` for all of them, and give the table to `plan` beside the log.
         """
         return items_to_label(self._policy_file, self._request.log, as_whole(n, "n", 1), self._request.seed)
+
+    def _document(self) -> Document:
+        return _LAYOUTS[self._summary.kind](self._summary)
 
     def _files(self) -> dict[str, str]:
         return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()

@@ -9,8 +9,8 @@ from ..._base.arrays import MISSING
 from ..._base.stored import Stored
 from ...data import ReviewLog
 from ...policy._strategies import Strategy
+from ...report._summary import VerbSummary
 from ...stats._intervals import Interval, IntervalOrBounds
-from .._result import VerbSummary
 from ..diagnostics._summary import Diagnosis
 from ..team._assistance import Assistance
 from ..team._reviewers import Reviewer

@@ -6,7 +6,7 @@ from ..._base.arrays import MISSING
 from ..._base.errors import quote
 from ..._base.words import amount, counted, joined, share
 from ...evaluation._validation import OUTER_FOLDS
-from ...report._ranges import in_full
+from ...report._figures import in_full
 from ...stats._intervals import IntervalOrBounds
 from ...teaming._sampling import FEWEST_TRUTHS
 from ..plan._notes import RECALIBRATIONS, features_note, pooling_note, terms_notes, truth_note

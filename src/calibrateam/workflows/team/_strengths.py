@@ -9,9 +9,9 @@ from ..._base.arrays import Ints
 from ..._base.words import percent
 from ...calibration._bins import rows_by_code
 from ...data import ReviewLog
+from ...diagnostics._groupings import Grouping, feature_grouping, number_grouping
 from ...evaluation._validation import Validation
 from ...stats._intervals import Sample
-from .._groupings import Grouping, feature_grouping, number_grouping
 from ..plan._summary import Breakdown, Strength
 
 _MOST_GROUPS = 20

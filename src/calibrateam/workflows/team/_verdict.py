@@ -1,7 +1,7 @@
 """A plan in plain words."""
 
 from ..._base.words import amount, counted, percent, points, share
-from ...report._ranges import brief, in_full
+from ...report._figures import brief, in_full
 from ...stats._intervals import IntervalOrBounds
 from ..plan._summary import Counts, Curve, Measure, Recommendation
 from ._assistance import Assistance

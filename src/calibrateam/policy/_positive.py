@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..data import Layout, Names, spelling
-from ..policy._format import PolicyFile
+from ._format import PolicyFile
 
 
 def positive_class(classes: Sequence[str], layout: Layout, policy: PolicyFile | None) -> int | None:

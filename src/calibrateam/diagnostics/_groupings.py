@@ -1,6 +1,5 @@
 """Named columns as groups of items."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, islice
@@ -9,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from .._base.arrays import MISSING, Floats, Ints
-from .._base.errors import listing, quote
 from .._base.words import Format, amount
 from ..calibration._bins import rows_by_code
 from ..data import Feature, Items
-from ..diagnostics._shifts import bands
+from ._shifts import bands
 
 MOST_GROUPS = 200
 MOST_CODES = 60
@@ -37,14 +35,6 @@ class Grouping:
     def condition(self, code: int) -> str:
         """Words such as "sex = female and site = back"."""
         return self.parts[code] if code < len(self.parts) else f"{self.name} = {self.labels[code]}"
-
-
-def lookalike_notes(column: str, labels: Sequence[str]) -> list[str]:
-    """Groups are taken as they are spelled, though classes are not."""
-    counts = Counter(label.strip().casefold() for label in labels)
-    alike = [label for label in labels if counts[label.strip().casefold()] > 1]
-    note = f"In {quote(column)}, {listing(alike, 6)} are separate groups, though some differ only in case or spaces."
-    return [note] if alike else []
 
 
 def column_grouping(items: Items, column: str) -> Grouping:
