@@ -14,8 +14,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 import calibrateam as ct
-from calibrateam.data import Wanted, read_table
-from calibrateam.workflows import _batches
+from calibrateam.data import Wanted, _batches, read_table
 from calibrateam.workflows.estimate._chunks import Chunking
 from calibrateam.workflows.estimate._finish import finish
 from calibrateam.workflows.estimate._setup import EstimateRequest, prepare
@@ -424,7 +423,7 @@ def test_a_named_pipe_is_read_once(tmp_path):
 def test_partitions_can_be_tallied_elsewhere_and_merged_in_any_order():
     items, reference = posts(900, 1), posts(400, 2)
     request = EstimateRequest(Wanted(others=["kind"]), Chunking(rows=250, by=("kind",)), None, None, 0)
-    estimator, learned, _ = prepare(request, _batches.Source(items, Wanted()), reference)
+    estimator, learned, _ = prepare(request, _batches.BatchReader(items, Wanted()), reference)
     sent = pickle.loads(pickle.dumps(estimator))
     tallies = [sent.tally(read_table(items[start : start + 300], "a part"), start) for start in (600, 0, 300)]
     merged = reduce(Tally.merge, pickle.loads(pickle.dumps(tallies)))

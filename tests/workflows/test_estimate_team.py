@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 import calibrateam as ct
-from calibrateam.workflows import _batches
+from calibrateam.data import _batches
 from calibrateam.workflows.estimate import _prospects
 
 

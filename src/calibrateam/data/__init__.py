@@ -1,5 +1,7 @@
 """The review log: reading and validation. The other packages import it through the names listed here."""
 
+from ._batches import BatchReader, Hashes, among, hashed, survey, whole_items, with_every_label
+from ._dask import DaskReader, check_shared
 from ._labels import Names, in_natural_order, labels_seen, spelling
 from ._layout import Layout, check_renames, find_column, need_column
 from ._origins import Rows
@@ -26,9 +28,12 @@ __all__ = [
     "LOGGED",
     "MAX_CLASSES",
     "MAX_LEVELS",
+    "BatchReader",
     "CostsLike",
+    "DaskReader",
     "Feature",
     "File",
+    "Hashes",
     "Items",
     "Layout",
     "LogLike",
@@ -47,11 +52,14 @@ __all__ = [
     "VoteColumns",
     "Wanted",
     "aligned",
+    "among",
     "check_output_path",
     "check_renames",
+    "check_shared",
     "find_column",
     "find_files",
     "has_scores",
+    "hashed",
     "in_natural_order",
     "is_pipe",
     "labels_seen",
@@ -70,9 +78,12 @@ __all__ = [
     "refuse_bare_label",
     "spelling",
     "stacked",
+    "survey",
     "table_of",
     "table_writer",
     "unread_labels",
+    "whole_items",
+    "with_every_label",
     "with_partition",
     "write_table",
 ]

@@ -14,9 +14,7 @@ from threadpoolctl import threadpool_limits
 from ..._base.files import PathLike
 from ..._base.options import as_name, as_names, as_whole
 from ..._base.progress import steps
-from ...data import CostsLike, LogLike, Wanted, find_column
-from .._batches import Source, survey, whole_items
-from .._cluster import Cluster, check_shared
+from ...data import BatchReader, CostsLike, DaskReader, LogLike, Wanted, check_shared, find_column, survey, whole_items
 from ..policy._option import as_policy
 from ..policy._policy import Policy
 from ._chunks import Chunking, fitting_period
@@ -95,10 +93,12 @@ def estimate(
     request.check(reference)
     check_shared(client, items)
     with threadpool_limits(1):
-        source = Source(items, request.reading(wanted))
+        source = BatchReader(items, request.reading(wanted))
         estimator, learned, notes = prepare(request, source, reference)
         source.make_room(estimator.costs.n_classes)
-        estimator, tally, read = _tallied(estimator, source, None if client is None else Cluster(client, items, source))
+        estimator, tally, read = _tallied(
+            estimator, source, None if client is None else DaskReader(client, items, source)
+        )
         return finish(estimator, learned, tally, source.head.name, [*notes, *read])
 
 
@@ -106,7 +106,9 @@ def _merged(tallies: Iterable[Tally]) -> Tally:
     return reduce(Tally.merge, tallies, Tally())
 
 
-def _tallied(estimator: Estimator, source: Source, remote: Cluster | None) -> tuple[Estimator, Tally, tuple[str, ...]]:
+def _tallied(
+    estimator: Estimator, source: BatchReader, remote: DaskReader | None
+) -> tuple[Estimator, Tally, tuple[str, ...]]:
     """The estimator with its period settled, the tally of all batches, and the reader's notes."""
     head, chunking = source.head, estimator.chunking
     time = None if chunking.time is None else find_column(head, chunking.time)

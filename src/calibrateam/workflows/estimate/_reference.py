@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.words import counted
-from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, learn_features, missing_role
+from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, hashed, learn_features, missing_role
 from ...monitoring._outlook import spans
 from ...monitoring._reweighting import Evidence, Trial
 from ...policy._format import PolicyFile
@@ -16,7 +16,6 @@ from ...stats._softmax import take
 from ...teaming._costs import Costs
 from ...teaming._learning import INNER_FOLDS, Observations
 from ...teaming._scoring import Scorer, fit_scorer
-from .._batches import hashed
 from ..plan._task import design_of, observations_of
 from ..policy._decide import answer
 from ._grid import Grid, describe

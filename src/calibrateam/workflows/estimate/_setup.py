@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ..._base.errors import InputError, listing, quote
 from ..._base.progress import steps
 from ...data import (
+    BatchReader,
     CostsLike,
     LogLike,
     Names,
@@ -18,10 +19,10 @@ from ...data import (
     load_table,
     need_column,
     read_log,
+    with_every_label,
 )
 from ...policy._format import PolicyFile
 from ...policy._positive import positive_class
-from .._batches import Source, with_every_label
 from ..plan._task import costs_of
 from ..policy._decide import is_bare_output, read_for, wanted_by
 from ..policy._option import with_its_cluster
@@ -66,7 +67,7 @@ class EstimateRequest:
 
 
 def prepare(
-    request: EstimateRequest, source: Source, reference: LogLike | None
+    request: EstimateRequest, source: BatchReader, reference: LogLike | None
 ) -> tuple[Estimator, Reference | None, list[str]]:
     """Settle all that the batches share. Also return what was assumed on the way."""
     head, policy, notes = source.head, request.policy, list[str]()
@@ -156,7 +157,7 @@ def _check_named(table: Table, request: EstimateRequest, wanted: Wanted) -> None
         need_column(table, request.chunking.time, "was named as the time")
 
 
-def _read_reference(request: EstimateRequest, table: Table, source: Source, notes: list[str]) -> ReviewLog:
+def _read_reference(request: EstimateRequest, table: Table, source: BatchReader, notes: list[str]) -> ReviewLog:
     wanted = request.reading(_lenient(request.wanted))
     wanted, policy = _fitted_to(wanted, table), request.policy
     if not len(table):

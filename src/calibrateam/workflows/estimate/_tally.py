@@ -9,14 +9,13 @@ import numpy as np
 from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.errors import InputError
 from ..._base.words import counted
-from ...data import ReviewLog, ScoreForm, Table, Vocabulary, Wanted, need_column, read_log
+from ...data import Hashes, ReviewLog, ScoreForm, Table, Vocabulary, Wanted, among, hashed, need_column, read_log
 from ...monitoring._outlook import add_rows, spans
 from ...monitoring._sums import Arrivals, Sums
 from ...policy._budget import draws_from_ids
 from ...policy._format import PolicyFile
 from ...teaming._costs import Costs
 from ...teaming._scoring import Inputs, Scorer
-from .._batches import Hashes, among, hashed
 from ..policy._decide import n_reviews, read_for
 from ._chunks import Chunking, Key
 from ._grid import Grid

@@ -14,10 +14,20 @@ import polars as pl
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike
 from ..._base.progress import steps
-from ...data import LogLike, TableWriter, Wanted, stacked, table_writer, write_table
+from ...data import (
+    BatchReader,
+    DaskReader,
+    LogLike,
+    TableWriter,
+    Wanted,
+    check_shared,
+    stacked,
+    survey,
+    table_writer,
+    whole_items,
+    write_table,
+)
 from ...policy._format import PolicyFile
-from .._batches import Source, survey, whole_items
-from .._cluster import Cluster, check_shared
 from ._decide import read_for, wanted_by
 from ._queueing import PLACE, Parts, draft, find_bars, finished, in_order
 from ._routing import Terms, count_actions, decisions
@@ -47,17 +57,17 @@ def stream(
     items = items[0] if isinstance(items, list | tuple) and len(items) == 1 else items
     check_shared(client, items)
     reading, work = wanted_by(policy, wanted), partial(draft, policy, wanted, terms)
-    source = Source(items, reading)
+    source = BatchReader(items, reading)
     source.make_room(len(policy.classes))
     item = reading.layout(source.head).one("item")
-    cluster = None if client is None or not len(source.head) else Cluster(client, items, source)
+    cluster = None if client is None or not len(source.head) else DaskReader(client, items, source)
     found = survey(source, item, None) if cluster is None else cluster.survey(item, None)
     if cluster is None and found.n_rows <= source.rows:
         remark_on(policy, log := read_for(policy, stacked(list(source)), wanted, deciding=True))
         return write_whole(decisions(policy, log, terms), out)
     with table_writer(out) as writer:
         if cluster is not None:
-            return _write(cluster.drafts(found, work), terms, writer)
+            return _write(cluster.parts(found, work, in_order, PLACE), terms, writer)
         # The folder for temporary files may be held in memory, and the output's is known to have room.
         with tempfile.TemporaryFile(dir=None if out == "-" else Path(os.path.realpath(out)).parent) as file:
             spool = _Spool(file, source.rows)

@@ -15,7 +15,13 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Bools, Ints
 from .._base.errors import InputError
-from ..data import BATCH_ROWS, LogLike, Rows, Table, VoteColumns, Wanted, is_pipe, load_table, read_batches, stacked
+from ._origins import Rows
+from ._table import Table
+from .formats._stacking import stacked
+from .log._ballots import VoteColumns
+from .log._joining import LogLike, is_pipe, load_table
+from .log._log import Wanted
+from .log._reading import BATCH_ROWS, read_batches
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
@@ -24,7 +30,7 @@ _HELD_BYTES = 1 << 25
 _WHAT = "the items"
 
 
-class Source:
+class BatchReader:
     """The new items. A file is read afresh on each pass, unless it is a single batch."""
 
     def __init__(self, source: LogLike, wanted: Wanted) -> None:
@@ -59,7 +65,7 @@ def _is_named_pipe(path: str | os.PathLike[str]) -> bool:
     return is_pipe(path) and not Path(path).is_relative_to("/dev")
 
 
-def with_every_label(source: Source, wanted: Wanted) -> Table:
+def with_every_label(source: BatchReader, wanted: Wanted) -> Table:
     """The first batch, and a row for each label that only later ones have: enough to learn the classes from."""
     layout = wanted.layout(source.head)
     columns = [*filter(None, map(layout.one, ("prediction", "truth"))), *VoteColumns.find(layout).label_columns]
@@ -93,7 +99,7 @@ class Survey:
     notes: tuple[str, ...]
 
 
-def survey(source: Source, item: str | None, time: str | None) -> Survey:
+def survey(source: BatchReader, item: str | None, time: str | None) -> Survey:
     """This takes eight bytes an item, and is the only step whose memory grows with the table."""
     n_rows = n_batches = 0
     hashes: list[Hashes] = []
@@ -141,7 +147,7 @@ def _repeated(runs: list[Hashes]) -> tuple[Hashes, int]:
     return np.concatenate(found), count
 
 
-def whole_items(source: Source, found: Survey) -> Iterator[tuple[Table, Ints]]:
+def whole_items(source: BatchReader, found: Survey) -> Iterator[tuple[Table, Ints]]:
     """Batches in which every item has all its rows, each with the rows' places in the whole table.
 
     The rows of an item that several batches share wait, in a temporary file if they are many, and come last.

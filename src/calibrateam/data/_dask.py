@@ -20,9 +20,13 @@ import polars as pl
 from .._base.arrays import Ints
 from .._base.errors import InputError
 from .._base.progress import steps
-from ..data import File, LogLike, Table, aligned, find_files, read_batches, stacked, with_partition
-from ._batches import Hashes, Source, Survey, among, hashed, survey
-from .policy._queueing import PLACE, Parts, in_order
+from ._batches import BatchReader, Hashes, Survey, among, hashed, survey
+from ._table import Table
+from .formats._formats import with_partition
+from .formats._sources import File, find_files
+from .formats._stacking import aligned, stacked
+from .log._joining import LogLike
+from .log._reading import read_batches
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -31,6 +35,7 @@ _T = TypeVar("_T")
 _Placed: TypeAlias = tuple[Table, Ints]
 """Rows, and their places in the whole table."""
 _Future: TypeAlias = Any
+_Stack: TypeAlias = Callable[[Iterable[pl.DataFrame]], pl.DataFrame]
 
 _BATCHES_A_HEAP = 5
 _PROBE = "the same id"
@@ -50,10 +55,10 @@ def check_shared(client: "Client | None", items: LogLike) -> None:
         )
 
 
-class _Partition(Source):
+class _Partition(BatchReader):
     """One of the files, in batches that have the columns of the first."""
 
-    def __init__(self, file: File, source: Source) -> None:
+    def __init__(self, file: File, source: BatchReader) -> None:
         self._file = replace(file, path=Path(file.path).absolute())
         self.head, self.rows = Table(source.head.frame.clear(), source.head.name), source.rows
 
@@ -73,10 +78,10 @@ class _Job:
     n_heaps: int
 
 
-class Cluster:
+class DaskReader:
     """A task for each file. The rows of an item that several batches share are brought together in further tasks."""
 
-    def __init__(self, client: "Client", items: LogLike, source: Source) -> None:
+    def __init__(self, client: "Client", items: LogLike, source: BatchReader) -> None:
         assert isinstance(items, str | os.PathLike)
         files = find_files(items)
         self._submit: Callable[..., _Future] = partial(client.submit, pure=False)
@@ -110,14 +115,18 @@ class Cluster:
         """The merged results of the work on all batches of whole items. They are merged in a fixed order."""
         return merge(_results("Estimating", [task for tasks in self._started(found, work, merge) for task in tasks]))
 
-    def drafts(self, found: Survey, work: Callable[[Table, Ints], pl.DataFrame]) -> Parts:
-        """A part for each file, with the items that begin in it."""
-        files, heaps = self._started(found, work, in_order)
+    def parts(
+        self, found: Survey, work: Callable[[Table, Ints], pl.DataFrame], merge: _Stack, place: str
+    ) -> "RemoteParts":
+        """A frame for each file, with the work on the items that begin in it, as their column `place` says."""
+        files, heaps = self._started(found, work, merge)
         parts = [
-            self._submit(_together, own, *(self._submit(_within, heap, *span) for heap in heaps)) if heaps else own
+            self._submit(_together, merge, own, *(self._submit(_within, heap, place, *span) for heap in heaps))
+            if heaps
+            else own
             for own, span in zip(files, self._spans, strict=True)
         ]
-        return _RemoteParts(self._submit, parts)
+        return RemoteParts(self._submit, parts)
 
     def _started(
         self, found: Survey, work: Callable[[Table, Ints], _T], merge: Callable[[Iterable[_T]], _T]
@@ -138,7 +147,9 @@ class Cluster:
 
 
 @dataclass(frozen=True)
-class _RemoteParts:
+class RemoteParts:
+    """Frames that stay on the workers."""
+
     submit: Callable[..., _Future]
     parts: list[_Future]
 
@@ -192,12 +203,12 @@ def _on_heap(job: _Job, *heaps: list[_Placed]) -> Any:
     return job.merge([job.work(stacked(tables), np.concatenate(rows))])
 
 
-def _within(drafts: pl.DataFrame, start: int, stop: int) -> pl.DataFrame:
-    return drafts.filter(drafts[PLACE].is_between(start, stop, "left")) if len(drafts) else drafts
+def _within(frame: pl.DataFrame, place: str, start: int, stop: int) -> pl.DataFrame:
+    return frame.filter(frame[place].is_between(start, stop, "left")) if len(frame) else frame
 
 
-def _together(*drafts: pl.DataFrame) -> pl.DataFrame:
-    return in_order(drafts)
+def _together(merge: _Stack, *frames: pl.DataFrame) -> pl.DataFrame:
+    return merge(frames)
 
 
 def _unless_empty(work: Callable[[pl.DataFrame], _T], part: pl.DataFrame) -> list[_T]:
