@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from calibrateam import InputError
 from calibrateam.data import read_batches, read_table
 from calibrateam.data._table import Table
-from calibrateam.data.log._merging import side_by_side
+from calibrateam.data.log._joining import side_by_side
 
 
 def column(*cells):

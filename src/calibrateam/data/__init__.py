@@ -4,24 +4,29 @@ from ._batches import BatchReader, Hashes, among, hashed, survey, whole_items, w
 from ._dask import DaskReader, check_shared
 from ._labels import Names, in_natural_order, labels_seen, spelling
 from ._layout import Layout, check_renames, find_column, need_column
-from ._origins import Rows
-from ._table import Table
+from ._table import Rows, Table
 from .formats._formats import with_partition
 from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
 from .log._ballots import VoteColumns
 from .log._cost_table import CostsLike, read_costs
-from .log._features import MAX_LEVELS, Feature, learn_features, read_features
-from .log._items import Items
+from .log._items import MAX_LEVELS, Feature, Items, learn_features, read_features
 from .log._joining import LogLike, is_pipe, load_table
-from .log._log import ReviewLog, Vocabulary, Wanted, read_log
-from .log._missing_roles import lacking_roles, missing_role, refuse_bare_label, unread_labels
+from .log._log import (
+    ReviewLog,
+    Vocabulary,
+    Wanted,
+    lacking_roles,
+    missing_role,
+    read_log,
+    refuse_bare_label,
+    unread_labels,
+)
 from .log._reading import BATCH_ROWS, TableLike, read_batches, read_table
 from .log._roster import Roster, read_roster
 from .log._row import Row, RowReader, UnusualError, table_of
-from .log._score_forms import MAX_CLASSES, ScoreForm
-from .log._scores import LOGGED, has_scores, own_stem
+from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
 
 __all__ = [
     "BATCH_ROWS",

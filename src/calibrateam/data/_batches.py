@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Bools, Ints
 from .._base.errors import InputError
-from ._origins import Rows
-from ._table import Table
+from ._table import Rows, Table
 from .formats._stacking import stacked
 from .log._ballots import VoteColumns
 from .log._joining import LogLike, is_pipe, load_table

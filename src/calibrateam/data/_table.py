@@ -1,17 +1,127 @@
-"""A table as it was read, which knows how to point at one of its cells."""
+"""A table as it was read, which knows where its rows came from and how to point at one of its cells."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.errors import InputError, listing, quote
-from . import _numbers, _times
-from ._cells import as_text, is_plain
-from ._origins import Origin, Rows
+from ._cells import (
+    ORDERS,
+    as_text,
+    currencies,
+    decimal_mark,
+    habits,
+    is_plain,
+    number_readings,
+    orders_ruled_out,
+    sure_values,
+    time_readings,
+    times_from_numbers,
+)
+
+Found = TypeVar("Found")
+
+
+@dataclass(eq=False)
+class Origin:
+    """One file or frame."""
+
+    name: str
+    cells: Callable[[], Iterable[pl.DataFrame]] = tuple
+    """All of it, piece by piece, however little a table holds. This may read the file again."""
+    separator: str | None = None
+    """None unless it is delimited text."""
+    unit: str = "row"
+    _surveys: dict[object, Any] = field(default_factory=dict)
+
+    def survey(self, look: Callable[[pl.Series], set[Found]]) -> dict[str, set[Found]]:
+        """What `look` finds in each whole column of text, so that a cell means the same in every batch."""
+        if look not in self._surveys:
+            found: dict[str, set[Found]] = {}
+            for frame in self.cells():
+                for column in frame.select(pl.col(pl.String, pl.Categorical, pl.Enum)):
+                    found.setdefault(column.name, set()).update(look(column.cast(pl.String)))
+            self._surveys[look] = found
+        return cast("dict[str, set[Found]]", self._surveys[look])
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """For each row of a table: its origin's index, and the row and line that a person sees there."""
+
+    origins: tuple[Origin, ...]
+    spots: Ints
+    """(3, rows). All three are MISSING for a row that a join left empty."""
+
+    @classmethod
+    def of(cls, origin: Origin, numbers: Ints, lines: Ints | None = None) -> "Rows":
+        return cls((origin,), np.stack([np.zeros_like(numbers), numbers, numbers if lines is None else lines]))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
+        origins = {origin: None for part in parts for origin in part.origins}
+        places = {origin: index for index, origin in enumerate(origins)}
+        spots, start = np.concatenate([part.spots for part in parts], axis=1), 0
+        for part in parts if len(origins) > 1 else ():
+            stop = start + len(part.which)
+            spots[0, start:stop] = np.array([*map(places.get, part.origins), MISSING])[part.which]
+            start = stop
+        return cls(tuple(origins), spots)
+
+    @property
+    def which(self) -> Ints:
+        return self.spots[0, :]
+
+    def take(self, rows: Ints | slice) -> "Rows":
+        """Some rows, where MISSING stands for none."""
+        if isinstance(rows, slice):
+            return Rows(self.origins, self.spots[:, rows])
+        if not len(self.which):
+            return Rows(self.origins, np.full((3, len(rows)), MISSING))
+        spots = self.spots.take(rows, axis=1)
+        spots[:, rows == MISSING] = MISSING
+        return Rows(self.origins, spots)
+
+    def overlaid(self, other: "Rows", where: np.typing.NDArray[np.bool_]) -> "Rows":
+        """These rows, but the other's where marked."""
+        return Rows.stacked([self, other]).take(np.arange(len(where)) + len(where) * where)
+
+    def describe(self, row: int) -> tuple[str, str] | None:
+        """The name of a row's file, and words such as "row 7"."""
+        which, number, line = self.spots[:, row]
+        if which == MISSING:
+            return None
+        origin = self.origins[which]
+        return origin.name, f"{origin.unit} {number}" + ("" if line == number else f" (line {line})")
+
+
+class Notes:
+    """What a reader dropped or assumed, added up over all the pieces that it has read."""
+
+    def __init__(self) -> None:
+        self._notes: dict[str, tuple[int, str]] = {}
+
+    def add(self, note: str) -> None:
+        self._notes.setdefault(note, (0, ""))
+
+    def count(self, what: str, rows: Rows, at: Ints) -> None:
+        """Count the rows `at` under a heading, and remember the first."""
+        if len(at):
+            count, first = self._notes.get(what, (0, ""))
+            name, row = rows.describe(int(at[0])) or ("", "")
+            self._notes[what] = count + len(at), first or f"{row} of {name}"
+
+    def all(self) -> tuple[str, ...]:
+        return tuple(
+            f"{what}: {count:,}, {'the first ' if count > 1 else ''}in {first}." if count else what
+            for what, (count, first) in self._notes.items()
+        )
+
 
 _GLANCE = 100
 """How many cells to try first when asked what a column holds. Most columns of words fail at once."""
@@ -75,8 +185,8 @@ class Table:
         if not is_plain(values.dtype) or values.dtype.is_temporal():
             return False
         values = values.cast(pl.String)
-        odd = values.filter(_numbers.sure_values(values).is_null()).drop_nulls()
-        tries = (_numbers.readings(as_text(part)) for part in (odd.head(_GLANCE), odd))
+        odd = values.filter(sure_values(values).is_null()).drop_nulls()
+        tries = (number_readings(as_text(part)) for part in (odd.head(_GLANCE), odd))
         return odd.is_empty() or not any(_unread(cells, ("point", "comma")).any() for cells in tries)
 
     def numbers(self, column: str) -> Floats:
@@ -85,7 +195,7 @@ class Table:
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             return _floats(values.cast(pl.Float64))
         text = values if values.dtype == pl.String else self.text(column)
-        sure = _numbers.sure_values(text)
+        sure = sure_values(text)
         if sure.null_count() == text.null_count():
             return _floats(sure)
         rest = (sure.is_null() & text.is_not_null()).arg_true().to_numpy().astype(np.int64)
@@ -104,17 +214,17 @@ class Table:
         text, no_date = self.text(column), "is not a date. Write it as in 2024-01-31 or 2024-01-31 14:30:00."
         if self.holds_numbers(column):
             numbers = pl.Series(self.numbers(column), nan_to_null=True)
-            times = _times.from_numbers(numbers)
+            times = times_from_numbers(numbers)
             self._refuse((times.is_null() & numbers.is_not_null()).to_numpy(), text, column, no_date)
             return times.alias(column)
-        cells = _times.readings(text)
-        self._refuse(_unread(cells, _times.ORDERS), text, column, no_date)
+        cells = time_readings(text)
+        self._refuse(_unread(cells, ORDERS), text, column, no_date)
         times = cells["dmy"]
         differ = (times.ne_missing(cells["mdy"]) | times.ne_missing(cells["ymd"])).to_numpy()
         for origin, here in self._by_origin(column, differ):
-            out = origin.survey(_times.ruled_out).get(self.headers.get(column, column))
-            out = _times.ruled_out(text) if out is None else out
-            orders = [order for order in _times.ORDERS if order not in out]
+            out = origin.survey(orders_ruled_out).get(self.headers.get(column, column))
+            out = orders_ruled_out(text) if out is None else out
+            orders = [order for order in ORDERS if order not in out]
             remedy = "Write the dates with the whole year first, as in 2024-01-31."
             if not orders:
                 self._refuse(here, text, column, f"is among dates that differ in the order of day and month. {remedy}")
@@ -180,20 +290,20 @@ class Table:
 
     def _written_numbers(self, column: str) -> Floats:
         text = self.text(column)
-        cells, header = _numbers.readings(text), self.headers.get(column, column)
+        cells, header = number_readings(text), self.headers.get(column, column)
         self._refuse(_unread(cells, ("point", "comma")), text, column, "is not a number. Correct the cell.")
         values = _floats(cells["point"].fill_null(cells["comma"])).copy()
         for mark in ".,":
             for origin, here in self._by_origin(column, cells["mark"].eq_missing(mark).to_numpy()):
-                seen = origin.survey(_numbers.habits)
-                own = seen[header] if header in seen else _numbers.habits(text)
-                decimal = _numbers.decimal_mark(mark, own, list(seen.values()), origin.separator)
+                seen = origin.survey(habits)
+                own = seen[header] if header in seen else habits(text)
+                decimal = decimal_mark(mark, own, list(seen.values()), origin.separator)
                 if decimal is None:
                     problem = f"could have a decimal mark or a thousands mark. Write 1{mark}250 as 1250 or as 1.25."
                     self._refuse(here, text, column, problem)
                 values[here] = _floats(cells["point" if decimal == "." else "comma"])[here]
         for origin, here in self._by_origin(column, cells["currency"].is_not_null().to_numpy()):
-            if len(signs := _numbers.currencies(origin.survey(_numbers.habits).get(header, set()))) > 1:
+            if len(signs := currencies(origin.survey(habits).get(header, set()))) > 1:
                 self._refuse(here, text, column, f"is among amounts in {listing(signs)}. Give all in one currency.")
         return values
 

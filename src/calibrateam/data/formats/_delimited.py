@@ -11,12 +11,11 @@ import polars as pl
 
 from ..._base.errors import InputError, quote
 from .._cells import clean
-from .._origins import Notes, Origin, Rows
-from .._table import Table
+from .._table import Notes, Origin, Rows, Table
 from . import _limits
-from ._formulas import unguarded
 from ._grid import HEAD_ROWS, extent, find_header, from_grid, note_titles
 from ._records import BrokenQuoteError, Split, records, split_regular
+from ._writing import unguarded
 
 _SEPARATORS = (b"\t", b";", b",", b"|")
 _DECLARED = re.compile(rb'"?sep=([\t,;|:^~ ])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)

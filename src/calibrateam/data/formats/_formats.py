@@ -10,8 +10,7 @@ import polars as pl
 
 from ..._base.errors import InputError, quote
 from .._cells import nested
-from .._origins import Notes, Origin
-from .._table import Table
+from .._table import Notes, Origin, Table
 from ._delimited import read_delimited
 from ._json import read_json, read_json_lines
 from ._parquet import read_parquet

@@ -8,8 +8,7 @@ import polars as pl
 
 from ..._base.errors import InputError, quote
 from .._cells import as_cell
-from .._origins import Notes
-from .._table import Table
+from .._table import Notes, Table
 from . import _limits
 from ._grid import with_headers
 

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 
 from .._cells import as_cell, nested
-from .._origins import Notes, Origin, Rows
-from .._table import Table
+from .._table import Notes, Origin, Rows, Table
 from . import _limits
 from ._grid import with_headers
 

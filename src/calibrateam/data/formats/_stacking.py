@@ -7,8 +7,7 @@ import polars as pl
 
 from ..._base.errors import listing
 from .._cells import as_text, is_plain
-from .._origins import Rows
-from .._table import Table
+from .._table import Rows, Table
 
 
 def with_all(piece: Table, columns: Sequence[str]) -> Table:

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 
 from ..._base.errors import InputError
-from .._origins import Notes
+from .._table import Notes
 from . import _limits
 from ._bits import count_lines
 

@@ -13,8 +13,7 @@ import polars as pl
 
 from ..._base.errors import InputError, listing, quote
 from .._cells import as_text, clean
-from .._origins import Notes, Origin, Rows
-from .._table import Table
+from .._table import Notes, Origin, Rows, Table
 from . import _limits
 from ._grid import HEAD_ROWS, find_header, from_grid, note_titles
 

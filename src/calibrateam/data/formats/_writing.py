@@ -1,4 +1,4 @@
-"""Writing data frames in the format that the file name asks for, whole or not at all."""
+"""Writing data frames in the format that the file name asks for, whole or not at all, and with no live formula."""
 
 import io
 import os
@@ -16,7 +16,6 @@ from polars.io.plugins import register_io_source
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike, replacing
 from .._cells import as_cell, as_text, is_plain
-from ._formulas import guarded
 
 _FORMATS = {".csv": ",", ".tsv": "\t", ".jsonl": "lines", ".ndjson": "lines", ".parquet": "parquet"}
 _SLICE_CELLS = 1_000_000
@@ -173,3 +172,30 @@ def write_table(frame: pl.DataFrame, path: PathLike) -> None:
     else:
         with table_writer(path) as writer:
             writer.write(frame)
+
+
+_SIGN = "[=+\\-@\uff1d\uff0b\uff0d\uff20]"
+_AT_START = rf"""'*(?:[\t\r\n\x00]|[\s"]*{_SIGN})"""
+_BREAK = r"[;\t\r\n]"
+"""Where a spreadsheet that expects another separator starts a new cell."""
+_AFTER_BREAK = rf"""'*[ "]*{_SIGN}"""
+_NEGATIVE = r"^-(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
+
+
+def guarded(text: pl.Series) -> pl.Series:
+    """With an apostrophe before whatever could start a formula, and one more before those that look guarded.
+
+    >>> guarded(pl.Series(["=1+1", "-5", "'=1+1", "it's"])).to_list()
+    ["'=1+1", '-5', "''=1+1", "it's"]
+    """
+    if not text.str.contains(f"^{_AT_START}|{_BREAK}").any():
+        return text
+    safe = text.str.replace_all(f"({_BREAK})({_AFTER_BREAK})", "${1}'${2}").str.replace(f"^({_AT_START})", "'${1}")
+    return text.zip_with(text.str.contains(_NEGATIVE), safe)
+
+
+def unguarded(text: pl.Series) -> pl.Series:
+    """The text that `guarded` was given."""
+    if not text.str.contains("'", literal=True).any():
+        return text
+    return text.str.replace(f"^'({_AT_START})", "${1}").str.replace_all(f"({_BREAK})'({_AFTER_BREAK})", "${1}${2}")

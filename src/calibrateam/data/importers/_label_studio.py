@@ -9,8 +9,7 @@ import numpy as np
 from ..._base.errors import listing, quote
 from .._cells import as_cell, nested
 from .._layout import own_id
-from .._origins import Notes, Rows
-from .._table import Table
+from .._table import Notes, Rows, Table
 from ..formats import _limits
 from ..formats._json import records_table
 

@@ -10,8 +10,7 @@ import polars as pl
 from ..._base.errors import listing, quote
 from .._cells import as_cell, nested
 from .._layout import own_id
-from .._origins import Notes
-from .._table import Table
+from .._table import Notes, Table
 
 _PACKED = "Answer.taskAnswers"
 _HOUSEKEEPING = re.compile(

@@ -6,8 +6,7 @@ from itertools import chain
 import numpy as np
 
 from .._cells import nested
-from .._origins import Notes
-from .._table import Table
+from .._table import Notes, Table
 from ..formats._stacking import stacked
 from ._label_studio import from_label_studio, is_label_studio
 from ._mturk import from_mturk, is_mturk

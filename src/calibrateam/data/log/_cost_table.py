@@ -12,7 +12,7 @@ from ..._base.errors import InputError, listing, quote
 from .._labels import Names, read_labels
 from .._layout import Layout
 from .._table import Table
-from ..formats._footers import TOTAL
+from ..formats._grid import TOTAL
 from ._reading import TableLike, read_table
 
 CostsLike: TypeAlias = TableLike | Mapping[str, Mapping[str, float]]

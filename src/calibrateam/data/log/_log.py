@@ -1,25 +1,24 @@
 """The review log: a table, checked once and turned into arrays."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
+import polars as pl
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.errors import InputError, listing
+from ..._base.errors import InputError, listing, quote
 from ..._base.votes import Votes
 from ...stats._folds import rank_rows
-from .._labels import Names, labels_seen, read_labels
+from .._labels import Names, found_among, labels_seen, read_labels
 from .._layout import Layout, find_column, need_column
 from .._table import Table
 from ..importers._hugging_face import expand_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
-from ._chances import read_review_chances, read_truth_chances
-from ._features import Feature, learn_features, read_features
-from ._items import Items
-from ._score_forms import ScoreForm
-from ._scores import has_scores, own_stem, read_scores
+from ._items import Feature, Items, learn_features, read_features
+from ._scores import ScoreForm, has_scores, own_stem, read_scores
 
 
 @dataclass(frozen=True)
@@ -226,3 +225,89 @@ def _layout_notes(layout: Layout, unused: list[str]) -> list[str]:
     if unused:
         notes.append(f"Columns not used: {listing(unused)}.")
     return notes
+
+
+def read_review_chances(items: Items, column: str | None, ballots: Ballots) -> Floats | None:
+    if column is None:
+        return None
+    return _chances(
+        items, column, np.concatenate([ballots.votes.item, ballots.abstentions.item]), "was reviewed", np.nan
+    )
+
+
+def read_truth_chances(items: Items, column: str | None, known: Bools) -> Floats | None:
+    """A list of items to label gives chances only for those drawn.
+
+    A truth without a chance was there before the draw, so it counts as certain. The other items' chances weigh
+    nothing, and only widen intervals, so the draw's overall rate stands in for them.
+    """
+    if column is None or (empty := np.isnan(items.numbers(column))).all():
+        return None
+    rate = max(int((known & ~empty).sum()), 1) / max(int((~known | ~empty).sum()), 1)
+    return _chances(items, column, np.flatnonzero(known), "has a truth", np.where(known, 1, rate))
+
+
+def _chances(items: Items, column: str, chosen: Ints, happened: str, if_empty: Floats | float) -> Floats:
+    """Each item's chance of being chosen for something. Some were."""
+    chances = np.where(np.isnan(logged := items.numbers(column)), if_empty, logged)
+    if (bad := ~((chances >= 0) & (chances <= 1))).any():
+        problem = "this must be a chance from 0 to 1, for every item. Correct the cell, or drop the column."
+        raise items.error(problem, column, int(bad.argmax()))
+    if (impossible := chosen[chances[chosen] < 1e-9]).size:
+        raise items.error(f"the chance is 0, yet the item {happened}. Correct the cell.", column, int(impossible[0]))
+    return chances
+
+
+_GLANCE = 200
+_OF_A_MODEL = re.compile(r"pred|model", re.IGNORECASE)
+
+
+def lacking_roles(log: ReviewLog) -> list[str]:
+    """Those of "truth" and "human" that no row has."""
+    lacking = {"truth": (log.truth == MISSING).all(), "human": not log.reviewed.any()}
+    return [role for role, lacks in lacking.items() if lacks]
+
+
+def unread_labels(log: ReviewLog) -> list[str]:
+    """The unused columns of words that hold mostly classes, and not just the model's own answers."""
+    table, classes, found = log.items.table, Names(log.classes), []
+    for column in log.unused:
+        if _OF_A_MODEL.search(column) or table.frame[column].dtype != pl.String:
+            continue
+        glance = table.frame[column].drop_nulls().head(_GLANCE)
+        if not any(classes.find(cell) is not None for cell in glance) or table.holds_numbers(column):
+            continue
+        text = table.text(column).gather(log.items.first_row)
+        known = (labels := found_among(text, classes)) != MISSING
+        is_own = len(log) > 1 and known.all() and (labels == log.probs.argmax(axis=1)).all()
+        if known.sum() > text.count() / 2 and not is_own:
+            found.append(column)
+    return found
+
+
+def refuse_bare_label(log: ReviewLog, wanted: Wanted) -> None:
+    """Ask about a column called "label" where it may be the truth or the votes that the log otherwise lacks."""
+    table = log.items.table
+    column = find_column(table, "label")
+    claimed = [*wanted.columns.values(), *(find_column(table, name) for name in wanted.names())]
+    roles = [role for role in lacking_roles(log) if role not in wanted.columns]
+    if column is None or column in claimed or not roles or find_column(table, "priority"):
+        return
+    options = " or ".join(f"--columns {role}={column}" for role in (*roles, "prediction"))
+    raise table.error(
+        f"this could hold the truth, a person's vote or the model's answer. Say which with {options}, "
+        f"or leave it out with {' '.join(f'--columns {role}=' for role in roles)}.",
+        column,
+    )
+
+
+def missing_role(log: ReviewLog, role: str, meaning: str) -> Exception:
+    """The error for a log in which no row has a role that the work needs."""
+    table = log.items.table
+    hint = ""
+    if column := find_column(table, "label"):
+        hint = f" The column {quote(column)} could hold the truth or a person's vote, so it was not guessed."
+    return table.error(
+        f"no row has {meaning}.{hint} Add a column {role}, or name the column that holds it with "
+        f"--columns {role}=NAME. The columns are {listing(table.columns, 30)}."
+    )

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import polars as pl
 
 from ..._base.errors import InputError
-from .._origins import Notes, Origin
-from .._table import Table
+from .._table import Notes, Origin, Table
 from ..formats import _limits
-from ..formats._footers import without_footer
 from ..formats._formats import as_input_errors, read_pieces, with_partition
 from ..formats._frames import from_frame
+from ..formats._grid import without_footer
 from ..formats._sources import File, find_files, source_name
 from ..formats._stacking import aligned, batched, stacked, with_all
 from ..importers._tools import from_tools

@@ -10,7 +10,7 @@ from ..._base.errors import listing, quote
 from .._labels import spelling
 from .._layout import Layout, find_column
 from .._table import Table
-from ..formats._footers import TOTAL
+from ..formats._grid import TOTAL
 from ._reading import TableLike, read_table
 
 _SHAPE = "Give a row for each person, with the columns reviewer, capacity and, if they differ in price, cost."

@@ -23,13 +23,10 @@ from .._labels import Names
 from .._layout import need_column
 from .._table import Table
 from ..formats._frames import from_objects
-from ._ballots import VoteColumns
+from ._ballots import CONFIDENCE_WORDS, VoteColumns
 from ._log import Vocabulary, Wanted
 from ._reading import read_table
-from ._score_forms import Scores
-from ._scores import own_stem, read_scores
-from ._stated import CONFIDENCE_WORDS
-from ._top_scores import levelled
+from ._scores import Scores, levelled, own_stem, read_scores
 
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 

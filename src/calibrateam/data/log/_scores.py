@@ -1,18 +1,71 @@
 """Reading the model's scores, in whichever form the table has them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from ..._base.arrays import MISSING, Floats, sum_tolerance
+from ..._base.arrays import MISSING, Floats, Ints, sum_tolerance
 from ..._base.errors import listing, quote
 from ...stats._softmax import blocks, softmax
-from .._labels import Names, found_among, in_natural_order, spelling
+from .._labels import Names, found_among, in_natural_order, labels_seen, read_labels, spelling
 from .._layout import Layout, find_column
 from .._table import Table
-from ._score_forms import Labels, Prefix, Scores, check_count, read_probabilities
-from ._top_scores import read_top_only
+
+ScoreForm: TypeAlias = Literal["distribution", "top"]
+"""A probability for every class, or only the top class and its confidence."""
+
+Labels: TypeAlias = Callable[[], list[str]]
+"""Lists the labels that the truth and the votes use, which few forms of scores need."""
+
+Prefix: TypeAlias = Literal["p_", "logit_"]
+
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Scores:
+    classes: tuple[str, ...]
+    probs: Floats
+    """(rows, classes), column-major."""
+    form: ScoreForm
+    columns: list[str]
+    kind: Prefix | Literal["prediction"]
+    """What the columns hold. A prediction is followed by its confidence."""
+    places: tuple[int, ...] = ()
+    """Otherwise, the class of each."""
+    out_of: int = 1
+    """The number that stands for a confidence of 100%."""
+
+
+def check_count(table: Table, n_classes: int, column: str | None = None) -> None:
+    if n_classes > MAX_CLASSES:
+        raise table.error(
+            f"there are {n_classes:,} classes. At most {MAX_CLASSES:,} can be used. Merge the rare ones, and check "
+            "that no ids or free text are being read as labels.",
+            column,
+        )
+
+
+def read_probabilities(table: Table, column: str) -> Floats:
+    values = table.numbers(column)
+    if len(values) and not (values.min() >= 0 and values.max() <= 1):
+        bad = ~((values >= -1e-9) & (values <= 1 + 1e-6))
+        if bad.any():
+            row = int(bad.argmax())
+            if np.isnan(values[row]):
+                raise table.error("the probability is empty or NaN. Fill it in, or drop the row.", column, row)
+            raise table.error(
+                f"{values[row]:g} is not a probability, which lies between 0 and 1. Divide percentages by 100; "
+                "name columns of logits or log probabilities logit_<class>.",
+                column,
+                row,
+            )
+        return np.clip(values, 0, 1)
+    return values
+
 
 LOGGED = "logged_"
 _PREFIXES: tuple[Prefix, ...] = ("p_", "logit_")
@@ -204,3 +257,92 @@ def _normalised(table: Table, by_class: list[Floats], columns: list[str], notes:
     if n_rescaled:
         notes.append(f"The probabilities of {n_rescaled:,} rows were rescaled to sum to 1, by {furthest:.2g} at most.")
     return probs.T
+
+
+_NO_ANSWER = "Where the model gave no usable answer, put any class with the confidence 0, or drop the row."
+
+
+def read_top_only(
+    table: Table,
+    prediction: str,
+    confidence: str,
+    out_of: int,
+    labels: Labels,
+    classes: Sequence[str] | None,
+    notes: list[str],
+) -> Scores:
+    """Encode the top class and its confidence as a row of probabilities, level over the other classes.
+
+    The level part is no claim: where the rest of the probability lies is learned from the log.
+    """
+    is_new = classes is None
+    if classes is None:
+        predicted = labels_seen(table, [prediction], sure=True)
+        known = {spelling(label) for label in predicted}
+        others = [label for label in labels() if spelling(label) not in known]
+        check_count(table, len(predicted) + len(others), prediction)
+        classes = in_natural_order(predicted + others)
+        if len(predicted) > 1 and len(others) > 1 and len(others) == len(labels()):
+            problem = f"the predictions are {listing(predicted)}, but the truth and the votes are {listing(others)}."
+            raise table.error(f"{problem} Give each class one name.", prediction)
+        if others:
+            notes.append(
+                f"The model never predicts {listing(others)}; check that these are classes, not typos or votes that "
+                "--abstentions should declare."
+            )
+        if len(classes) < 2:
+            raise table.error(f"the only label is {listing(classes)}. A log needs two classes or more.", prediction)
+    if not table.holds_numbers(confidence):
+        words = table.text(confidence).drop_nulls().unique().sort()
+        if not words.str.contains(r"\d").any():
+            raise table.error(
+                f"the confidences are words: {listing(words)}. Replace them by numbers in the same order, such as 0.6, "
+                "0.8 and 0.95. Only their order matters much, since plan recalibrates them.",
+                confidence,
+            )
+    top = read_labels(table, prediction, Names(classes), notes, hint=f". {_NO_ANSWER}")
+    stated, k = _confidences(table, confidence, out_of), len(classes)
+    if (top == MISSING).any():
+        raise table.error(f"the prediction is empty. Fill it in. {_NO_ANSWER}", prediction, int(top.argmin()))
+    if k == 2 and is_new and _is_of_one_class(top, stated):
+        problem = "this is below 0.5 just where one class is predicted, so it must be the other's probability."
+        name = classes[top[stated.argmax()]]
+        raise table.error(f"{problem} Say so with --columns {quote(f'p_{name}={confidence}', 200)}.", confidence)
+    if k > 2:
+        notes.append(
+            "The log has only the model's top class and confidence, so nothing says which class it ranks second."
+        )
+    form: ScoreForm = "top" if k > 2 else "distribution"
+    return Scores(tuple(classes), levelled(top, stated, k), form, [prediction, confidence], "prediction", (), out_of)
+
+
+def _is_of_one_class(top: Ints, stated: Floats) -> bool:
+    """0.5 suits either reading, and 0 also stands for no answer."""
+    telling = (stated != 0.5) & (stated > 0)
+    top, is_low = top[telling], stated[telling] < 0.5
+    return min(int(top.sum()), len(top) - int(top.sum())) >= 5 and len(np.unique(top ^ is_low)) == 1
+
+
+def _confidences(table: Table, column: str, out_of: int) -> Floats:
+    values = table.numbers(column)
+    if np.isnan(values).any():
+        problem = "the confidence is empty. Put 0 if the model gave none, or drop the row."
+        raise table.error(problem, column, int(np.isnan(values).argmax()))
+    if out_of == 1 and not ((values > 1 + 1e-6) & (values <= 100)).any():
+        return read_probabilities(table, column)
+    if out_of == 100 and table.frame[column].dtype == pl.String:
+        values = np.where(table.text(column).str.ends_with("%").fill_null(False), 100 * values, values)
+    if (bad := ~((values >= 0) & (values <= out_of))).any():
+        remedy = f"If these are percentages, say --columns {quote(f'confidence_percent={column}', 200)}."
+        problem = f"this is not a confidence from 0 to {out_of}. {remedy if out_of == 1 else 'Correct the cell.'}"
+        raise table.error(problem, column, int(bad.argmax()))
+    return values / out_of
+
+
+def levelled(top: Ints, stated: Floats, k: int) -> Floats:
+    """Rows of k probabilities, with the stated one for the top class and equal ones for the rest."""
+    # A confidence below 1 / classes must still leave the prediction on top, and keep its rank.
+    held = np.maximum(stated, 1 / k + 1e-3 * (stated + 1e-3))
+    probs: Floats = ((1 - held) / (k - 1))[None].repeat(k, axis=0).T
+    probs[np.arange(len(top)), top] = held
+    return probs

@@ -13,8 +13,7 @@ from ..._base.arrays import Bools, Floats
 from ..._base.errors import quote
 from ..._base.progress import steps
 from .._layout import Layout, find_column
-from .._origins import Rows
-from .._table import Table
+from .._table import Rows, Table
 from ..formats._stacking import stacked
 from ._ballots import VoteColumns
 from ._log import Wanted
