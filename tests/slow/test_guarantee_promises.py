@@ -10,9 +10,9 @@ import pytest
 from clinics import SCENARIOS
 from scipy import stats
 
+from calibrateam.evaluation._inputs import observations_of
 from calibrateam.evaluation._risk_tests import Units
 from calibrateam.workflows.guarantee._certification import Examination, places_of
-from calibrateam.workflows.plan._task import observations_of
 
 pytestmark = pytest.mark.slow
 

@@ -6,12 +6,12 @@ from logs import hide, make_log
 
 import calibrateam as ct
 from calibrateam.data import Wanted, load_table, read_log
+from calibrateam.evaluation._inputs import design_of, observations_of
 from calibrateam.evaluation._tallies import Prices
 from calibrateam.evaluation._validation import Task, validate
 from calibrateam.report._diagnostics import diagnosis_blocks
 from calibrateam.teaming._costs import Costs
 from calibrateam.workflows.diagnostics._diagnostics import findings_that_matter
-from calibrateam.workflows.plan._task import design_of, observations_of
 
 
 def faults(audit):

@@ -5,7 +5,6 @@ from .._base.words import amount, counted, percent, points, share
 from ..workflows.audit._discrimination import REVIEWED
 from ..workflows.audit._summary import AuditSummary
 from ..workflows.audit._verdict import repair_sentence
-from ..workflows.plan._notes import RECALIBRATIONS
 from ._audit_calibration import (
     area,
     class_blocks,
@@ -19,6 +18,7 @@ from ._audit_charts import reliability_chart, risk_chart, roc_chart
 from ._diagnostics import diagnosis_blocks, sweep_charts
 from ._document import Block, Cell, Document, Grid, Panels, Paragraph, Section, Tile
 from ._figures import cell, tile
+from ._notes import RECALIBRATIONS
 from ._team import subtitle
 
 

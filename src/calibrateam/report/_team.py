@@ -1,7 +1,8 @@
 """The layout of the report on a log with votes."""
 
 from .._base.words import Format, amount, counted, percent, points, share
-from ..workflows.plan._summary import Counts, Outcome, Recommendation, TeamSummary
+from ..evaluation._inputs import Counts
+from ..workflows.plan._summary import Outcome, Recommendation, TeamSummary
 from ..workflows.team._verdict import finding, level
 from ._diagnostics import diagnosis_blocks
 from ._document import Block, Cell, Document, Explorer, Grid, Panels, Paragraph, Row, Section, Tile

@@ -9,13 +9,12 @@ from ..._base.options import as_name, as_names, as_whole
 from ..._base.progress import steps
 from ...data import LogLike, Wanted
 from ...diagnostics._groupings import intersections
+from ...evaluation._inputs import counts_of, design_of, observations_of
 from ...policy._positive import positive_class
 from ...teaming._learning import Observations
 from ...teaming._sampling import Design
 from ..diagnostics._diagnostics import diagnose, is_diagnosable
 from ..diagnostics._summary import Diagnosis
-from ..plan._summary import counts_of
-from ..plan._task import design_of, observations_of
 from ..policy._option import as_policy
 from ..policy._policy import Policy
 from ._calibration import calibration_of

@@ -6,23 +6,18 @@ from ..._base.arrays import MISSING, Bools
 from ..._base.errors import listing, quote
 from ..._base.words import counted, joined, share
 from ...diagnostics._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
+from ...diagnostics._log_checks import check_table
+from ...report._cautions import worded
+from ...report._notes import coverage_notes
 from ...report._summary import lookalike_notes
 from ...teaming._sampling import FEWEST_TRUTHS, Design
 from ..diagnostics._diagnostics import FEWEST_CLUSTERS
-from ..plan._notes import coverage_notes
-from ..plan._task import Request, costs_of
-from ..plan._warnings import doubts_about_log
 from ..policy._decide import is_bare_output
 from ._calibration import MOST_CLASSES
 from ._guarantee import n_unanswered
 from ._request import AuditRequest
 from ._summary import AuditSummary
 from ._team import N_TEAMS
-
-
-def _as_planned(request: AuditRequest) -> Request:
-    """The same log as a plan would see it, for the remarks that the two share."""
-    return Request(request.log, request.wanted, *costs_of(None, request.log.classes), None, 0, None, request.seed)
 
 
 def warnings_of(request: AuditRequest, design: Design, audit: AuditSummary, asked: Bools | None) -> list[str]:
@@ -61,7 +56,7 @@ def warnings_of(request: AuditRequest, design: Design, audit: AuditSummary, aske
         warnings.append(
             "This looks like the output of apply, so the probabilities audited as the model's are the team's."
         )
-    return warnings + doubts_about_log(_as_planned(request))
+    return warnings + worded(check_table(log, request.wanted))
 
 
 def notes_of(request: AuditRequest, design: Design, audit: AuditSummary, asked: Bools | None) -> list[str]:
@@ -70,15 +65,11 @@ def notes_of(request: AuditRequest, design: Design, audit: AuditSummary, asked: 
         f"the probability of {quote(audit.positive_class)}" if audit.positive_class else "the confidence in the answer"
     )
     unit = "item" if request.wanted.cluster is None else quote(request.wanted.cluster)
-    # The share of reviews matters only to the figures about the team.
-    coverage = [
-        note for note in coverage_notes(_as_planned(request), design) if len(log.votes) or "reviewed" not in note
-    ]
     return [
         f"The {len(log.classes):,} classes are {listing(log.classes, 20)}. Diagrams and group tests are of {event}.",
         *log.notes,
         *_policy_notes(request, asked),
-        *coverage,
+        *coverage_notes(log, request.wanted, design),
         f"Ranges are 95% intervals, by {unit}. The tests of calibration are corrected together, so calibrated "
         "probabilities fail any of them in at most about 5% of logs. Nothing here holds if the model was "
         "trained on these items.",

@@ -3,11 +3,11 @@
 from typing import Literal, TypeAlias
 
 from ..._base.stored import Stored
+from ...evaluation._inputs import Counts
 from ...policy._strategies import Strategy
 from ...report._summary import VerbSummary
 from ...stats._intervals import Interval
 from ..diagnostics._summary import Diagnosis
-from ..plan._summary import Counts
 
 Trust: TypeAlias = Literal["calibrated", "nearly", "partly", "miscalibrated", "unclear"]
 Power: TypeAlias = Literal["useless", "backwards", "unproven", "weak", "fair", "strong", "undefined"]

@@ -7,9 +7,9 @@ import numpy as np
 from ..._base.errors import quote
 from ..._base.words import counted, joined
 from ...monitoring._outlook import by_class
+from ...report._notes import RECALIBRATIONS
 from ...report._summary import lookalike_notes
 from ...teaming._sampling import FEWEST_TRUTHS
-from ..plan._notes import RECALIBRATIONS
 from ._figures import Findings, knows_mistakes
 from ._summary import Chunk, Group, Slice
 from ._tally import Estimator, Tally

@@ -8,6 +8,7 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.words import counted
 from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, hashed, learn_features, missing_role
+from ...evaluation._inputs import design_of, observations_of
 from ...monitoring._outlook import spans
 from ...monitoring._reweighting import Evidence, Trial
 from ...policy._format import PolicyFile
@@ -16,7 +17,6 @@ from ...stats._softmax import take
 from ...teaming._costs import Costs
 from ...teaming._learning import INNER_FOLDS, Observations
 from ...teaming._scoring import Scorer, fit_scorer
-from ..plan._task import design_of, observations_of
 from ..policy._decide import answer
 from ._grid import Grid, describe
 from ._prospects import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, Prospect, of_model, of_team

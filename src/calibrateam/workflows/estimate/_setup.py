@@ -21,9 +21,9 @@ from ...data import (
     read_log,
     with_every_label,
 )
+from ...evaluation._inputs import costs_of
 from ...policy._format import PolicyFile
 from ...policy._positive import positive_class
-from ..plan._task import costs_of
 from ..policy._decide import is_bare_output, read_for, wanted_by
 from ..policy._option import with_its_cluster
 from ._chunks import Chunking

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
+from ...evaluation._inputs import Request
 from ...evaluation._sequence import Aim, Forecasts, margins
 from ...policy._budget import Cutoff, places
 from ...policy._guarantee import leaned
@@ -17,7 +18,6 @@ from ...teaming._costs import Costs
 from ...teaming._learning import Observations
 from ...teaming._sampling import find_circumstances
 from ...teaming._teaching import teach, thinned
-from ..plan._task import Request
 from ._witnesses import Gauges, Witnesses, ranks, weight_of
 
 SHARES = np.unique([*np.arange(20) / 2000, *np.arange(201) / 200])

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.arrays import Floats, Ints
+from ...evaluation._inputs import Request
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...stats._intervals import Interval, Sample
 from ..plan._summary import Outcome
-from ..plan._task import Request
 from ..solo._plan import plan_solo
 from ..team._plan import plan_team
 from ._candidates import Rule, without_lean

@@ -11,10 +11,10 @@ from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_level
 from ..._base.words import percent
 from ...data import Names, missing_role
+from ...evaluation._inputs import Request
 from ...evaluation._validation import OUTER_FOLDS
 from ...policy._guarantee import Promise
 from ...teaming._sampling import second_votes_follow_dissent
-from ..plan._task import Request
 from ._certification import FITTING_SHARE, places_of
 
 USUAL_CONFIDENCE = 0.95

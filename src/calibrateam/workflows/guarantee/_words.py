@@ -4,12 +4,13 @@ import shlex
 
 from ..._base.errors import quote
 from ..._base.words import amount, counted, joined, percent, share
+from ...diagnostics._log_checks import PersonAssumedRight
+from ...evaluation._inputs import Request
 from ...policy._guarantee import Promise
+from ...report._cautions import worded
 from ...report._figures import brief, in_full
+from ...report._notes import terms_notes
 from ...stats._intervals import Interval
-from ..plan._notes import terms_notes
-from ..plan._task import Request
-from ..solo._words import ASSUMED_RIGHT
 from ._certification import chances_of
 from ._summary import GuaranteeSummary, Shortfall, Showing
 
@@ -123,7 +124,7 @@ def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
 
 def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
     log, (truth, review) = request.log, chances_of(request.log)
-    warnings = [ASSUMED_RIGHT] * (plan.assumes_perfect_reviewers and plan.rule.review_share > 0)
+    warnings = worded([PersonAssumedRight()]) * (plan.assumes_perfect_reviewers and plan.rule.review_share > 0)
     for name, alarms in plan.rule.false_alarms.items() if plan.certified else ():
         if alarms and alarms.estimate > _MANY_ALARMS:
             warnings.append(
@@ -142,7 +143,7 @@ def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
             "about such an item, the answer was counted as wrong, which keeps a guarantee valid but may hide a better "
             f"one. {remedy}."
         )
-    return warnings + [warning for warning in plan.comparison.warnings if warning != ASSUMED_RIGHT]
+    return warnings + [warning for warning in plan.comparison.warnings if warning not in worded([PersonAssumedRight()])]
 
 
 def notes_of(request: Request, plan: GuaranteeSummary) -> list[str]:

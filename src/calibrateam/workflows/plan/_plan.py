@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
+from ...evaluation._inputs import Request, costs_of
 from ...evaluation._selection import within_budget
 from ...evaluation._validation import OUTER_FOLDS
 from ...policy._strategies import STRATEGIES, Strategy
@@ -18,7 +19,6 @@ from ..policy._decide import is_bare_output
 from ..solo._plan import WITHOUT_VOTES, plan_solo
 from ..team._plan import plan_team
 from ._result import Plan
-from ._task import Request, costs_of
 
 
 def plan(

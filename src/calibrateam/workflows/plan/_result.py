@@ -7,6 +7,7 @@ import polars as pl
 
 from ..._base.errors import InputError
 from ..._base.options import as_whole
+from ...evaluation._inputs import Request
 from ...policy._format import PolicyFile
 from ...report import _guarantee, _solo, _team
 from ...report._document import Document
@@ -14,7 +15,6 @@ from .._result import VerbResult
 from ..policy._policy import Policy
 from ._items_to_label import items_to_label
 from ._summary import PlanSummary
-from ._task import Request
 
 _LAYOUTS: dict[str, Callable[[Any], Document]] = {
     "team": _team.document,

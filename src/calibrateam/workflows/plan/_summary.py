@@ -2,12 +2,10 @@
 
 from typing import Literal, TypeAlias
 
-import numpy as np
 from pydantic import Field
 
-from ..._base.arrays import MISSING
 from ..._base.stored import Stored
-from ...data import ReviewLog
+from ...evaluation._inputs import Counts, Measure
 from ...policy._strategies import Strategy
 from ...report._summary import VerbSummary
 from ...stats._intervals import Interval, IntervalOrBounds
@@ -20,7 +18,6 @@ Finding: TypeAlias = Literal[
     "beats_both", "beats_model", "not_proven", "reviewers_add_nothing", "too_little_data", "model_adds_nothing",
     "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
 ]  # fmt: skip
-Measure: TypeAlias = Literal["error", "cost"]
 
 
 class Outcome(Stored):
@@ -82,26 +79,6 @@ class Reliability(Stored):
     log_loss: Interval | None
     error_auroc: Interval | None
     """The chance that a right answer is more confident than a wrong one."""
-
-
-class Counts(Stored):
-    n_items: int
-    n_clusters: int
-    n_votes: int
-    n_reviewed: int
-    n_truths: int
-    n_reviewers: int
-
-
-def counts_of(log: ReviewLog) -> Counts:
-    return Counts(
-        n_items=len(log),
-        n_clusters=int(log.clusters.max()) + 1,
-        n_votes=len(log.votes),
-        n_reviewed=int(log.reviewed.sum()),
-        n_truths=int((log.truth != MISSING).sum()),
-        n_reviewers=len(np.unique(log.votes.reviewer[log.votes.reviewer >= 0])),
-    )
 
 
 class PlanSummary(VerbSummary):

@@ -6,24 +6,26 @@ from functools import cached_property
 import numpy as np
 
 from ..._base.arrays import Floats
+from ...diagnostics._log_checks import check_log_without_votes
+from ...evaluation._inputs import Request, design_of, observations_of
 from ...evaluation._selection import SHARES
 from ...evaluation._tallies import Tally
 from ...policy._budget import Queue, settle
 from ...policy._format import PolicyFile
 from ...policy._rules import break_even, cost_matrix
 from ...policy._strategies import Strategy
+from ...report._cautions import worded
 from ...stats._intervals import Interval
 from ...teaming._costs import Costs
 from ...teaming._value import abstention_gain
 from ...teaming._view import Prior
 from ..plan._summary import Curve, Outcome
-from ..plan._task import Request, design_of, observations_of
 from ._bottleneck import bottleneck_of, rungs_of
 from ._fitting import Solo, fit_solo
 from ._ledger import Ledger
 from ._summary import ActionUse, SoloSummary
 from ._sweeps import Choice, Sweep, class_sweep, probability_thresholds, sweep
-from ._words import explanation_of, notes_of, verdict_of, warnings_of
+from ._words import explanation_of, notes_of, verdict_of
 
 WITHOUT_VOTES: tuple[Strategy, ...] = ("model", "threshold", "abstain")
 """The strategies that can be deployed without knowing how reviewers do."""
@@ -45,7 +47,7 @@ def plan_solo(request: Request) -> tuple[SoloSummary, PolicyFile]:
         **request.basics,
         verdict="",
         explanation="",
-        warnings=warnings_of(request, solo),
+        warnings=worded(check_log_without_votes(request, solo.truth_prob)),
         has_gains=costs.extremes()[0] < 0,
         assumed=bool(ledger.assumed.all()),
         recalibration=solo.method,

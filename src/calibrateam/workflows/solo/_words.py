@@ -4,22 +4,16 @@ import numpy as np
 
 from ..._base.arrays import MISSING
 from ..._base.errors import quote
-from ..._base.words import amount, counted, joined, share
+from ..._base.words import amount, joined, share
+from ...evaluation._inputs import Request
 from ...evaluation._validation import OUTER_FOLDS
 from ...report._figures import in_full
+from ...report._notes import RECALIBRATIONS, features_note, pooling_note, terms_notes, truth_note
 from ...stats._intervals import IntervalOrBounds
-from ...teaming._sampling import FEWEST_TRUTHS
-from ..plan._notes import RECALIBRATIONS, features_note, pooling_note, terms_notes, truth_note
-from ..plan._task import Request
-from ..plan._warnings import overlooked
 from ..team._verdict import level, saving
 from ._fitting import Solo
 from ._summary import SoloSummary, Unit
 
-ASSUMED_RIGHT = (
-    "The log has no votes, so a person who is asked is assumed to be right every time. Real reviewers err, and most "
-    "on the hardest items, so the real results will be worse. Log their votes and plan again."
-)
 _MOST_LISTED = 4
 
 
@@ -94,36 +88,6 @@ def explanation_of(plan: SoloSummary) -> str:
     return f"{finding} {f'Before any review, r{text[1:]}' if plan.curves else text}."
 
 
-def warnings_of(request: Request, solo: Solo) -> list[str]:
-    log, warnings = request.log, overlooked(request.log)
-    n_known, assumed = int((log.truth != MISSING).sum()), float((solo.truth_prob == 0).mean())
-    if assumed == 1:
-        why = "No item has a truth"
-        if n_known:
-            why = f"Only {counted(n_known, 'item has', 'items have')} a truth, which is too few to check against"
-        warnings.append(
-            f"{why}, so the scores are assumed to be calibrated, and every figure is what they themselves expect. If "
-            "they are overconfident, results will be worse than shown, by more than the ranges allow. Add a column "
-            f"truth for {FEWEST_TRUTHS} or more items chosen at random, from {OUTER_FOLDS} or more clusters if there "
-            "are any, or name it with --columns truth=NAME."
-        )
-    elif assumed > 0.002:
-        warnings.append(
-            f"For kinds of item that make up {share(assumed)} of the log, none has a truth, as when only accepted "
-            "applicants can be seen to default. The recalibration is assumed to hold there too, and the ranges do not "
-            "allow for its being wrong. Establish the truth of some such items, chosen at random."
-        )
-    if assumed < 1 and len(seen := np.unique(log.truth[log.truth != MISSING])) == 1:
-        warnings.append(
-            f"Every known truth is {quote(log.classes[seen[0]])}, so the recalibration has learned that no other class "
-            "occurs. If only those were recorded, fill in the others."
-        )
-    reviews = request.review_cost if request.budget is None else request.budget
-    return warnings + [ASSUMED_RIGHT] * (
-        request.strategy == "abstain" or (bool(reviews) and request.strategy != "model")
-    )
-
-
 def notes_of(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
     scorer, known = solo.team.scorer, request.log.truth != MISSING
     notes = terms_notes(request)
@@ -135,7 +99,7 @@ def notes_of(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
         notes += ["The features were not used, since learning from them takes a truth."] * bool(request.wanted.features)
         return notes + ["The models were pooled with equal weights."] * bool(request.wanted.models)
     if not known.all():
-        notes.append(truth_note(request))
+        notes.append(truth_note(request.log, request.wanted))
     unit = "item" if request.wanted.cluster is None else quote(request.wanted.cluster)
     notes += [
         f"Every figure is out of sample: the log was split {OUTER_FOLDS} ways by {unit}, and each part was decided by "

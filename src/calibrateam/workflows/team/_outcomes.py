@@ -3,13 +3,14 @@
 from functools import cache
 
 from ..._base.progress import steps
+from ...evaluation._inputs import Measure
 from ...evaluation._selection import SHARES, within_budget
 from ...evaluation._tallies import Tally
 from ...evaluation._trials import Trials
 from ...evaluation._validation import Rehearsal, Validation
 from ...policy._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
 from ...stats._intervals import IntervalOrBounds
-from ..plan._summary import Curve, Finding, Measure, Outcome, Recommendation
+from ..plan._summary import Curve, Finding, Outcome, Recommendation
 
 _SLIGHT = 0.15
 """Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""

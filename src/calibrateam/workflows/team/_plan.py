@@ -3,22 +3,23 @@
 import numpy as np
 
 from ..._base.progress import steps
+from ...diagnostics._log_checks import check_team_log
+from ...evaluation._inputs import Request, design_of, observations_of
 from ...evaluation._selection import SHARES
 from ...evaluation._tallies import Prices
 from ...evaluation._validation import Task, fit_and_select, validate
 from ...policy._format import PolicyFile
+from ...report._cautions import worded
+from ...report._notes import coverage_notes, terms_notes
 from ..diagnostics._diagnostics import findings_that_matter
-from ..plan._notes import coverage_notes, method_notes, terms_notes
 from ..plan._summary import TeamSummary
-from ..plan._task import Request, design_of, observations_of
-from ..plan._warnings import warnings_of
 from ._assistance import assistance_of
 from ._outcomes import curves, recommendations
 from ._reviewers import reviewers_of
 from ._stages import stages
 from ._stated import stated_of
 from ._strengths import strengths
-from ._verdict import assisted, early_gain, finding, verdict
+from ._verdict import assisted, early_gain, finding, method_notes, verdict
 
 
 def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
@@ -45,7 +46,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         explanation=" ".join(
             filter(None, [finding(choice, measure, counts), early_gain(choice, traced), assisted(assistance, measure)])
         ),
-        warnings=warnings_of(request, validation, unreached),
+        warnings=worded(check_team_log(request, validation, unreached)),
         recommended=choice,
         strategies=choice.strategies,
         recalibration=fit.recalibration_method,
@@ -59,7 +60,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         assistance=assistance,
         notes=[
             *terms_notes(request),
-            *coverage_notes(request, design),
+            *coverage_notes(log, request.wanted, design),
             *method_notes(request, fit, validation, choice),
         ],
     )

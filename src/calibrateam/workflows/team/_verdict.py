@@ -1,9 +1,15 @@
 """A plan in plain words."""
 
+from ..._base.errors import quote
 from ..._base.words import amount, counted, percent, points, share
+from ...evaluation._inputs import Counts, Measure, Request
+from ...evaluation._validation import Validation
 from ...report._figures import brief, in_full
+from ...report._notes import RECALIBRATIONS, features_note, pooling_note
 from ...stats._intervals import IntervalOrBounds
-from ..plan._summary import Counts, Curve, Measure, Recommendation
+from ...teaming._learning import Fit
+from ...teaming._teaching import most_fitted
+from ..plan._summary import Curve, Recommendation
 from ._assistance import Assistance
 
 _ADVICE = {
@@ -119,3 +125,41 @@ def early_gain(choice: Recommendation, curves: list[Curve]) -> str:
                 0 < at < 0.6 * choice.review_share
             )
     return ""
+
+
+def method_notes(request: Request, fit: Fit, validation: Validation, choice: Recommendation) -> list[str]:
+    log, team, n_folds = request.log, fit.team, len(validation.batches)
+    logged = validation.trials.error(validation.trials.arms["threshold"].unaided)
+    unit = "item" if request.wanted.cluster is None else quote(request.wanted.cluster)
+    notes = [
+        f"Every figure is out of sample: the log was split {n_folds} ways by {unit}, and each part was decided by a "
+        "team fitted and chosen on the others. Ranges are 95% intervals. They hold for future items and reviewers "
+        "like these.",
+        f"The model's scores were {RECALIBRATIONS[fit.recalibration_method]}. Only thresholding uses them as logged. "
+        f"As logged, the model alone gives {in_full(logged, percent, ' wrong answers')}.",
+    ]
+    if choice.agreeing_folds < n_folds:
+        notes.append(
+            f"Only {choice.agreeing_folds} of the {n_folds} parts chose this strategy. The headline figures include "
+            "the other choices, so they differ a little from its row in the table."
+        )
+    if len(log.votes) > log.reviewed.sum():
+        notes.append("Each vote was one trial of a team with one reviewer, and every item weighs the same.")
+    if len(log.ballots.abstentions):
+        notes.append(
+            f"{counted(len(log.ballots.abstentions), 'review')} ended in an abstention. Each counts as a review that "
+            "leaves the model's answer standing."
+        )
+    if request.wanted.features:
+        uses = ["repair the model's calibration within groups"] * (team.scorer.groups is not None)
+        uses += ["predict where reviewers are right"] * (team.ease is not None)
+        notes.append(features_note(uses))
+    if request.wanted.models:
+        notes.append(pooling_note(request, team.scorer.pool))
+    if team.candour is not None:
+        notes.append(
+            "The reviewers' stated confidence is used as evidence, at the worth that the log showed it to have."
+        )
+    if len(log) > most_fitted(len(log.classes)):
+        notes.append(f"Teams were fitted on random samples of about {most_fitted(len(log.classes)):,} items.")
+    return notes

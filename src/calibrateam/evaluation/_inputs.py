@@ -1,25 +1,26 @@
-"""Between a review log and the array layers: the task that a log poses, and the policy that answers it."""
+"""From a review log to what is fitted and scored: its costs, observations, sampling design and counts."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..._base.arrays import Ints
-from ..._base.stored import LARGEST
-from ...data import CostsLike, ReviewLog, Wanted, read_costs
-from ...policy._budget import Cutoff
-from ...policy._format import RUNGS, PolicyFile
-from ...policy._strategies import ASKS_ALWAYS, Strategy
-from ...stats._folds import rank_rows
-from ...teaming._costs import Costs
-from ...teaming._kinds import Stratum
-from ...teaming._learning import Observations
-from ...teaming._sampling import Design, find_circumstances
-from ...teaming._team import Team
-from ..policy._decide import first_priority
-from ._summary import Counts, Measure, counts_of
+from .._base.arrays import MISSING, Ints
+from .._base.stored import LARGEST, Stored
+from ..data import CostsLike, ReviewLog, Wanted, read_costs
+from ..policy._budget import Cutoff
+from ..policy._format import RUNGS, PolicyFile
+from ..policy._strategies import ASKS_ALWAYS, Strategy
+from ..stats._folds import rank_rows
+from ..teaming._costs import Costs
+from ..teaming._kinds import Stratum
+from ..teaming._learning import Observations
+from ..teaming._sampling import Design, find_circumstances
+from ..teaming._team import Team
+from ..workflows.policy._decide import first_priority
+
+Measure: TypeAlias = Literal["error", "cost"]
 
 _ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)
 
@@ -57,6 +58,26 @@ def _fold_units(log: ReviewLog) -> Ints:
 def design_of(log: ReviewLog, observations: Observations) -> tuple[Design, tuple[Stratum, ...]]:
     n_abstentions = log.ballots.abstentions.counts(len(log))
     return find_circumstances(observations, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
+
+
+class Counts(Stored):
+    n_items: int
+    n_clusters: int
+    n_votes: int
+    n_reviewed: int
+    n_truths: int
+    n_reviewers: int
+
+
+def counts_of(log: ReviewLog) -> Counts:
+    return Counts(
+        n_items=len(log),
+        n_clusters=int(log.clusters.max()) + 1,
+        n_votes=len(log.votes),
+        n_reviewed=int(log.reviewed.sum()),
+        n_truths=int((log.truth != MISSING).sum()),
+        n_reviewers=len(np.unique(log.votes.reviewer[log.votes.reviewer >= 0])),
+    )
 
 
 @dataclass(frozen=True)
