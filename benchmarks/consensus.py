@@ -17,7 +17,7 @@ import polars as pl
 from calibrateam._base.arrays import MISSING
 from calibrateam._base.votes import Votes
 from calibrateam.stats._softmax import pick
-from calibrateam.teaming._consensus import infer_truth
+from calibrateam.teaming._em import infer_truth
 from calibrateam.teaming._learning import Observations, fit_team
 
 LOGS = [*(f"imagenet16h-noise{noise}" for noise in (80, 95, 110, 125)), "cifar10h-resnet110", "cifar10h-weak"]

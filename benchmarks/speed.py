@@ -78,7 +78,7 @@ def em(n_rows):
     from crowdkit.aggregation import DawidSkene
 
     from calibrateam._base.votes import Votes
-    from calibrateam.teaming._consensus import infer_truth
+    from calibrateam.teaming._em import infer_truth
 
     votes = Votes(*(real_votes() if CIFAR_VOTES.exists() and n_rows == 1_000_000 else simulated_votes(n_rows)))
     n_items, n_people = votes.item.max() + 1, votes.reviewer.max() + 1

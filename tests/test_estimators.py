@@ -14,12 +14,12 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from calibrateam._base.errors import InputError
-from calibrateam.calibration import _multicalibration, _recalibrators
+from calibrateam.calibration import _estimators, _multicalibration
 from calibrateam.teaming import _combiners, _rejector
 
 ESTIMATORS = [
     value
-    for module in (_recalibrators, _multicalibration, _combiners, _rejector)
+    for module in (_estimators, _multicalibration, _combiners, _rejector)
     for name, value in vars(module).items()
     if inspect.isclass(value) and issubclass(value, BaseEstimator)
     if value.__module__ == module.__name__ and not name.startswith("_")
@@ -31,7 +31,7 @@ LEARNED = {
     "JointCombiner": ["skill_"],
     "TemperatureScaling": ["temperature_"],
 }
-TWO_CLASSES_ONLY = (_recalibrators.PlattScaling, _recalibrators.BetaCalibration)
+TWO_CLASSES_ONLY = (_estimators.PlattScaling, _estimators.BetaCalibration)
 
 
 def simulate(n_classes, n=240):

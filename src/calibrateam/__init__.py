@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from . import metrics as metrics
     from ._base.errors import InputError as InputError
     from ._base.errors import RunWarning as RunWarning
-    from .calibration._multicalibration import Multicalibration as Multicalibration
-    from .calibration._recalibrators import AutoCalibration as AutoCalibration
-    from .calibration._recalibrators import BetaCalibration as BetaCalibration
-    from .calibration._recalibrators import IsotonicCalibration as IsotonicCalibration
-    from .calibration._recalibrators import MatrixScaling as MatrixScaling
-    from .calibration._recalibrators import PlattScaling as PlattScaling
-    from .calibration._recalibrators import TemperatureScaling as TemperatureScaling
-    from .calibration._recalibrators import VectorScaling as VectorScaling
+    from .calibration._estimators import AutoCalibration as AutoCalibration
+    from .calibration._estimators import BetaCalibration as BetaCalibration
+    from .calibration._estimators import IsotonicCalibration as IsotonicCalibration
+    from .calibration._estimators import MatrixScaling as MatrixScaling
+    from .calibration._estimators import Multicalibration as Multicalibration
+    from .calibration._estimators import PlattScaling as PlattScaling
+    from .calibration._estimators import TemperatureScaling as TemperatureScaling
+    from .calibration._estimators import VectorScaling as VectorScaling
     from .experiments._simulation import simulate as simulate
     from .policy._rules import bayes_abstention as bayes_abstention
     from .policy._rules import bayes_action as bayes_action
@@ -39,24 +39,24 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that the command line starts without the numeric libraries.
 _HOMES = {
     "Audit": "workflows.audit._result",
-    "AutoCalibration": "calibration._recalibrators",
-    "BetaCalibration": "calibration._recalibrators",
+    "AutoCalibration": "calibration._estimators",
+    "BetaCalibration": "calibration._estimators",
     "BucketCombiner": "teaming._combiners",
     "ClassifierCombiner": "teaming._combiners",
     "ConfusionCombiner": "teaming._combiners",
     "Estimate": "workflows.estimate._result",
     "InputError": "_base.errors",
-    "IsotonicCalibration": "calibration._recalibrators",
+    "IsotonicCalibration": "calibration._estimators",
     "JointCombiner": "teaming._combiners",
-    "MatrixScaling": "calibration._recalibrators",
-    "Multicalibration": "calibration._multicalibration",
+    "MatrixScaling": "calibration._estimators",
+    "Multicalibration": "calibration._estimators",
     "Plan": "workflows.plan._result",
-    "PlattScaling": "calibration._recalibrators",
+    "PlattScaling": "calibration._estimators",
     "Policy": "workflows.policy._policy",
     "Rejector": "teaming._rejector",
     "RunWarning": "_base.errors",
-    "TemperatureScaling": "calibration._recalibrators",
-    "VectorScaling": "calibration._recalibrators",
+    "TemperatureScaling": "calibration._estimators",
+    "VectorScaling": "calibration._estimators",
     "World": "teaming._world",
     "audit": "workflows.audit._audit",
     "bayes_abstention": "policy._rules",

@@ -4,14 +4,12 @@ Labels are the indices of probability columns. Every function takes `sample_weig
 together, and ignores the order of rows.
 """
 
-from .calibration._ece import calibration_error, ece
+from .calibration._ece import calibration_error, ece, reliability, smooth_ece
 from .calibration._information import generalized_calibration
 from .calibration._ranking import augrc, aurc, auroc, error_auroc, risk_coverage, roc_curve
-from .calibration._reliability import reliability
 from .calibration._scores import brier, log_loss, score_split
 from .calibration._significance import calibration_test
-from .calibration._smooth import smooth_ece
-from .calibration._worst_slices import worst_slices
+from .calibration._slices import worst_slices
 
 __all__ = [
     "augrc",

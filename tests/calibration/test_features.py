@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from calibrateam._base.errors import InputError
-from calibrateam.calibration._features import FeatureReader
+from calibrateam.calibration._inputs import FeatureReader
 
 COLUMNS = {"site": ["b", None, "a"], "age": [30, None, 40]}
 CODED = [[1, 30], [np.nan, np.nan], [0, 40]]

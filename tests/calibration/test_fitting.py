@@ -8,9 +8,15 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from calibrateam.calibration import _information
-from calibrateam.calibration._methods import Labelled, fit_matrix
 from calibrateam.calibration._multicalibration import _fit_line
-from calibrateam.calibration._scaling import ScalingLoss, fit_sharpness, sharpness_derivatives, single_logs
+from calibrateam.calibration._recalibration import (
+    Labelled,
+    ScalingLoss,
+    fit_matrix,
+    fit_sharpness,
+    sharpness_derivatives,
+    single_logs,
+)
 from calibrateam.stats import _fitting
 
 RNG = np.random.default_rng(0)

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from calibrateam.calibration._bins import assign_bins
-from calibrateam.calibration._intervals import bootstrap, ece_interval, mean_interval, smooth_ece_interval
+from calibrateam.calibration._ece import ece_interval, smooth_ece_interval
 from calibrateam.calibration._ranking import Ranking
 from calibrateam.metrics import ece, smooth_ece
+from calibrateam.stats._bins import assign_bins
+from calibrateam.stats._cluster_intervals import bootstrap, mean_interval
 
 
 def test_the_mean_gets_students_interval_and_the_bootstrap_agrees():

@@ -11,8 +11,8 @@ from sklearn import metrics as sklearn_metrics
 
 from calibrateam import metrics
 from calibrateam._base.errors import InputError
-from calibrateam.calibration import _events
-from calibrateam.calibration._bins import even_bins
+from calibrateam.calibration import _inputs
+from calibrateam.stats._bins import even_bins
 
 
 def simulate(n, n_classes, seed=0, sharpen=1.5):
@@ -120,14 +120,14 @@ def test_the_quick_path_over_many_blocks_agrees_with_the_general_one(binning):
 
 @pytest.mark.parametrize("n_classes", [2, 3, 8, 10, 40])
 def test_the_top_label_is_the_same_in_any_layout_and_after_a_forgiven_rounding(n_classes, monkeypatch):
-    monkeypatch.setattr(_events, "_CELLS_READ_AT_ONCE", 50 * n_classes)
+    monkeypatch.setattr(_inputs, "_CELLS_READ_AT_ONCE", 50 * n_classes)
     rng = np.random.default_rng(0)
     y, probs = rng.integers(n_classes, size=400), rng.multinomial(4, np.full(n_classes, 1 / n_classes), 400) / 4
     probs[300] = np.eye(n_classes)[0] * (1 + 1e-7)
     on_top = probs == probs.max(axis=1, keepdims=True)
     expected = on_top[np.arange(400), y] / on_top.sum(axis=1), probs.max(axis=1).clip(max=1)
     for layout in (probs, np.asfortranarray(probs), probs.repeat(2, axis=0)[::2], probs.astype(np.float32)):
-        np.testing.assert_array_equal(_events.as_event(y, layout), expected)
+        np.testing.assert_array_equal(_inputs.as_event(y, layout), expected)
     for fault, message in [(-0.25, "outside"), (np.nan, "NaN"), (0.9, "sums to")]:
         probs[399] = fault
         with pytest.raises(InputError, match=rf"y_prob\[399\].* {message}"):

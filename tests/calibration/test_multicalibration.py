@@ -5,7 +5,8 @@ from scipy.special import softmax
 from sklearn.base import clone
 
 from calibrateam._base.errors import InputError
-from calibrateam.calibration._multicalibration import Multicalibration, MulticalibrationMap
+from calibrateam.calibration._estimators import Multicalibration
+from calibrateam.calibration._maps import MulticalibrationMap
 from calibrateam.metrics import ece, log_loss
 from calibrateam.stats._forest import Forest
 

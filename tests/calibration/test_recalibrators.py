@@ -6,10 +6,8 @@ from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
 from calibrateam._base.errors import InputError
-from calibrateam.calibration import _choice
-from calibrateam.calibration._maps import Recalibration
-from calibrateam.calibration._methods import Labelled
-from calibrateam.calibration._recalibrators import (
+from calibrateam.calibration import _recalibration
+from calibrateam.calibration._estimators import (
     AutoCalibration,
     BetaCalibration,
     IsotonicCalibration,
@@ -18,6 +16,8 @@ from calibrateam.calibration._recalibrators import (
     TemperatureScaling,
     VectorScaling,
 )
+from calibrateam.calibration._maps import Recalibration
+from calibrateam.calibration._recalibration import Labelled
 from calibrateam.metrics import log_loss
 
 MANY_CLASSES = [TemperatureScaling, IsotonicCalibration, VectorScaling, MatrixScaling, AutoCalibration]
@@ -141,10 +141,10 @@ def test_calibrated_scores_are_left_alone_even_with_repeated_votes(n_classes):
 
 @pytest.mark.parametrize("enough", [100, 30_000])
 def test_held_out_probabilities_come_from_the_other_folds(enough, monkeypatch):
-    monkeypatch.setattr(_choice, "_ENOUGH_CLUSTERS", enough)
+    monkeypatch.setattr(_recalibration, "_ENOUGH_CLUSTERS", enough)
     probs, y, _ = simulate(2000, 3, lambda logits: logits / 3)
     folds = np.arange(2000) % 4
-    choice = _choice.choose_recalibration(Labelled(probs, y, np.ones(2000)), folds, np.arange(2000))
+    choice = _recalibration.choose_recalibration(Labelled(probs, y, np.ones(2000)), folds, np.arange(2000))
     assert choice.method == "temperature"
     for held in folds == np.arange(4)[:, None]:
         expected = TemperatureScaling().fit(probs[~held], y[~held]).predict_proba(probs[held])

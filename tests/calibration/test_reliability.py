@@ -6,8 +6,8 @@ from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
 from calibrateam._base.errors import InputError
-from calibrateam.calibration._bins import assign_bins
-from calibrateam.calibration._reliability import reliability
+from calibrateam.calibration._ece import reliability
+from calibrateam.stats._bins import assign_bins
 
 
 def calibrated(n, seed=0):

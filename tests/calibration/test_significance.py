@@ -5,8 +5,9 @@ import pytest
 from scipy.special import expit, logit, softmax
 from scipy.stats import binom
 
-from calibrateam.calibration._tails import holm, two_sided_p
+from calibrateam.calibration._significance import two_sided_p
 from calibrateam.metrics import calibration_test, generalized_calibration
+from calibrateam.stats._significance import holm
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,10 @@ from audit_logs import echo, figure_2b, independent, judged_of, two_sites
 from scipy.special import ndtr
 from scipy.stats import binom
 
+from calibrateam.calibration._ranking import auroc
 from calibrateam.diagnostics._double_counting import agreement
 from calibrateam.diagnostics._partitions import PartitionCheck, vote_worth
 from calibrateam.diagnostics._regret import RejectorCheck, Routing
-from calibrateam.workflows._quick_intervals import auroc
 
 pytestmark = pytest.mark.slow
 

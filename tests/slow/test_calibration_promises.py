@@ -12,11 +12,11 @@ from scipy.special import expit, softmax
 from scipy.stats import binom
 
 from calibrateam import metrics
-from calibrateam.calibration._bins import assign_bins
-from calibrateam.calibration._intervals import bootstrap, ece_interval
-from calibrateam.calibration._multicalibration import Multicalibration
-from calibrateam.calibration._recalibrators import AutoCalibration
+from calibrateam.calibration._ece import ece_interval
+from calibrateam.calibration._estimators import AutoCalibration, Multicalibration
 from calibrateam.calibration._scores import RankedClasses
+from calibrateam.stats._bins import assign_bins
+from calibrateam.stats._cluster_intervals import bootstrap
 
 pytestmark = pytest.mark.slow
 

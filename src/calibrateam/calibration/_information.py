@@ -8,10 +8,9 @@ from scipy import optimize, sparse, special
 
 from .._base.arrays import Floats, Ints
 from .._base.options import as_level
+from ..stats._cluster_intervals import effective_count, mean_interval
 from ..stats._folds import assign_folds
-from ._events import as_classes, as_seeded_clusters, as_shares
-from ._groups import Grouping, as_groups
-from ._intervals import effective_count, mean_interval
+from ._inputs import GroupsLike, as_classes, as_groups, as_seeded_clusters, as_shares
 from ._scores import log_losses
 
 _FOLDS = 5
@@ -48,7 +47,7 @@ class GroupInformation:
 def generalized_calibration(
     y_true: ArrayLike,
     y_prob: ArrayLike,
-    groups: Grouping,
+    groups: GroupsLike,
     *,
     sample_weight: ArrayLike | None = None,
     clusters: ArrayLike | None = None,

@@ -1,17 +1,26 @@
 """Fitted recalibrations as plain data: each turns (rows, classes) probabilities into better ones."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
+from scipy import special
 
-from .._base.arrays import Floats
+from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import LARGEST_IN_SINGLE, Matrix, Stored, Vector, Weights, require
+from ..stats._bins import totals
+from ..stats._forest import Forest
 from ..stats._softmax import Precision, softmax, times
 
 _LOWEST_FLOOR = 1e-37
 """Single precision still holds this in full."""
+
+_SUREST = 1e-7
+_LOGIT_LIMIT = 30.0
+_LEADING = 16
+_ROWS_AT_ONCE = 20_000
 
 Floor: TypeAlias = Annotated[float, Field(ge=_LOWEST_FLOOR, lt=1)]
 
@@ -111,3 +120,93 @@ class Isotonic(Stored):
 
 
 Recalibration: TypeAlias = Annotated[Unchanged | Scaling | Isotonic, Field(discriminator="kind")]
+
+
+@dataclass(frozen=True)
+class ClassEvents:
+    """The probabilities as yes-or-no forecasts, one for each (row, class), so that classes share evidence.
+
+    Two classes need only one. Of many classes a row keeps its leading few, ties together, and the others
+    form one more event, whose class is `n_classes`.
+    """
+
+    probs: Floats
+    rows: Ints
+    classes: Ints
+    logits: Floats
+
+    @classmethod
+    def of(cls, probs: Floats) -> Self:
+        n_rows, n_classes = probs.shape
+        if n_classes == 2:
+            rows, classes, score = np.arange(n_rows), np.ones(n_rows, np.int64), probs[:, 1]
+        else:
+            kept = _leading(probs)
+            rows, classes = np.nonzero(np.column_stack([kept, ~kept.all(axis=1)]))
+            score = np.column_stack([probs, probs.sum(axis=1, where=~kept)])[rows, classes]
+        return cls(probs, rows, classes, special.logit(score.clip(_SUREST, 1 - _SUREST)))
+
+    def inputs(self, features: Floats) -> Floats:
+        """What the trees see: the features, the logit and the class."""
+        # Rounding keeps the last bit of a logarithm, which varies among machines, from choosing a branch.
+        return np.column_stack([features[self.rows], self.logits.round(9), self.classes])
+
+    def outcomes(self, labels: Ints) -> Floats:
+        own = _leading(self.probs)[np.arange(len(labels)), labels]
+        return np.asarray(np.where(own, labels, self.probs.shape[1])[self.rows] == self.classes, np.float64)
+
+    def probabilities(self, logits: Floats) -> Floats:
+        """Turn new logits of the events back into rows that sum to 1."""
+        logits = logits.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT)
+        n_rows, n_classes = self.probs.shape
+        if n_classes == 2:
+            return np.asarray(special.expit(np.column_stack([-logits, logits])))
+        table = np.zeros((n_rows, n_classes + 1))
+        table[self.rows, self.classes] = special.expit(logits)
+        table /= totals(self.rows, table[self.rows, self.classes], n_rows)[:, None]
+        if n_classes <= _LEADING:
+            return table[:, :-1]
+        others = np.where(_leading(self.probs), 0, self.probs + 1e-12)
+        return np.asarray(table[:, :-1] + table[:, -1:] * others / others.sum(axis=1, keepdims=True))
+
+
+def _leading(probs: Floats) -> Bools:
+    if probs.shape[1] <= _LEADING:
+        return np.ones(probs.shape, bool)
+    return np.asarray(probs > np.partition(probs, -_LEADING, axis=1)[:, [-_LEADING]])
+
+
+class MulticalibrationMap(Stored):
+    """A class gets the logit slope * logit + shift + forest(features, logit, class); rows then sum to 1."""
+
+    kind: Literal["multicalibration"] = "multicalibration"
+    n_classes: int = Field(ge=2)
+    slope: float = Field(ge=0, le=100)
+    shift: float = Field(ge=-100, le=100)
+    forest: Forest
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(self.forest.n_features >= 2, "the forest must take the logit and the class")
+        return self
+
+    @property
+    def n_features(self) -> int:
+        return self.forest.n_features - 2
+
+    @property
+    def is_identity(self) -> bool:
+        """Whether the fit found nothing to repair."""
+        return self.slope == 1 and self.shift == 0 and self.forest.n_trees == 0
+
+    def transform(self, probs: Floats, features: Floats) -> Floats:
+        """Map (n, classes) probabilities, given (n, features) with NaN for gaps and unseen levels."""
+        if self.is_identity:
+            return probs
+        result = np.empty(probs.shape)
+        for start in range(0, len(probs), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            events = ClassEvents.of(probs[rows])
+            correction = self.forest.predict(events.inputs(features[rows]))
+            result[rows] = events.probabilities(self.slope * events.logits + self.shift + correction)
+        return result

@@ -1,14 +1,18 @@
 """Discrimination: how well scores order the rows, whatever their values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit, logit
 
-from .._base.arrays import Floats
+from .._base.arrays import Floats, Ints
 from .._base.errors import InputError
-from ._bins import totals
-from ._events import as_classes, as_shares, top_label
+from ..stats._bins import totals
+from ..stats._cluster_intervals import effective_count, mean_interval
+from ..stats._intervals import Interval
+from ._inputs import as_classes, as_shares, top_label
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,3 +202,33 @@ def augrc(y_true: ArrayLike, y_prob: ArrayLike, *, sample_weight: ArrayLike | No
     """
     ranking, weights = _by_confidence(y_true, y_prob, sample_weight)
     return ranking.augrc(weights)
+
+
+def auroc_interval(events: Iterable[tuple[Floats, Floats]], weights: Floats, clusters: Ints) -> Interval | None:
+    """The mean AUROC of the events, each given as outcomes and scores, that both happened and failed to.
+
+    The variance is that of each row's influence (DeLong et al. 1988), summed by cluster, on the logit scale.
+    """
+    shares, areas, influence, rarity = weights / weights.sum(), [], np.zeros(len(weights)), 0.0
+    for outcome, score in events:
+        run = np.unique(score, return_inverse=True)[1]
+        hits, misses = totals(run, shares * outcome), totals(run, shares * (1 - outcome))
+        if hits.any() and misses.any():
+            beats = ((np.cumsum(misses) - misses / 2) / misses.sum())[run]
+            beaten = (1 - (np.cumsum(hits) - hits / 2) / hits.sum())[run]
+            areas.append(area := float(shares @ (outcome * beats) / hits.sum()))
+            influence += outcome * (beats - area) / hits.sum() + (1 - outcome) * (beaten - area) / misses.sum()
+            # A sample too small to hold a badly ranked row shows no variance.
+            if len(hits) > 1:
+                fewest = min(effective_count(totals(clusters, shares * side)) for side in (outcome, 1 - outcome))
+                rarity += fewest**-2
+    if not areas or (spread := mean_interval(influence / len(areas), weights, clusters)) is None:
+        return None
+    area, half, unseen = min(max(float(np.mean(areas)), 0), 1), (spread.high - spread.low) / 2, rarity**0.5 / len(areas)
+    inner = min(max(area, 1e-9), 1 - 1e-9)
+    low, high = np.abs(expit(logit(inner) + np.array([-1, 1]) * half / (inner * (1 - inner))) - inner)
+    return Interval(
+        estimate=area,
+        low=max(area - float(np.hypot(low, 1.5 * unseen * area)), 0),
+        high=min(area + float(np.hypot(high, 1.5 * unseen * (1 - area))), 1),
+    )

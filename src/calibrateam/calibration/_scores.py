@@ -9,8 +9,8 @@ from scipy.optimize import isotonic_regression
 
 from .._base.arrays import Floats, Ints
 from .._base.errors import InputError, quote
-from ._bins import totals
-from ._events import as_classes, as_shares
+from ..stats._bins import totals
+from ._inputs import as_classes, as_shares
 
 Rule: TypeAlias = Literal["brier", "log_loss"]
 

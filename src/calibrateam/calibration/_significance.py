@@ -1,22 +1,23 @@
-"""A test of calibration, overall and in each group."""
+"""A test of calibration, overall and in each group, with saddlepoint p-values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import optimize, special
 
 from .._base.arrays import Floats, Ints
 from .._base.options import as_level
-from ._bins import rows_by_code, totals
-from ._events import as_clusters, as_event, as_shares
-from ._groups import Grouping, as_groups
-from ._intervals import effective_count, mean_interval
-from ._tails import dispersion, holm, null_logits, two_sided_p
+from ..stats._bins import rows_by_code, totals
+from ..stats._cluster_intervals import effective_count, mean_interval
+from ..stats._significance import holm
+from ._inputs import GroupsLike, as_clusters, as_event, as_groups, as_shares
 
 LOGIT_REACH = 7.0
 """A slope is tested on logits cut off here, so that the few most extreme scores do not carry it."""
+
+_SUREST = 1e-9
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def calibration_test(
     y_true: ArrayLike,
     y_prob: ArrayLike,
     *,
-    groups: Grouping | Mapping[str, Grouping] | None = None,
+    groups: GroupsLike | Mapping[str, GroupsLike] | None = None,
     sample_weight: ArrayLike | None = None,
     clusters: ArrayLike | None = None,
     level: float = 0.95,
@@ -191,3 +192,64 @@ def _shapes(logits: Floats, shares: Floats) -> Iterator[tuple[float, Floats, str
         rank = np.cumsum(variance) - variance / 2
         for half_waves in range(2, min(5, len(values))):
             yield 0.1, np.cos(np.pi * half_waves * rank)[run], "uneven", "uneven"
+
+
+def null_logits(score: Floats) -> Floats:
+    """Logits of the scores, kept finite: one miss at a score of 0 or 1 is then very rare, not impossible."""
+    return np.asarray(special.logit(score.clip(_SUREST, 1 - _SUREST)))
+
+
+def dispersion(loads: Floats, residual: Floats, clusters: Ints) -> Floats:
+    """The number of rows that each row moves together with, in the sum of load * residual.
+
+    It runs from 1, for independent rows, to the cluster's total load over the row's, for copies. The
+    place in between is the one that gives the sum its cluster-robust variance. Residuals are not centred,
+    so a few clusters that agree cannot pass for many independent rows.
+    """
+    sizes, terms = np.abs(loads), loads * residual
+    others = totals(clusters, sizes)[clusters] / np.maximum(sizes, 1e-12 * sizes.max()) - 1
+    others = others.clip(min=0)
+    if_copies = terms**2 @ others
+    if if_copies == 0:
+        return np.asarray(1 + others)
+    shared = np.square(totals(clusters, terms)).sum() - terms @ terms
+    return np.asarray(1 + np.clip(shared / if_copies, 0, 1) * others)
+
+
+def two_sided_p(loads: Floats, outcome: Floats, logits: Floats, clusters: Ints, ceiling: float = 1.0) -> float:
+    """P-value of sum(load * (outcome - p)), from a saddlepoint approximation to its Bernoulli law.
+
+    A row with dispersion d counts as 1/d of a trial with d times the load, which is exact for copies.
+    The tail is Barndorff-Nielsen's r* with Daniels' (1987) continuity correction, capped by Chernoff's
+    bound. Unlike a normal tail, it holds for a handful of rows and for scores near 0 or 1.
+    A p-value that is plainly above `ceiling` is returned as 1, which saves most of the work.
+    """
+    score = special.expit(logits)
+    loads = loads / np.abs(loads).max()
+    copies = dispersion(loads, outcome - score, clusters)
+    total = float(loads @ (outcome - score))
+    loads, total = np.sign(total) * loads, abs(total)
+    steps = loads * copies
+    variance = float((loads * steps) @ (score * (1 - score)))
+    if total <= 1e-3 * variance**0.5 or 2 * special.ndtr(-total / variance**0.5) > 1.25 * ceiling:
+        return 1.0
+
+    def slope(tilt: float) -> float:
+        return float(loads @ (special.expit(logits + tilt * steps) - score)) - total
+
+    # At the largest possible sum the root is at infinity, and any large tilt gives the exact tail.
+    tilt = limit = min(1.5 * total / variance, 1.0)
+    while (short := slope(limit) < -1e-12 * total) and limit < 1e4:
+        tilt = limit = 4 * limit
+    if not short and slope(limit) > 0:
+        tilt = optimize.brentq(slope, 0, limit, rtol=1e-7)
+    tilted = logits + tilt * steps
+    cumulant = (np.logaddexp(0, tilted) - np.logaddexp(0, logits) - tilt * steps * score) @ (1 / copies)
+    exponent = max(tilt * total - cumulant, 1e-300)
+    tail = np.exp(-exponent)
+    spreads = loads * steps * special.expit(tilted) * special.expit(-tilted)
+    if spreads.sum() > 1e-9 * variance:
+        lattice = np.abs(steps) @ spreads / spreads.sum()
+        root, wald = np.sqrt(2 * exponent), -np.expm1(-tilt * lattice) / lattice * np.sqrt(spreads.sum())
+        tail = min(tail, special.ndtr(-root - np.log(wald / root) / root))
+    return float(min(1.0, 2 * tail))

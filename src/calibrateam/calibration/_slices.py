@@ -1,6 +1,6 @@
-"""A search for the worst-calibrated slices, confirmed on clusters that it did not see."""
+"""The worst-calibrated slices: a beam search over conditions on the features, confirmed on clusters it did not see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import InitVar, dataclass, replace
 from typing import NamedTuple, TypeAlias
 
@@ -8,19 +8,232 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .._base.arrays import Bools, Floats
+from .._base.arrays import Bools, Floats, Ints
+from .._base.options import as_level, as_whole
+from ..stats._bins import totals
+from ..stats._cluster_intervals import effective_count
 from ..stats._folds import assign_folds
-from ._beam import BeamSearch, row_statistics
-from ._bins import totals
-from ._conditions import Column, Condition, meet
-from ._events import as_event, as_seeded_clusters, as_shares
-from ._intervals import effective_count
-from ._significance import LOGIT_REACH, EventRows, GroupCalibration, adjust
-from ._tails import null_logits
+from ._inputs import FeatureReader, as_event, as_seeded_clusters, as_shares
+from ._significance import LOGIT_REACH, EventRows, GroupCalibration, adjust, dispersion, null_logits
+
+PRICE = 8.0
+"""What each further condition or bound must add to a slice's squared z-score. A further level costs half."""
+
+_CUTS = 40
+_MOST_LEVELS = 4
+
+_BEAM = 12
+_LEAST_MERIT = 9.0
+_SLOPE_PRICE = 4.0
+"""A slope counts only beyond this squared z-score, so that its noise does not blur a slice with a plain gap."""
 
 _MOST_ROWS = 200_000
 
+
+@dataclass(frozen=True)
+class Condition:
+    """above < feature <= up_to, or feature is one of some levels, or feature is missing.
+
+    Attributes:
+        feature: The column's index.
+        text: The condition in words. It holds the user's names and levels as they are, unescaped.
+        above, up_to: Bounds of a numeric feature; None leaves that side open.
+        levels: Indices of a categorical feature's levels.
+        missing: Whether the condition is that the feature is NaN.
+    """
+
+    feature: int
+    text: str
+    above: float | None = None
+    up_to: float | None = None
+    levels: tuple[int, ...] = ()
+    missing: bool = False
+
+    def holds(self, features: Floats) -> Bools:
+        """Which rows of an (n, features) matrix meet the condition."""
+        column = features[:, self.feature]
+        if self.missing:
+            return np.asarray(np.isnan(column))
+        if self.levels:
+            return np.isin(column, self.levels)
+        low = -np.inf if self.above is None else self.above
+        return np.asarray((column > low) & (column <= (np.inf if self.up_to is None else self.up_to)))
+
+
 _Conditions: TypeAlias = tuple[Condition, ...]
+
+
+def meet(conditions: Sequence[Condition], features: Floats) -> Bools:
+    """Which rows meet all the conditions."""
+    return np.asarray(np.logical_and.reduce([condition.holds(features) for condition in conditions]))
+
+
+def surcharge(condition: Condition) -> float:
+    """The price of a condition's second bound or further levels."""
+    two_sided = condition.above is not None and condition.up_to is not None
+    return PRICE * two_sided + PRICE / 2 * len(condition.levels[1:])
+
+
+class Column:
+    """A feature cut into a few cells, the last of which holds its gaps."""
+
+    def __init__(self, index: int, values: Floats, name: str, levels: Sequence[str] | None) -> None:
+        self._index, self._name, self._levels = index, name, levels
+        gaps = np.isnan(values)
+        self._cuts = _round_cuts(values[~gaps]) if levels is None else []
+        self._n_cells = len(self._cuts) + 1 if levels is None else len(levels)
+        cells = np.searchsorted(self._cuts, values) if levels is None else values
+        self._cells = np.where(gaps, self._n_cells, cells).astype(np.int64)
+        self._starts, self._stops = np.triu_indices(len(self._cuts) + 2, 1)
+
+    def best(self, rows: Ints, statistics: Floats, merit: Callable[[Floats], Floats]) -> list[tuple[float, Condition]]:
+        """The best condition of each form, with its merit less its surcharge.
+
+        `statistics` is (k, len(rows)); the second sums the residuals and the third their variance.
+        `merit` scores (k, candidates) sums of them.
+        """
+        cells = self._cells[rows]
+        sums = np.array([totals(cells, statistic, self._n_cells + 1) for statistic in statistics])
+        found = [(float(merit(sums[:, -1:])[0]), Condition(self._index, f"{self._name} is missing", missing=True))]
+        if self._n_cells:
+            found += (self._ranges if self._levels is None else self._sets)(sums[:, :-1], merit)
+        return [(value, condition) for value, condition in found if np.isfinite(value)]
+
+    def _ranges(self, sums: Floats, merit: Callable[[Floats], Floats]) -> list[tuple[float, Condition]]:
+        running = np.cumsum(np.pad(sums, ((0, 0), (1, 0))), axis=1)
+        has_low, has_high = self._starts > 0, self._stops < self._n_cells
+        merits = merit(running[:, self._stops] - running[:, self._starts]) - PRICE * (has_low & has_high)
+        found = []
+        for form in (~has_low, has_low & ~has_high, has_low & has_high):
+            if form.any():
+                at = np.flatnonzero(form)[merits[form].argmax()]
+                above = self._cuts[self._starts[at] - 1] if has_low[at] else None
+                up_to = self._cuts[self._stops[at] - 1] if has_high[at] else None
+                found.append((float(merits[at]), Condition(self._index, self._words(above, up_to), above, up_to)))
+        return found
+
+    def _words(self, above: float | None, up_to: float | None) -> str:
+        if up_to is None:
+            return f"{self._name} is present" if above is None else f"{self._name} > {_number(above)}"
+        return f"{'' if above is None else _number(above) + ' < '}{self._name} <= {_number(up_to)}"
+
+    def _sets(self, sums: Floats, merit: Callable[[Floats], Floats]) -> list[tuple[float, Condition]]:
+        assert self._levels is not None
+        singles = merit(sums)
+        sets = [np.array([level]) for level in np.argsort(-singles, kind="stable")[:3]]
+        by_gap = np.argsort(sums[1] / (sums[2] + 1), kind="stable")
+        by_gap = by_gap[sums[0, by_gap] > 0]
+        for size in range(2, min(_MOST_LEVELS, len(by_gap) - 1) + 1):
+            sets += [np.sort(by_gap[:size]), np.sort(by_gap[-size:])]
+        merits = merit(np.column_stack([sums[:, chosen].sum(axis=1) for chosen in sets]))
+        merits -= PRICE / 2 * np.array([len(chosen) - 1 for chosen in sets])
+        found = []
+        for at in np.argsort(-merits, kind="stable")[:3]:
+            names = [str(self._levels[level]) for level in sets[at]]
+            text = f"{self._name} = {names[0]}" if len(names) == 1 else f"{self._name} in {{{', '.join(names)}}}"
+            found.append((float(merits[at]), Condition(self._index, text, levels=tuple(sets[at].tolist()))))
+        return found
+
+
+def _number(value: float) -> str:
+    return repr(value + 0.0).removesuffix(".0")
+
+
+def _round_cuts(values: Floats) -> list[float]:
+    """Cuts near evenly spaced quantiles, each with as few digits as keep it near."""
+    ordered = np.sort(values)
+    if len(ordered) == 0:
+        return []
+    distinct = np.unique(ordered)
+    if len(distinct) <= _CUTS:
+        lows, following = distinct[:-1], distinct[1:]
+    else:
+        places = np.arange(1, _CUTS) / _CUTS
+        lows, highs = (ordered[((places + side / _CUTS) * len(ordered)).astype(np.int64)] for side in (-0.2, 0.2))
+        following = distinct[np.minimum(distinct.searchsorted(highs, "right"), len(distinct) - 1)]
+    spans = zip(lows, following, strict=True)
+    return sorted({_shortest(float(low), float(high)) for low, high in spans if low < high})
+
+
+def _shortest(low: float, high: float) -> float:
+    """A number with few significant digits from `low` up to, but not including, `high`."""
+    roundings = (float(f"{value:.{digits}g}") for digits in range(1, 18) for value in (low, low / 2 + high / 2))
+    return next(rounded for rounded in roundings if low <= rounded < high)
+
+
+def row_statistics(outcome: Floats, score: Floats, weights: Floats, clusters: Ints) -> Floats:
+    """Per row: 1, the residual and its variance, and their products with the logit that a slope needs."""
+    weights = weights / weights.mean()
+    logits = null_logits(score).clip(-LOGIT_REACH, LOGIT_REACH)
+    residual = weights * (outcome - score)
+    variance = weights**2 * score * (1 - score) * dispersion(weights, outcome - score, clusters)
+    return np.array(
+        [np.ones(len(score)), residual, variance, residual * logits, variance * logits, variance * logits**2]
+    )
+
+
+def _departures(sums: Floats) -> tuple[Floats, Floats]:
+    """(shift, slope) of the logit, and the information in each, shrunk by about one observation."""
+    _, residual, variance, tilt, first, second = sums
+    centre = first / (variance + 1e-12)
+    information = np.array([variance + 0.25, np.maximum(second - centre * first, 0) + 4])
+    return np.array([residual, tilt - centre * residual]) / information, information
+
+
+@dataclass(frozen=True)
+class BeamSearch:
+    """Finds slices one after another, each among the rows that the earlier ones left."""
+
+    features: Floats
+    columns: list[Column]
+    statistics: Floats
+    min_rows: int
+
+    def run(self, max_slices: int, max_conditions: int) -> list[tuple[Condition, ...]]:
+        found: list[tuple[Condition, ...]] = []
+        rows = np.arange(len(self.features))
+        while len(found) < max_slices and len(rows) and (conditions := self._best(rows, max_conditions)):
+            found.append(conditions)
+            rows = rows[~meet(conditions, self.features)[rows]]
+        return found
+
+    def _best(self, rows: Ints, max_conditions: int) -> tuple[Condition, ...]:
+        overall = _departures(self.statistics[:, rows].sum(axis=1, keepdims=True))[0]
+
+        def merit(sums: Floats) -> Floats:
+            departures, information = _departures(sums)
+            shift, slope = information * (departures**2 - overall**2)
+            excess = shift + np.maximum(slope - _SLOPE_PRICE, 0)
+            # Rounding keeps the order of a sum from choosing between two names for the same rows.
+            return np.where(sums[0] >= self.min_rows, excess.round(6), -np.inf)
+
+        best: tuple[float, tuple[Condition, ...]] = _LEAST_MERIT, ()
+        beam: list[tuple[float, tuple[Condition, ...]]] = [(0.0, ())]
+        for _ in range(max_conditions):
+            children: dict[tuple[Condition, ...], float] = {}
+            for _, parent in beam:
+                for value, child in self._refine(parent, rows, merit):
+                    children[child] = max(value, children.get(child, -np.inf))
+            beam = sorted(((value, child) for child, value in children.items()), key=lambda pair: -pair[0])[:_BEAM]
+            best = max([best, *beam], key=lambda pair: pair[0])
+        # A bound that was chosen first was chosen without the other conditions, so each gets a second turn.
+        for feature in [condition.feature for condition in best[1]]:
+            others = tuple(condition for condition in best[1] if condition.feature != feature)
+            best = max([best, *self._refine(others, rows, merit)], key=lambda pair: pair[0])
+        return best[1]
+
+    def _refine(
+        self, parent: tuple[Condition, ...], rows: Ints, merit: Callable[[Floats], Floats]
+    ) -> Iterator[tuple[float, tuple[Condition, ...]]]:
+        """The best ways to add a condition on a feature that the parent does not use."""
+        if parent:
+            rows = rows[meet(parent, self.features)[rows]]
+        statistics = self.statistics.take(rows, axis=1)
+        cost = sum(PRICE + surcharge(condition) for condition in parent)
+        for index, column in enumerate(self.columns):
+            if all(condition.feature != index for condition in parent):
+                for value, condition in column.best(rows, statistics, merit):
+                    yield value - cost, tuple(sorted((*parent, condition), key=lambda each: each.feature))
 
 
 class _Tested(NamedTuple):
@@ -112,9 +325,6 @@ def search_slices(
     )
 
 
-"""The name under which the audit imports it."""
-
-
 def _confirm(candidates: list[_Conditions], features: Floats, sample: EventRows, level: float) -> list[_Tested]:
     results, left = {}, np.ones(len(features), bool)
     for conditions in candidates:
@@ -161,3 +371,61 @@ def _distinct(slices: list[_Tested], features: Floats) -> list[_Tested]:
         if all(2 * (inside & other).sum() < min(inside.sum(), other.sum()) for _, other in kept):
             kept.append((found, inside))
     return [found for found, _ in kept]
+
+
+def worst_slices(
+    y_true: ArrayLike,
+    y_prob: ArrayLike,
+    features: ArrayLike,
+    *,
+    max_slices: int = 5,
+    max_conditions: int = 3,
+    min_rows: int = 30,
+    sample_weight: ArrayLike | None = None,
+    clusters: ArrayLike | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+) -> SliceSearch:
+    """Find slices of the features in which the scores are worse calibrated than they are overall.
+
+    A beam search on 60% of the clusters maximises the squared z-scores of a slice's gap and logit slope,
+    less what the overall miscalibration would give them. The rows of each slice are set aside before the
+    next is sought. On the other clusters a candidate must then both fail `calibration_test` and be further
+    off than the rows outside it; its p-value is the larger of the two, with Holm's correction. This is done
+    for two splits that hold out different clusters, each at half the level, so scores that are calibrated,
+    or equally wrong everywhere, yield a confirmed slice with a chance of at most about 1 - level.
+
+    Args:
+        y_true: (n,) class indices.
+        y_prob: (n,) probabilities of class 1, or (n, classes), which means top-label confidence.
+        features: A data frame, or an (n, features) matrix whose columns are called x0, x1, ... Text columns are
+            categories, and gaps are allowed.
+        max_slices, max_conditions: The most candidates, and the most features in each.
+        min_rows: The fewest searched rows in a candidate.
+        sample_weight: (n,) weights. Only their ratios matter.
+        clusters: (n,) ids. Rows that share one stay on one side.
+        level: Confidence level of the intervals, and 1 less the chance of a false alarm.
+        seed: Decides the split. Trying several and keeping the best voids the guarantee.
+
+    >>> site = list("ABCD") * 100
+    >>> y = [1, 1, 0, 1, 0, 1, 1, 0] * 50
+    >>> search = worst_slices(y, [0.5] * 400, site)
+    >>> [(found.description, round(found.held_out.gap, 2)) for found in search.confirmed]
+    [('x0 = B', 0.5)]
+    """
+    reader, matrix = FeatureReader.learn(features, len(as_event(y_true, y_prob)[1]))
+    return search_slices(
+        y_true,
+        y_prob,
+        matrix,
+        names=[feature.name for feature in reader.features],
+        levels=[feature.levels for feature in reader.features],
+        read=reader.read,
+        max_slices=as_whole(max_slices, "max_slices", 1),
+        max_conditions=as_whole(max_conditions, "max_conditions", 1, 100),
+        min_rows=as_whole(min_rows, "min_rows", 1),
+        sample_weight=sample_weight,
+        clusters=clusters,
+        level=as_level(level),
+        seed=as_whole(seed, "seed"),
+    )

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from .._base.arrays import Floats, Ints
-from ..calibration._bins import cell_cluster_pairs, totals
 from ..calibration._maps import floored_log, zero_floor
+from ..stats._bins import cell_cluster_pairs, totals
 from ..stats._intervals import Interval
 from ..stats._softmax import blocks, pick
 from ._judged import FOLDS, Judged

@@ -9,8 +9,8 @@ import polars as pl
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.words import Format, amount
-from ..calibration._bins import rows_by_code
 from ..data import Feature, Items
+from ..stats._bins import rows_by_code
 from ._shifts import bands
 
 MOST_GROUPS = 200

@@ -12,8 +12,8 @@ from ..calibration._scores import log_losses
 from ..evaluation._tallies import HeldOut
 from ..stats._folds import assign_folds
 from ..stats._intervals import Interval, Sample
+from ..stats._significance import is_clear_gain
 from ..stats._softmax import blocks, pick
-from ..stats._trees import is_clear_gain
 from ..teaming._teaching import thinned
 
 FOLDS = 5

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._base.arrays import Bools, Floats, Ints
-from ..calibration._bins import rows_by_code, totals
+from ..stats._bins import rows_by_code, totals
 from ..stats._intervals import Interval
+from ..stats._significance import is_clear_gain
 from ..stats._softmax import blocks
-from ..stats._trees import is_clear_gain
 from ..teaming._view import log_odds
 from ._judged import FOLDS, Judged, at_least_zero
 from ._shifts import Columns, Cut, Learner, Shifts, bands, held_out

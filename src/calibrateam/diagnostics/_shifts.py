@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._base.arrays import Floats, Ints
-from ..calibration._bins import assign_bins, totals
+from ..stats._bins import assign_bins, totals
 
 Cut: TypeAlias = tuple[int, ...]
 """The columns whose intersections are the cells."""

@@ -9,7 +9,7 @@ from .._base.arrays import Floats
 from .._base.progress import steps
 from .._base.stored import Stored
 from .._base.words import counted, percent, share
-from ..calibration._multicalibration import Multicalibration
+from ..calibration._estimators import Multicalibration
 from ..report._charts import BLUE, GREEN, GREY, ORANGE, as_percent
 from ..report._document import Chart, Grid, Panels, Section
 from ..teaming._world import World

@@ -5,8 +5,7 @@ from scipy.special import expit
 
 from .._base.arrays import Bools, Floats
 from ..stats._softmax import softmax
-from ..teaming._world import World
-from ..teaming._world_cells import chosen
+from ..teaming._world import World, chosen
 
 _DIRECTIONS, _STRENGTHS, HIDDEN_VALUES = 15, 8, 36
 _SIGNAL = 5.0

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from .._base.arrays import Bools, Floats, Ints
-from ..calibration._bins import between, mass_edges
+from ..stats._bins import between, mass_edges
 
 FALSE_ALARMS = 0.005
 """The chance, over all chunks together, that a test warns about items that are like the reference."""

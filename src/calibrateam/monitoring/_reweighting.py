@@ -14,8 +14,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._base.arrays import Floats, Ints
-from ..calibration._bins import totals
-from ..calibration._intervals import effective_count
+from ..stats._bins import totals
+from ..stats._cluster_intervals import effective_count
 from ..stats._intervals import critical_value
 from ..teaming._costs import Costs
 from ._cells import design

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._base.arrays import Bools, Floats, Ints, as_floats, as_labels, as_weights
 from .._base.errors import InputError
 from .._base.options import as_number, as_share
-from ..calibration._events import as_columns
+from ..calibration._inputs import as_columns
 from ..teaming._costs import Costs
 from ._budget import places, settle
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._base.arrays import MISSING, Floats, Ints, as_array, as_codes, as_labels, gaps
 from .._base.errors import InputError
 from .._base.votes import Votes
-from ..calibration._events import as_columns, as_seeded_clusters
+from ..calibration._inputs import as_columns, as_seeded_clusters
 from ..data import MAX_CLASSES, Names
 from ..stats._folds import rank_rows
 from ._learning import Observations

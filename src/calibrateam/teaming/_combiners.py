@@ -15,8 +15,8 @@ from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError
 from .._base.options import as_number, as_whole
 from .._base.votes import Votes
-from ..calibration._bins import MOST_BINS
 from ..calibration._maps import floored_log, zero_floor
+from ..stats._bins import MOST_BINS
 from ..stats._folds import rank_rows
 from ..stats._softmax import blocks, pick, softmax
 from ._arguments import as_history, as_pairs, as_reviewers, as_triples

@@ -10,11 +10,11 @@ from scipy.optimize import minimize_scalar
 from .._base.arrays import Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._maps import zero_floor
+from ..stats._boosting import boost_logit
 from ..stats._fitting import fit_logistic, fit_softmax
 from ..stats._folds import assign_folds
 from ..stats._forest import Forest
 from ..stats._softmax import pick, softmax_and_normaliser
-from ..stats._trees import boost_logit
 from ._candour import fit_candour
 from ._hits import HitModel, fit_hits
 from ._misses import fit_misses

@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arrays import Bools, Floats, as_probabilities, as_weights, check_length
 from .._base.errors import InputError
 from .._base.options import as_number, as_whole
-from ..calibration._events import as_columns
-from ..calibration._features import FeatureReader
+from ..calibration._inputs import FeatureReader, as_columns
 from ._arguments import as_history, as_reviewers, as_triples
 from ._learning import fit_team
 from ._view import Prior

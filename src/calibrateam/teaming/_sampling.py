@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
-from ..calibration._bins import assign_bins
+from ..stats._bins import assign_bins
 from ._kinds import Stratum, outside, rates_by_kind, traits_of
 from ._learning import Observations
 

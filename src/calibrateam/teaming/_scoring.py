@@ -8,10 +8,9 @@ from pydantic import model_validator
 
 from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import Stored, Vector, require
-from ..calibration._choice import choose_recalibration
-from ..calibration._maps import Recalibration, Scaling, Unchanged, floored_log
-from ..calibration._methods import Labelled
-from ..calibration._multicalibration import MulticalibrationMap, fit_multicalibration
+from ..calibration._maps import MulticalibrationMap, Recalibration, Scaling, Unchanged, floored_log
+from ..calibration._multicalibration import fit_multicalibration
+from ..calibration._recalibration import Labelled, choose_recalibration
 from ..stats._fitting import fit_softmax
 from ..stats._softmax import Precision, softmax, take
 from ._view import LEAST

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..stats._folds import assign_folds
-from ._consensus import infer_truth
+from ._em import infer_truth
 from ._learning import INNER_FOLDS, Fit, Observations, fit_team
 from ._sampling import Design
 

@@ -9,18 +9,24 @@ import numpy as np
 from ..._base.arrays import Floats, Ints
 from ..._base.errors import quote
 from ..._base.progress import steps
-from ...calibration._bins import Binning, assign_bins, rows_by_code, totals
-from ...calibration._ece import ece_of
+from ...calibration._ece import (
+    BINS,
+    binned_ece_interval,
+    ece_of,
+    mean_ece_interval,
+    reliability_of,
+    smooth_ece_interval,
+)
 from ...calibration._information import group_information
-from ...calibration._intervals import smooth_ece_interval
-from ...calibration._reliability import reliability_of
+from ...calibration._ranking import auroc_interval
 from ...calibration._significance import EventRows, GroupCalibration
 from ...calibration._slices import search_slices
-from ...calibration._tails import holm
 from ...data import Feature
 from ...diagnostics._groupings import Grouping
+from ...stats._bins import Binning, assign_bins, rows_by_code, totals
+from ...stats._cluster_intervals import rate_interval
 from ...stats._intervals import LEVEL, Interval
-from .._quick_intervals import BINS, auroc, ece, mean_gap, rate
+from ...stats._significance import holm
 from ._forecasts import Forecasts
 from ._summary import Calibration, Diagram, Generalized, Group, GroupingResult, Tested, Trust
 
@@ -74,7 +80,7 @@ def calibration_of(
         by_mass=_diagram(forecasts, int(np.clip(overall.n_clusters // 30, 3, BINS)), "mass"),
         by_width=_diagram(forecasts, 10, "width"),
         marginal=_marginal(forecasts),
-        confidence=overall.ece if forecasts.event == "answer" else ece(*by_confidence),
+        confidence=overall.ece if forecasts.event == "answer" else binned_ece_interval(*by_confidence),
         classwise=overall.ece if forecasts.event == "class" else _classwise(sample),
         smooth=smooth_ece_interval(sample.outcome, sample.score, sample.weights, sample.clusters),
         n_sampled=sample.n_items,
@@ -142,10 +148,10 @@ def _test_group(forecasts: Forecasts, rows: Ints, grouping: str | None, group: s
     outcome, score, weights, clusters = forecasts.outcome[rows], forecasts.score[rows], some.weights, some.clusters
     extras = {
         "name": name,
-        "ece": ece(outcome, score, weights, clusters),
-        "error": rate(1 - some.right, weights, clusters),
-        "auroc": auroc([(outcome, score)], weights, clusters) if forecasts.event == "class" else None,
-        "error_auroc": auroc([(some.right, some.confidence)], weights, clusters),
+        "ece": binned_ece_interval(outcome, score, weights, clusters),
+        "error": rate_interval(1 - some.right, weights, clusters),
+        "auroc": auroc_interval([(outcome, score)], weights, clusters) if forecasts.event == "class" else None,
+        "error_auroc": auroc_interval([(some.right, some.confidence)], weights, clusters),
     }
     return replace(_test(outcome, score, some, weights.sum() / forecasts.weights.sum(), grouping, group), extras=extras)
 
@@ -198,7 +204,7 @@ def _marginal(forecasts: Forecasts) -> Interval | None:
     k, one_cell = probs.shape[1], np.zeros(len(forecasts), np.int64)
     classes = [1] if k == 2 else range(k)
     events = (((forecasts.truth == j) - probs[:, j], one_cell) for j in classes)
-    mean = mean_gap(events, len(classes), 1, forecasts.weights, forecasts.clusters)
+    mean = mean_ece_interval(events, len(classes), 1, forecasts.weights, forecasts.clusters)
     return None if mean is None else Interval(**{name: min(value * k / 2, 1) for name, value in mean})
 
 
@@ -208,7 +214,7 @@ def _classwise(sample: Forecasts) -> Interval | None:
     # Classes picked for how often they turned out true would seem too low by chance.
     shown = commonest(sample.weights @ probs)
     events = (((sample.truth == k) - probs[:, k], assign_bins(probs[:, k], sample.weights, BINS)) for k in shown)
-    return mean_gap(events, len(shown), BINS, sample.weights, sample.clusters)
+    return mean_ece_interval(events, len(shown), BINS, sample.weights, sample.clusters)
 
 
 def _diagram(forecasts: Forecasts, bins: int, binning: Binning) -> Diagram:

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from ..._base.arrays import Floats
-from ...calibration._bins import totals
-from ...calibration._intervals import bootstrap, mean_interval
-from ...calibration._ranking import Ranking
+from ...calibration._ranking import Ranking, auroc_interval
 from ...calibration._scores import RankedClasses, ScoreSplit, log_losses
+from ...stats._bins import totals
+from ...stats._cluster_intervals import bootstrap, mean_interval, rate_interval
 from ...stats._intervals import Interval
-from .._quick_intervals import auroc, rate
 from ._calibration import MOST_CLASSES, commonest
 from ._forecasts import Forecasts
 from ._summary import Discrimination, Group, Power, Roc, Split
@@ -26,7 +25,9 @@ _DRAWS = 100
 def discrimination_of(forecasts: Forecasts, overall: Group, seed: int) -> Discrimination:
     weights, clusters = forecasts.weights, forecasts.clusters
     error, of_errors = overall.error, overall.error_auroc
-    baseline_error = rate((forecasts.truth != totals(forecasts.truth, weights).argmax()) * 1.0, weights, clusters)
+    baseline_error = rate_interval(
+        (forecasts.truth != totals(forecasts.truth, weights).argmax()) * 1.0, weights, clusters
+    )
     of_classes = overall.auroc if forecasts.event == "class" else _class_auroc(forecasts)
     sample = replace(forecasts, distribution=None).sampled_keeping_mistakes(_MOST_RANKED, seed)
     ranking = Ranking(sample.right, sample.confidence)
@@ -73,7 +74,9 @@ def _class_auroc(forecasts: Forecasts) -> Interval | None:
     if (probs := forecasts.distribution) is None:
         return None
     classes = commonest(totals(forecasts.truth, forecasts.weights)).tolist()
-    return auroc((((forecasts.truth == k) * 1.0, probs[:, k]) for k in classes), forecasts.weights, forecasts.clusters)
+    return auroc_interval(
+        (((forecasts.truth == k) * 1.0, probs[:, k]) for k in classes), forecasts.weights, forecasts.clusters
+    )
 
 
 def _caught(forecasts: Forecasts) -> Interval | None:
@@ -84,7 +87,7 @@ def _caught(forecasts: Forecasts) -> Interval | None:
     run = np.unique(forecasts.confidence, return_inverse=True)[1]
     mass = totals(run, forecasts.weights / forecasts.weights.sum())
     reviewed = (1 + (REVIEWED - np.cumsum(mass)) / mass).clip(0, 1)[run]
-    return rate(reviewed[wrong], (forecasts.weights * (1 - forecasts.right))[wrong], forecasts.clusters[wrong])
+    return rate_interval(reviewed[wrong], (forecasts.weights * (1 - forecasts.right))[wrong], forecasts.clusters[wrong])
 
 
 def _risks(sample: Forecasts, ranking: Ranking) -> tuple[list[float], list[Interval]]:
@@ -92,7 +95,7 @@ def _risks(sample: Forecasts, ranking: Ranking) -> tuple[list[float], list[Inter
     points = np.unique(curve.coverage.searchsorted(np.arange(1, 21) / 20 - 1e-9))
     kept = (sample.confidence >= threshold for threshold in curve.threshold[points])
     return curve.coverage[points].tolist(), [
-        rate(1 - sample.right[rows], sample.weights[rows], sample.clusters[rows]) for rows in kept
+        rate_interval(1 - sample.right[rows], sample.weights[rows], sample.clusters[rows]) for rows in kept
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ...calibration._events import top_label
+from ...calibration._inputs import top_label
 from ...data import ReviewLog
 from ...diagnostics._judged import few_each
 from ...policy._format import PolicyFile

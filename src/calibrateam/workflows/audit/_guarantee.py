@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.arrays import Bools
 from ...data import ReviewLog
 from ...policy._format import PolicyFile
-from .._quick_intervals import rate
+from ...stats._cluster_intervals import rate_interval
 from ._forecasts import Forecasts
 from ._summary import Bound
 
@@ -24,12 +24,12 @@ def bounds_of(policy: PolicyFile, forecasts: Forecasts) -> Iterator[Bound]:
         return
     promise = policy.guarantee.promise
     if (most := promise.max_error) is not None:
-        error = rate(1 - forecasts.right, forecasts.weights, forecasts.clusters)
+        error = rate_interval(1 - forecasts.right, forecasts.weights, forecasts.clusters)
         status = _status(most - error.estimate, most - error.low)
         yield Bound(metric="error", positive_class=None, bound=most, observed=error, status=status)
     for name, floor in promise.min_recall.items():
         if len(rows := np.flatnonzero(forecasts.truth == policy.classes.index(name))):
-            recall = rate(forecasts.right[rows], forecasts.weights[rows], forecasts.clusters[rows])
+            recall = rate_interval(forecasts.right[rows], forecasts.weights[rows], forecasts.clusters[rows])
             status = _status(recall.estimate - floor, recall.high - floor)
             yield Bound(metric="recall", positive_class=name, bound=floor, observed=recall, status=status)
 

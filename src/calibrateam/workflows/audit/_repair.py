@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._base.arrays import Floats, Ints
-from ...calibration._bins import totals
-from ...calibration._events import top_label
-from ...calibration._intervals import mean_interval
+from ...calibration._ece import binned_ece_interval
+from ...calibration._inputs import top_label
 from ...calibration._scores import log_losses
 from ...diagnostics._groupings import Grouping
 from ...diagnostics._partitions import shares_removed
+from ...stats._bins import totals
+from ...stats._cluster_intervals import mean_interval, rate_interval
 from ...stats._folds import assign_folds
 from ...stats._intervals import Interval
 from ...stats._softmax import take
 from ...teaming._learning import INNER_FOLDS
 from ...teaming._scoring import Inputs, fit_scorer
-from .._quick_intervals import ece, rate
 from ._forecasts import Forecasts
 from ._summary import Repair, RepairStage, Stage
 
@@ -102,7 +102,7 @@ def _stage(stage: Stage, test: Forecasts, labels: Ints, probs: Floats, inside: I
     return RepairStage(
         stage=stage,
         log_loss=mean_interval(log_losses(labels, probs), weights, clusters),
-        ece=ece(outcome, score, weights, clusters),
+        ece=binned_ece_interval(outcome, score, weights, clusters),
         worst_group_gap=in_group,
-        error=None if test.distribution is None else rate(1 - right, weights, clusters),
+        error=None if test.distribution is None else rate_interval(1 - right, weights, clusters),
     )

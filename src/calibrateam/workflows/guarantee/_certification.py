@@ -6,13 +6,13 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.progress import steps
-from ...calibration._bins import totals
 from ...data import ReviewLog
 from ...evaluation._inputs import Request, observations_of
 from ...evaluation._risk_tests import Units
 from ...policy._budget import Cutoff
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Guarantee, Promise
+from ...stats._bins import totals
 from ...teaming._kinds import outside, traits_of
 from ...teaming._learning import Observations
 from ._candidates import Candidates, Rule, Table

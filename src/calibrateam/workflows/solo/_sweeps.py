@@ -7,9 +7,9 @@ from scipy.special import expit, logit
 
 from ..._base.arrays import Bools, Floats, Ints
 from ..._base.stored import Stored
-from ...calibration._intervals import bootstrap
 from ...calibration._ranking import Ranking
 from ...policy._rules import cheapest_cut
+from ...stats._cluster_intervals import bootstrap
 from ...stats._intervals import Interval
 from ...teaming._teaching import thinned
 from ._ledger import Ledger

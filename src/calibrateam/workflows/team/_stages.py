@@ -5,17 +5,17 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ..._base.arrays import MISSING, Floats, Ints
-from ...calibration._bins import assign_bins
-from ...calibration._events import top_label
-from ...calibration._intervals import ece_interval, mean_interval
-from ...calibration._reliability import reliability_of
+from ...calibration._ece import ece_interval, reliability_of
+from ...calibration._inputs import top_label
+from ...calibration._ranking import auroc_interval
 from ...calibration._scores import log_losses
 from ...data import ScoreForm
 from ...evaluation._tallies import HeldOut
+from ...stats._bins import assign_bins
+from ...stats._cluster_intervals import mean_interval
 from ...stats._intervals import Interval
 from ...stats._softmax import blocks
 from ...teaming._teaching import thinned
-from .._quick_intervals import auroc
 from ..plan._summary import Reliability
 
 _Stage: TypeAlias = Literal["logged", "recalibrated", "team"]
@@ -67,5 +67,5 @@ def _judged(stage: _Stage, *columns: Floats) -> Reliability:
         counts=diagram.count.tolist(),
         ece=ece_interval(right, confidence, weights, clusters, assign_bins(confidence, weights, bins)),
         log_loss=mean_interval(losses, weights, clusters),
-        error_auroc=auroc([(right, confidence)], weights, clusters),
+        error_auroc=auroc_interval([(right, confidence)], weights, clusters),
     )

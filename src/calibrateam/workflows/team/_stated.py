@@ -7,10 +7,11 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.stored import Stored
 from ..._base.words import amount
-from ...calibration._bins import assign_bins, assign_cells
-from ...calibration._intervals import bootstrap, ece_interval, mean_interval
+from ...calibration._ece import ece_interval
 from ...calibration._scores import log_losses
 from ...evaluation._tallies import HeldOut
+from ...stats._bins import assign_bins, assign_cells
+from ...stats._cluster_intervals import bootstrap, mean_interval
 from ...stats._intervals import Interval
 from ...stats._softmax import pick
 from ...teaming._teaching import thinned

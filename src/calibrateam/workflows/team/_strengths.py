@@ -7,10 +7,10 @@ from scipy.special import stdtrit
 
 from ..._base.arrays import Ints
 from ..._base.words import percent
-from ...calibration._bins import rows_by_code
 from ...data import ReviewLog
 from ...diagnostics._groupings import Grouping, feature_grouping, number_grouping
 from ...evaluation._validation import Validation
+from ...stats._bins import rows_by_code
 from ...stats._intervals import Sample
 from ..plan._summary import Breakdown, Strength
 

@@ -1,4 +1,4 @@
-"""Bins of scores that never split a tie."""
+"""Sums by group, and bins of scores that never split a tie."""
 
 from typing import Literal, TypeAlias
 

@@ -6,11 +6,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .._base.arrays import Floats, Ints
 from .._base.errors import InputError
 from ._forest import Forest, bounded
+from ._significance import is_clear_gain
 
 _LEAF_ROWS = 20
 
@@ -104,24 +104,6 @@ def boost_logit(
 def logit_loss(outcome: Floats, logits: Floats) -> Floats:
     """Each row's log loss."""
     return np.asarray(np.logaddexp(0, logits) - outcome * logits)
-
-
-def is_clear_gain(gains: Floats, weights: Floats, clusters: Ints | None, errors: float = 2.33) -> bool:
-    """Whether the mean gain exceeds so many cluster-robust standard errors.
-
-    Folds train on each other, which can double the variance of an out-of-fold gain. The default is the
-    one-sided 5% point with that allowance. Few clusters raise the bar, by Student's t, and one never clears it.
-    """
-    masses = weights if clusters is None else np.bincount(clusters, weights)
-    count = 1 / np.square(masses / masses.sum()).sum()
-    if count < 1.5:
-        return False
-    errors = special.stdtrit(count - 1, special.ndtr(errors)) * np.sqrt(count / (count - 1))
-    mean = np.average(gains, weights=weights)
-    deviations = weights * (gains - mean) / weights.sum()
-    if clusters is not None:
-        deviations = np.bincount(clusters, deviations)
-    return bool(mean > errors * np.linalg.norm(deviations) + 1e-9)
 
 
 def _settings(effort: Effort) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from scipy.special import expit
 
 from calibrateam._base.errors import InputError
+from calibrateam.stats._boosting import boost_logit, logit_loss
 from calibrateam.stats._forest import Forest
-from calibrateam.stats._trees import boost_logit, logit_loss
 
 CATEGORICAL = [False, False, True]
 

@@ -10,10 +10,8 @@ from scipy.special import expit, logit, logsumexp, softmax
 
 from calibrateam._base.arrays import MISSING
 from calibrateam._base.votes import Votes
-from calibrateam.teaming import _consensus_tables
-from calibrateam.teaming._consensus import infer_truth
-from calibrateam.teaming._consensus_scores import ScoreTerm
-from calibrateam.teaming._consensus_votes import VoteTerm
+from calibrateam.teaming import _em
+from calibrateam.teaming._em import ScoreTerm, VoteTerm, infer_truth
 
 
 @dataclass(frozen=True)
@@ -162,7 +160,7 @@ def test_beats_dense_dawid_skene_where_each_reviewer_votes_little():
 
 @pytest.mark.parametrize("block_cells", [1, 1 << 19])
 def test_vote_evidence_equals_a_loop_over_dense_confusions(block_cells, monkeypatch):
-    monkeypatch.setattr(_consensus_tables, "_BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(_em, "_BLOCK_CELLS", block_cells)
     rng = np.random.default_rng(0)
     n, k, n_reviewers = 30, 3, 25
     votes = Votes(np.sort(rng.integers(n, size=2000)), rng.integers(k, size=2000), rng.integers(-1, 24, size=2000))
@@ -204,7 +202,7 @@ def test_vote_evidence_equals_a_loop_over_dense_confusions(block_cells, monkeypa
 def test_counts_kept_between_rounds_equal_fresh_ones():
     rng = np.random.default_rng(0)
     votes = Votes(np.sort(rng.integers(60, size=500)), rng.integers(3, size=500), rng.integers(8, size=500))
-    (block,) = _consensus_tables.cut(votes, np.ones(500), 60, 8, 3)
+    (block,) = _em.cut(votes, np.ones(500), 60, 8, 3)
     posterior = rng.dirichlet(np.ones(3), 60)
     for n_moved in (0, 5, 0, 50, 1):
         posterior[rng.permutation(60)[:n_moved]] = rng.dirichlet(np.ones(3), n_moved)

@@ -10,12 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 from .._base.arrays import Floats, Ints, as_labels, as_weights
 from .._base.errors import InputError
 from .._base.options import as_whole
+from ..stats._cluster_intervals import effective_count
 from ..stats._folds import assign_folds, rank_rows
-from ._choice import choose_matrix, choose_recalibration
-from ._events import as_clusters, as_columns, as_seeded_clusters
-from ._intervals import effective_count
+from ._inputs import FeatureReader, as_clusters, as_columns, as_seeded_clusters, as_shares
 from ._maps import Recalibration
-from ._methods import Labelled, fit_beta, fit_isotonic, fit_matrix, fit_platt, fit_temperature
+from ._multicalibration import fit_multicalibration
+from ._recalibration import (
+    Labelled,
+    choose_matrix,
+    choose_recalibration,
+    fit_beta,
+    fit_isotonic,
+    fit_matrix,
+    fit_platt,
+    fit_temperature,
+)
 
 _FOLDS = 5
 _MOST_COUNT = 1e9
@@ -202,3 +211,64 @@ class AutoCalibration(_Recalibrator):
         choice = choose_recalibration(*_folded(data, clusters, self.seed))
         self.method_ = choice.method
         return choice.recalibration
+
+
+class Multicalibration(BaseEstimator):  # type: ignore[misc]
+    """Repair probabilities within groups of the features, for any number of classes.
+
+    After a shift and a scale of the logit, boosted trees over the features, the logit and the class look
+    for groups whose residuals are not zero, and correct them (Hebert-Johnson et al. 2018; the use of
+    gradient boosting follows MCGrad, Tax et al. 2025). Cross-validation by cluster decides when to stop.
+    A step without a clear gain is left out, so multicalibrated scores usually come back unchanged.
+
+    Args:
+        seed: Deals the folds.
+
+    >>> group = ["a"] * 200 + ["b"] * 200
+    >>> y = [1, 1, 1, 1, 0] * 40 + [0, 0, 0, 0, 1] * 40
+    >>> fitted = Multicalibration().fit([0.5] * 400, y, group)
+    >>> fitted.predict_proba([0.5, 0.5], ["a", "b"]).round(1)
+    array([[0.2, 0.8],
+           [0.8, 0.2]])
+    """
+
+    def __init__(self, *, seed: int = 0) -> None:
+        self.seed = seed
+
+    def fit(
+        self,
+        probs: ArrayLike,
+        y: ArrayLike,
+        features: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the repair.
+
+        Args:
+            probs: (n, classes) probabilities, or (n,) for class 1 of two.
+            y: (n,) class indices.
+            features: A data frame or an (n, features) matrix. Text columns are categories, and gaps are allowed.
+            sample_weight: (n,) weights. Only their ratios matter.
+            clusters: (n,) ids. Rows that share one stay in one fold.
+        """
+        seed = as_whole(self.seed, "seed")
+        matrix = as_columns(probs)
+        labels = as_labels(y, len(matrix), matrix.shape[1], "y")
+        reader, table = FeatureReader.learn(features, len(matrix))
+        weights = as_shares(sample_weight, len(matrix))
+        units = as_seeded_clusters(clusters, labels, matrix, weights, np.nan_to_num(table, nan=np.inf))
+        self._map, _ = fit_multicalibration(matrix, labels, table, reader.categorical, weights, units, seed=seed)
+        self._reader, self.classes_ = reader, np.arange(matrix.shape[1])
+        return self
+
+    def predict_proba(self, probs: ArrayLike, features: ArrayLike) -> Floats:
+        """Return (n, classes) repaired probabilities. A level that the fit did not see counts as a gap."""
+        check_is_fitted(self, "classes_")
+        matrix = as_columns(probs, n_classes=len(self.classes_))
+        return self._map.transform(matrix, self._reader.read(features, len(matrix)))
+
+    def predict(self, probs: ArrayLike, features: ArrayLike) -> Ints:
+        """Return the index of the most probable class after the repair."""
+        return np.asarray(self.predict_proba(probs, features).argmax(axis=1))

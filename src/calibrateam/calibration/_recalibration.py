@@ -1,0 +1,383 @@
+"""Fitting each recalibration on checked arrays, and choosing among them out of sample.
+
+Exponentials take most of the time of temperature, vector and matrix scaling, and NumPy's are several times quicker
+in single precision. So their rows are worked on in single precision, in blocks that fit the cache, and the blocks'
+results are added in double.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
+
+from .._base.arrays import Floats, Ints
+from ..stats._bins import totals
+from ..stats._cluster_intervals import effective_count
+from ..stats._fitting import doubt, fit_many, fit_softmax
+from ..stats._intervals import Sample
+from ..stats._softmax import blocks, take
+from ._maps import Isotonic, Recalibration, Scaling, Unchanged, floored_log, profile, zero_floor
+from ._scores import log_losses
+
+_BIAS_SD = 0.7
+_SCALE_SD = 0.15
+
+MAX_MIXED_CLASSES = 100
+"""With more classes than this, the choice leaves out the methods whose cost grows fastest with them."""
+
+_MIXING_SDS = (0.06, 0.15, 0.3, 0.6, 1.5)
+_ENOUGH_CLUSTERS = 30_000
+
+Singles: TypeAlias = NDArray[np.float32]
+
+FLAT = 100.0
+"""The standard deviation of a prior that only settles what the data leaves open."""
+
+_LEAST_SHARPNESS = 1e-6
+_WARM_UP_ROWS = 50_000
+_NEGLIGIBLE = -60.0
+"""Scores further below a row's top are raised to this, since subnormal numbers are slow."""
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Probabilities with their true classes and weights, and what several methods derive from them."""
+
+    probs: Floats
+    y: Ints
+    weights: Floats
+
+    def __getitem__(self, rows: Ints) -> "Labelled":
+        return Labelled(take(self.probs, rows), self.y[rows], self.weights[rows])
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.probs.shape[1])
+
+    @cached_property
+    def floor(self) -> float:
+        return zero_floor(self.probs)
+
+    @cached_property
+    def logs(self) -> Floats:
+        return floored_log(self.probs, self.floor)
+
+    @cached_property
+    def single_logs(self) -> Singles:
+        return single_logs(self.probs, self.floor)
+
+    @cached_property
+    def sharpness(self) -> float:
+        """The inverse of the best temperature. It stays positive, so the top class never changes."""
+        return fit_sharpness(self.single_logs, self.y, self.weights)
+
+
+def fit_temperature(data: Labelled) -> Scaling:
+    return Scaling(floor=data.floor, scale=np.full(data.n_classes, data.sharpness), bias=np.zeros(data.n_classes))
+
+
+def fit_platt(data: Labelled) -> Scaling:
+    shift = np.broadcast_to([0.0, 1.0], data.logs.shape)
+    slope, bias = fit_softmax([data.logs, shift], data.y, data.weights, [1, 0], FLAT)
+    return Scaling(floor=data.floor, scale=np.full(2, slope), bias=np.array([0, bias]))
+
+
+def fit_beta(data: Labelled) -> Scaling:
+    """Beta calibration. A negative shape would make the map fall, so it is set to 0 and the rest refitted."""
+    shift = np.broadcast_to([0.0, 1.0], data.logs.shape)
+    free, scale = [0, 1], np.zeros(2)
+    while True:
+        terms = [*(data.logs * np.eye(2)[k] for k in free), shift]
+        *shapes, bias = fit_softmax(terms, data.y, data.weights, [1] * len(free) + [0], FLAT)
+        if min(shapes, default=0) >= 0:
+            scale[free] = shapes
+            return Scaling(floor=data.floor, scale=scale, bias=np.array([0, bias]))
+        del free[int(np.argmin(shapes))]
+
+
+def fit_isotonic(data: Labelled) -> Isotonic:
+    """Isotonic regression, with each step shrunk to its centre and the steps joined by straight lines.
+
+    Half an imaginary row of the opposite outcome at each end keeps the curve off 0 and 1.
+    """
+    moment, hits, mass = _runs(data if data.weights.all() else data[np.flatnonzero(data.weights)])
+    steps = isotonic_regression(hits / mass, weights=mass).blocks[:-1]
+    moment, hits, mass = (np.add.reduceat(values, steps) for values in (moment, hits, mass))
+    padded = mass.copy()
+    padded[0] += 0.5
+    padded[-1] += 0.5
+    hits[0] += 0.5
+    curve = isotonic_regression(hits / padded, weights=padded)
+    starts = curve.blocks[:-1]
+    knots, first = np.unique(np.add.reduceat(moment, starts) / np.add.reduceat(mass, starts), return_index=True)
+    return Isotonic(knots=knots, values=np.clip(curve.x[starts][first], 1e-15, 1 - 1e-15))
+
+
+def _runs(data: Labelled) -> tuple[Floats, Floats, Floats]:
+    """The weighted sum of scores, of hits and of rows, in rising runs that each start at a score with a hit.
+
+    A rising curve would pool the misses that follow a hit with it anyway, so most scores only need sorting.
+    """
+    binary = data.n_classes == 2
+    scores = np.round(data.probs[:, 1] if binary else data.probs.ravel(order="F"), 15)
+    rows = np.flatnonzero(data.y == 1) if binary else np.arange(len(data.y))
+    levels, level = np.unique(scores[rows if binary else data.y * len(rows) + rows], return_inverse=True)
+    hits = totals(level, data.weights[rows])
+    if data.weights.min() == data.weights.max():
+        scores.sort()
+        weights = np.broadcast_to(data.weights[0], scores.shape)
+    else:
+        order = np.argsort(scores)
+        scores, weights = scores[order], data.weights[order % len(data.y)]
+    starts = scores.searchsorted(levels)
+    if not len(starts) or starts[0] > 0:
+        starts, hits = np.append(0, starts), np.append(0.0, hits)
+    return np.add.reduceat(scores * weights, starts), hits, np.add.reduceat(weights, starts)
+
+
+def fit_matrix(data: Labelled, mixing_sd: float, start: Scaling | None = None) -> Scaling:
+    """Vector scaling, plus a mixing matrix with prior standard deviation `mixing_sd` where that is not 0.
+
+    Each class's scale is shrunk towards the common one, and its bias towards 0.
+    """
+    k = data.n_classes
+    start = fit_temperature(data) if start is None else start
+    loss = ScalingLoss(data.single_logs, data.y, data.weights, mixed=mixing_sd > 0)
+    n_mixing = k * k if mixing_sd else 0
+    common = start.scale.mean()
+    mixing = np.zeros(n_mixing) if start.mixing is None else start.mixing.ravel()
+    point = np.concatenate([[common], start.scale - common, start.bias, mixing])
+    sd = np.repeat([FLAT, _SCALE_SD * data.sharpness, _BIAS_SD, mixing_sd], [1, k, k, n_mixing])
+    point = fit_many(loss, point, loss.curvature(point), np.zeros(len(point)), sd)
+    return Scaling(
+        floor=data.floor,
+        scale=point[0] + point[1 : k + 1],
+        bias=point[k + 1 : 2 * k + 1],
+        mixing=point[2 * k + 1 :].reshape(k, k) if mixing_sd else None,
+    )
+
+
+@dataclass(frozen=True)
+class ChosenRecalibration:
+    """The chosen recalibration, fitted on all rows, and the cross-validation behind it."""
+
+    method: str
+    recalibration: Recalibration
+    held_out: Floats
+    """Each row's probabilities from the chosen method fitted on the other folds."""
+    log_loss: dict[str, float]
+    """Each method's log loss on the folds that judged. The winner's is optimistic, as it was chosen by it."""
+
+
+@dataclass(frozen=True)
+class _CrossValidated:
+    fit: Callable[[Labelled], Recalibration]
+    maps: list[Recalibration]
+    losses: Floats
+    """Weighted, so that the plain mean is the weighted mean."""
+
+
+class _CrossValidation:
+    """Every fold judges the methods, unless the first few already hold plenty of clusters."""
+
+    def __init__(self, data: Labelled, folds: Ints, clusters: Ints) -> None:
+        self._data, self._folds, self._names = data, folds, np.unique(folds)
+        self._tests: list[Ints] = []
+        n_clusters = 0.0
+        for fold in self._names:
+            if n_clusters < _ENOUGH_CLUSTERS:
+                self._tests.append(np.flatnonzero(folds == fold))
+                if (weights := data.weights[self._tests[-1]]).any():
+                    codes = np.unique(clusters[self._tests[-1]], return_inverse=True)[1]
+                    n_clusters += effective_count(totals(codes, weights))
+        self._trains = [self._without(fold) for fold in self._names[: len(self._tests)]]
+        self.judges = np.concatenate(self._tests)
+
+    def _without(self, fold: int) -> Labelled:
+        return self._data[np.flatnonzero(self._folds != fold)]
+
+    def run(self, fit: Callable[[Labelled], Recalibration], maps: list[Recalibration] | None = None) -> _CrossValidated:
+        maps = maps or [fit(train) for train in self._trains]
+        losses = [
+            log_losses(self._data.y[rows], fitted.transform(take(self._data.probs, rows)))
+            for rows, fitted in zip(self._tests, maps, strict=True)
+        ]
+        weights = self._data.weights[self.judges]
+        return _CrossValidated(fit, maps, np.concatenate(losses) * weights / weights.mean())
+
+    def run_matrix(self, mixing_sd: float, after: _CrossValidated | None = None) -> _CrossValidated:
+        """Each fold starts from its own earlier fit, so it owes nothing to the rows that judge it."""
+        starts = [each for each in after.maps if isinstance(each, Scaling)] if after else [None] * len(self._trains)
+        maps = [fit_matrix(train, mixing_sd, start) for train, start in zip(self._trains, starts, strict=True)]
+        return self.run(partial(fit_matrix, mixing_sd=mixing_sd, start=maps[0]), [*maps])
+
+    def loosen(self, vector: _CrossValidated) -> _CrossValidated:
+        """Matrix scaling with an ever looser prior, for as long as that helps."""
+        best = self.run_matrix(_MIXING_SDS[0], vector)
+        for sd in _MIXING_SDS[1:] if best.losses.mean() < vector.losses.mean() else ():
+            trial = self.run_matrix(sd, best)
+            if trial.losses.mean() >= best.losses.mean():
+                break
+            best = trial
+        return best
+
+    def predict(self, trial: _CrossValidated) -> Floats:
+        """Every row's probabilities, from a fit to the other folds."""
+        held_out = np.empty(self._data.probs.shape, order="F")
+        for at, fold in enumerate(self._names):
+            fitted = trial.maps[at] if at < len(trial.maps) else trial.fit(self._without(fold))
+            rows = np.flatnonzero(self._folds == fold)
+            held_out[rows] = fitted.transform(take(self._data.probs, rows))
+        return held_out
+
+
+def choose_matrix(data: Labelled, folds: Ints, clusters: Ints) -> Recalibration:
+    """Matrix scaling, with the strength of its prior chosen by cross-validation."""
+    if len(np.unique(folds)) < 2:
+        return fit_matrix(data, _MIXING_SDS[0])
+    validation = _CrossValidation(data, folds, clusters)
+    return validation.loosen(validation.run_matrix(0)).fit(data)
+
+
+def choose_recalibration(data: Labelled, folds: Ints, clusters: Ints) -> ChosenRecalibration:
+    """Try every method from the simplest up; one takes over only if it wins by a standard error.
+
+    The order of rows reaches the last digits of single precision, so give them in one that depends on content.
+    """
+    if len(np.unique(folds[data.weights > 0])) < 2:
+        return ChosenRecalibration("none", Unchanged(), np.asfortranarray(data.probs), {})
+    validation = _CrossValidation(data, folds, clusters)
+    trials = {"none": validation.run(lambda _: Unchanged()), "temperature": validation.run(fit_temperature)}
+    if data.n_classes == 2:
+        trials |= {"platt": validation.run(fit_platt), "beta": validation.run(fit_beta)}
+    else:
+        trials["vector"] = validation.run_matrix(0)
+    if data.n_classes <= MAX_MIXED_CLASSES:
+        if data.n_classes > 2:
+            trials["matrix"] = validation.loosen(trials["vector"])
+        trials["isotonic"] = validation.run(fit_isotonic)
+
+    sample, method = Sample(clusters[validation.judges]), "none"
+    for name, trial in trials.items():
+        gains = trials[method].losses - trial.losses
+        if gains.mean() > sample.standard_error(gains) + 1e-9:
+            method = name
+    chosen = trials[method]
+    log_loss = {name: float(trial.losses.mean()) for name, trial in trials.items()}
+    return ChosenRecalibration(method, chosen.fit(data), validation.predict(chosen), log_loss)
+
+
+def single_logs(probs: Floats, floor: float) -> Singles:
+    """(classes, rows) log probabilities."""
+    logs: Singles = probs.T.astype(np.float32, order="C")
+    np.maximum(logs, floor, out=logs)
+    return np.log(logs, out=logs)
+
+
+def _exp(below_top: Singles) -> Singles:
+    raised: Singles = np.maximum(below_top, _NEGLIGIBLE)
+    return np.exp(raised, out=raised)
+
+
+def fit_sharpness(logs: Singles, y: Ints, weights: Floats) -> float:
+    """The positive b that makes softmax(b * logs) likeliest, by Halley's method within a bracket."""
+    point, tolerance = 1.0, 1e-3
+    if len(y) > 4 * _WARM_UP_ROWS:
+        # The error left by a step is about its cube, so after a warm-up one pass over the rows is enough.
+        some = slice(None, None, len(y) // _WARM_UP_ROWS)
+        point, tolerance = fit_sharpness(np.ascontiguousarray(logs[:, some]), y[some], weights[some]), 0.015
+    low, high = 0.0, np.inf
+    for _ in range(100):
+        slope, curvature, skew = sharpness_derivatives(logs, y, weights, point)
+        slope, curvature = slope + (point - 1) / FLAT**2, max(curvature, 0) + 1 / FLAT**2
+        low, high = (low, point) if slope > 0 else (point, high)
+        step = slope / curvature / float(np.clip(1 - slope * skew / (2 * curvature**2), 0.5, 2))
+        if abs(step) <= tolerance * point or high <= _LEAST_SHARPNESS or high - low < 1e-6 * point:
+            return max(float(np.clip(point - step, low, high)), _LEAST_SHARPNESS)
+        point = min(point - step, 10 * point)
+        if not low < point < high:
+            point = (low * high) ** 0.5 if low else high / 10
+    return point
+
+
+def sharpness_derivatives(logs: Singles, y: Ints, weights: Floats, at: float) -> tuple[float, float, float]:
+    """The first three derivatives in b of the summed log loss of softmax(b * logs)."""
+    spread, sums = doubt(weights), np.zeros(3)
+    for rows in blocks(len(y), len(logs)):
+        gaps = logs[:, rows] - logs[:, rows].max(axis=0)
+        terms = _exp(float(at) * gaps)
+        total = terms.sum(axis=0).astype(np.float64)
+        mean, second, third = (np.multiply(terms, gaps, out=terms).sum(axis=0) / total for _ in range(3))
+        of_truth = gaps.take(y[rows] * len(total) + np.arange(len(total))).astype(np.float64)
+        observed = of_truth + spread * (gaps.sum(axis=0) / len(logs) - of_truth)
+        variance = second - mean * mean
+        sums += [weights[rows] @ each for each in (mean - observed, variance, third - mean * (2 * variance + second))]
+    return float(sums[0]), float(sums[1]), float(sums[2])
+
+
+@dataclass(frozen=True)
+class _Block:
+    logs: Singles
+    pattern: Singles
+    weights: Singles
+    targets: Singles
+
+
+class ScalingLoss:
+    """The summed log loss of vector or matrix scaling.
+
+    A point is the common scale, each class's departure from it, each class's bias and, with `mixed`, the
+    flattened mixing matrix.
+    """
+
+    def __init__(self, logs: Singles, y: Ints, weights: Floats, *, mixed: bool) -> None:
+        k, spread = len(logs), doubt(weights)
+        self._blocks = []
+        for rows in blocks(len(y), k):
+            block, mass = np.ascontiguousarray(logs[:, rows]), weights[rows].astype(np.float32)
+            targets = np.full(block.shape, spread / k, np.float32)
+            targets[y[rows], np.arange(len(mass))] += 1 - spread
+            self._blocks.append(_Block(block, profile(block.T).T if mixed else block[:0], mass, targets * mass))
+
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
+        """The loss and its gradient."""
+        loss, gradient = 0.0, np.zeros(len(point))
+        for block in self._blocks:
+            scores = _scores(block, point)
+            errors = _exp(scores)
+            total = errors.sum(axis=0)
+            losses = block.weights * np.log(total) - np.einsum("kn,kn->n", block.targets, scores)
+            loss += float(losses.sum(dtype=np.float64))
+            errors *= block.weights / total
+            errors -= block.targets
+            gradient += _gather(errors, block.logs, block.pattern)
+        return loss, gradient
+
+    def curvature(self, point: Floats) -> Floats:
+        """A guess at the second derivative in each parameter."""
+        curvature = np.zeros(len(point))
+        for block in self._blocks:
+            probs = _exp(_scores(block, point))
+            probs /= probs.sum(axis=0)
+            curvature += _gather(probs * (1 - probs) * block.weights, block.logs**2, block.pattern**2)
+        return curvature
+
+
+def _scores(block: _Block, point: Floats) -> Singles:
+    """Each class's score, less the row's highest."""
+    k = len(block.logs)
+    scores: Singles = block.logs * (point[0] + point[1 : k + 1, None]).astype(np.float32)
+    scores += point[k + 1 : 2 * k + 1, None].astype(np.float32)
+    if len(block.pattern):
+        scores += point[2 * k + 1 :].reshape(k, k).T.astype(np.float32) @ block.pattern
+    scores -= scores.max(axis=0)
+    return scores
+
+
+def _gather(values: Singles, logs: Singles, pattern: Singles) -> Singles:
+    by_scale = np.einsum("kn,kn->k", values, logs)
+    return np.concatenate([[by_scale.sum()], by_scale, values.sum(axis=1), (pattern @ values.T).ravel()])
