@@ -12,6 +12,10 @@ ROLES = (
     *("review_prob", "truth_prob", "human_confidence", "assisted"),
 )
 PREFIXES = ("p_", "logit_", "votes_", "human_", "reviewer_", "human_p_")
+QUESTION = "question"
+"""In a renaming this names no column, but one of a form's questions or of a reply's fields."""
+WHY_UNSCORED = "why_unscored"
+"""The column in which an importer ends the sentence "It has no scores because", for each row that may lack them."""
 
 _ALSO_CALLED = {
     "item": ("item_id", "task", "task_id"),
@@ -66,11 +70,11 @@ def check_renames(renames: Mapping[str, str], models: Collection[str] = ()) -> N
     if not isinstance(renames, Mapping) or not all(isinstance(x, str) for pair in renames.items() for x in pair):
         raise InputError('columns must map roles to column names, such as {"truth": "gold"}.')
     for role in renames:
-        if role not in ROLES and not role.startswith((*PREFIXES, *(f"{name}_" for name in models))):
+        if role not in (*ROLES, QUESTION) and not role.startswith((*PREFIXES, *(f"{name}_" for name in models))):
             raise InputError(
                 f"{quote(role)} is not a role that a column can play. Write ROLE=COLUMN, where ROLE is one of "
                 f"{', '.join(ROLES)}, p_<class>, logit_<class>, votes_<class> or human_<number>, or a prefix "
-                "such as p_."
+                "such as p_. To choose among the questions of a form or the fields of a reply, write question=NAME."
             )
 
 
@@ -93,7 +97,10 @@ class Layout:
         self.table = table
         self.used: dict[str, str] = {}
         self._renames: dict[str, str] = {}
+        self._question = renames.get(QUESTION)
         for role, name in renames.items():
+            if role == QUESTION:
+                continue
             strict = role not in lenient
             if role.endswith("_") or not name:
                 found = name if any(_suffix(column, name) for column in table.columns) or not name else None
@@ -112,7 +119,8 @@ class Layout:
         if role in self._renames:
             found = [self._renames[role]] if self._renames[role] else []
         else:
-            found = self._free([role], self._taken)
+            found = self._free([f"{role}.{self._question}"], self._taken) if self._question else []
+            found = found or self._free([role], self._taken)
             found = found or self._free(_ALSO_CALLED.get(role, ()), self._taken | self._named)
         if len(found) > 1:
             raise self.table.error(

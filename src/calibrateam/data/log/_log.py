@@ -19,6 +19,7 @@ from ..importers._hugging_face import expand_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
 from ._scores import ScoreForm, has_scores, own_stem, read_scores
+from ._unscored import set_aside_unscored
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,11 @@ class ReviewLog:
     probs: Floats
     other_probs: tuple[Floats, ...]
     """The further models' probabilities."""
+    unscored: Bools
+    """The items to which the model gave no usable reply, and whose `probs` are even. A person must decide them.
+
+    Only a log that is read without its truth has any. From one that is to be judged, they are left out with a note.
+    """
     truth: Ints
     """MISSING where not known."""
     ballots: Ballots
@@ -111,7 +117,11 @@ def read_log(
     computed from the log can depend on the order of its rows.
     """
     table = _with_plain_scores(table, wanted, known)
-    notes, layout = list(table.notes), wanted.layout(table)
+    notes = list(table.notes)
+    table, unscored = set_aside_unscored(
+        wanted.layout(table), known.classes if known else None, notes, keep=not with_truth
+    )
+    layout = wanted.layout(table)
     item_column, truth_column = layout.one("item"), layout.one("truth") if with_truth else None
     vote_columns, ignored_truth = VoteColumns.find(layout), None if with_truth else _truth_column(table, wanted)
     answers = [*filter(None, [truth_column]), *vote_columns.label_columns]
@@ -121,6 +131,7 @@ def read_log(
         return without_abstentions(labels_seen(table, answers), wanted.abstentions)
 
     scores = read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
+    scores.probs[unscored] = 1 / len(scores.classes)
     others = [read_scores(layout, f"{name}_", labels, scores.classes, notes).probs for name in wanted.models]
     classes = Names(scores.classes)
     ballots, reviewers = vote_columns.read(
@@ -148,6 +159,7 @@ def read_log(
         form=scores.form,
         probs=items.scores(scores.probs),
         other_probs=tuple(map(items.scores, others)),
+        unscored=unscored[items.first_row],
         truth=truth,
         ballots=ballots,
         clusters=_clusters(items, wanted.cluster),
