@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from scipy.special import expit
 
 from calibrateam._base.errors import InputError
-from calibrateam.stats._boosting import boost_logit, logit_loss
+from calibrateam.stats._boosting import boost_logit, forest_of, logit_loss
 from calibrateam.stats._forest import Forest
 
 CATEGORICAL = [False, False, True]
@@ -37,12 +37,12 @@ def train(rounds, leaves):
     return lightgbm.train(options, lightgbm.Dataset(features, outcome, categorical_feature=[2]), rounds)
 
 
-SMALL = Forest.from_lightgbm(train(3, 5).dump_model())
+SMALL = forest_of(train(3, 5).dump_model())
 
 
 def test_predictions_equal_lightgbms_own_after_a_trip_through_json():
     booster = train(70, 32)
-    forest = Forest.model_validate_json(Forest.from_lightgbm(booster.dump_model()).model_dump_json())
+    forest = Forest.model_validate_json(forest_of(booster.dump_model()).model_dump_json())
     features = simulate(2500, seed=1)[0]
     features[:200, 0] = forest.threshold[forest.feature == 0][:200]
     features[200:230, 0] = features[230:260, 1] = [np.nan, 1e200, -1e200] * 10

@@ -1,4 +1,8 @@
-"""Fitted recalibrations as plain data: each turns (rows, classes) probabilities into better ones."""
+"""Fitted recalibrations as plain data: each turns (rows, classes) probabilities into better ones.
+
+A saved policy applies these, so this module needs only NumPy and pydantic. `_recalibration` and `_multicalibration`
+fit them.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -6,13 +10,12 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
-from scipy import special
 
 from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import LARGEST_IN_SINGLE, Matrix, Stored, Vector, Weights, require
 from ..stats._bins import totals
 from ..stats._forest import Forest
-from ..stats._softmax import Precision, softmax, times
+from ..stats._softmax import Precision, log_odds, sigmoid, softmax, times
 
 _LOWEST_FLOOR = 1e-37
 """Single precision still holds this in full."""
@@ -144,7 +147,7 @@ class ClassEvents:
             kept = _leading(probs)
             rows, classes = np.nonzero(np.column_stack([kept, ~kept.all(axis=1)]))
             score = np.column_stack([probs, probs.sum(axis=1, where=~kept)])[rows, classes]
-        return cls(probs, rows, classes, special.logit(score.clip(_SUREST, 1 - _SUREST)))
+        return cls(probs, rows, classes, log_odds(score.clip(_SUREST, 1 - _SUREST)))
 
     def inputs(self, features: Floats) -> Floats:
         """What the trees see: the features, the logit and the class."""
@@ -160,9 +163,9 @@ class ClassEvents:
         logits = logits.clip(-_LOGIT_LIMIT, _LOGIT_LIMIT)
         n_rows, n_classes = self.probs.shape
         if n_classes == 2:
-            return np.asarray(special.expit(np.column_stack([-logits, logits])))
+            return sigmoid(np.column_stack([-logits, logits]))
         table = np.zeros((n_rows, n_classes + 1))
-        table[self.rows, self.classes] = special.expit(logits)
+        table[self.rows, self.classes] = sigmoid(logits)
         table /= totals(self.rows, table[self.rows, self.classes], n_rows)[:, None]
         if n_classes <= _LEADING:
             return table[:, :-1]

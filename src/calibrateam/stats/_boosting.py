@@ -1,4 +1,4 @@
-"""Fitting boosted trees with LightGBM, and judging whether they gain anything out of fold."""
+"""Fitting boosted trees with LightGBM, which are kept only if they gain out of fold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 
 from .._base.arrays import Floats, Ints
 from .._base.errors import InputError
+from .._base.stored import LARGEST
 from ._forest import Forest, bounded
 from ._significance import is_clear_gain
 
@@ -98,12 +99,43 @@ def boost_logit(
     final = lightgbm.Booster(settings, data)
     for _ in range(rounds):
         final.update()
-    return Forest.from_lightgbm(final.dump_model()), corrections
+    return forest_of(final.dump_model()), corrections
 
 
 def logit_loss(outcome: Floats, logits: Floats) -> Floats:
     """Each row's log loss."""
     return np.asarray(np.logaddexp(0, logits) - outcome * logits)
+
+
+def forest_of(dump: dict[str, Any]) -> Forest:
+    """Convert the result of LightGBM's `Booster.dump_model()`, for a model with one output."""
+    parts: dict[str, list[float]] = {name: [] for name in Forest.model_fields if name != "n_features"}
+    for tree in dump["tree_info"]:
+        parts["n_leaves"].append(_flatten(tree["tree_structure"], 0, parts))
+    return Forest.model_validate({"n_features": dump["max_feature_idx"] + 1, **parts})
+
+
+def _flatten(node: dict[str, Any], start: int, parts: dict[str, list[float]]) -> int:
+    """Append a branch whose leaves are numbered from `start`; return the number after its last leaf."""
+    if "leaf_value" in node:
+        parts["value"].append(node["leaf_value"])
+        return start + 1
+    stop = _flatten(node["left_child"], start, parts)
+    threshold, gap_left = 0.0, False
+    if node["decision_type"] == "==":
+        levels = [int(level) for level in str(node["threshold"]).split("||")]
+        parts["level"] += levels
+        parts["level_split"] += [len(parts["feature"])] * len(levels)
+    else:
+        threshold = min(max(node["threshold"], -LARGEST), LARGEST)
+        # Where training saw no gap, LightGBM reads one as zero.
+        gap_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
+    parts["feature"].append(node["split_feature"])
+    parts["threshold"].append(threshold)
+    parts["gap_left"].append(int(gap_left))
+    parts["left_start"].append(start)
+    parts["left_stop"].append(stop)
+    return _flatten(node["right_child"], stop, parts)
 
 
 def _settings(effort: Effort) -> dict[str, Any]:

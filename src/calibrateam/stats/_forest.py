@@ -1,8 +1,8 @@
-"""Boosted trees, stored as plain data and evaluated by NumPy."""
+"""Boosted trees, stored as plain data and evaluated by NumPy. `_boosting` fits them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,15 +87,7 @@ class Forest(Stored):
     @classmethod
     def empty(cls, n_features: int) -> Self:
         """A forest of no trees, which predicts 0."""
-        return cls.from_lightgbm({"max_feature_idx": n_features - 1, "tree_info": []})
-
-    @classmethod
-    def from_lightgbm(cls, dump: dict[str, Any]) -> Self:
-        """Convert the result of `Booster.dump_model()`, for a model with one output."""
-        parts: dict[str, list[float]] = {name: [] for name in cls.model_fields if name != "n_features"}
-        for tree in dump["tree_info"]:
-            parts["n_leaves"].append(_flatten(tree["tree_structure"], 0, parts))
-        return cls.model_validate({"n_features": dump["max_feature_idx"] + 1, **parts})
+        return cls.model_validate({name: [] for name in cls.model_fields} | {"n_features": n_features})
 
     @property
     def n_trees(self) -> int:
@@ -152,26 +144,3 @@ def _within(values: Ints, start: int, stop: int | Ints) -> bool:
 def bounded(features: Floats) -> Floats:
     """Keep values below the stored threshold that stands for LightGBM's infinity."""
     return np.asarray(features, np.float64).clip(-LARGEST / 10, LARGEST / 10)
-
-
-def _flatten(node: dict[str, Any], start: int, parts: dict[str, list[float]]) -> int:
-    """Append a branch whose leaves are numbered from `start`; return the number after its last leaf."""
-    if "leaf_value" in node:
-        parts["value"].append(node["leaf_value"])
-        return start + 1
-    stop = _flatten(node["left_child"], start, parts)
-    threshold, gap_left = 0.0, False
-    if node["decision_type"] == "==":
-        levels = [int(level) for level in str(node["threshold"]).split("||")]
-        parts["level"] += levels
-        parts["level_split"] += [len(parts["feature"])] * len(levels)
-    else:
-        threshold = min(max(node["threshold"], -LARGEST), LARGEST)
-        # Where training saw no gap, LightGBM reads one as zero.
-        gap_left = node["default_left"] if node["missing_type"] == "NaN" else threshold >= 0
-    parts["feature"].append(node["split_feature"])
-    parts["threshold"].append(threshold)
-    parts["gap_left"].append(int(gap_left))
-    parts["left_start"].append(start)
-    parts["left_stop"].append(stop)
-    return _flatten(node["right_child"], stop, parts)

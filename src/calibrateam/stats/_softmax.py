@@ -44,6 +44,17 @@ def softmax_and_normaliser(scores: NDArray[Any]) -> tuple[Floats, Floats]:
     return probs, (top + np.log(total))[:, 0]
 
 
+def sigmoid(logits: Floats) -> Floats:
+    """1 / (1 + exp(-x)). This is SciPy's `expit`, for code that a policy runs and that should not load SciPy."""
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-logits)))
+
+
+def log_odds(probs: Floats) -> Floats:
+    """log(p / (1 - p)) for p strictly between 0 and 1: SciPy's `logit`, and the inverse of `sigmoid`."""
+    return np.asarray(np.log(probs / (1 - probs)))
+
+
 def times(rows: Floats, matrix: Floats) -> Floats:
     """`rows @ matrix`, column-major."""
     return (matrix.T @ rows.T).T
