@@ -87,3 +87,9 @@ def scored(n, *, seed=0, shift=0.0, n_groups=4):
 
 def diagnoses(audit):
     return {each["topic"]: each for each in audit.to_dict()["diagnostics"]}
+
+
+def near(figure, exact):
+    """Within one and a half times the interval's reach, which must itself be short."""
+    reach = (figure.high - figure.low) / 2
+    return abs(figure.estimate - exact) <= 1.5 * reach and reach < 0.012

@@ -28,8 +28,8 @@ if TYPE_CHECKING:
     from .teaming._rejector import bayes_deferral as bayes_deferral
     from .teaming._rejector import delegation_risk as delegation_risk
     from .teaming._world import World as World
-    from .workflows.audit._audit import audit as audit
-    from .workflows.audit._result import Audit as Audit
+    from .workflows._audit import Audit as Audit
+    from .workflows._audit import audit as audit
     from .workflows.estimate._estimate import estimate as estimate
     from .workflows.estimate._result import Estimate as Estimate
     from .workflows.plan._plan import plan as plan
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 # Each name is imported when it is first used, so that the command line starts without the numeric libraries.
 _HOMES = {
-    "Audit": "workflows.audit._result",
+    "Audit": "workflows._audit",
     "AutoCalibration": "calibration._estimators",
     "BetaCalibration": "calibration._estimators",
     "BucketCombiner": "teaming._combiners",
@@ -58,7 +58,7 @@ _HOMES = {
     "TemperatureScaling": "calibration._estimators",
     "VectorScaling": "calibration._estimators",
     "World": "teaming._world",
-    "audit": "workflows.audit._audit",
+    "audit": "workflows._audit",
     "bayes_abstention": "policy._rules",
     "bayes_action": "policy._rules",
     "bayes_deferral": "teaming._rejector",

@@ -6,10 +6,9 @@ from audit_logs import echo, figure_2b, independent, judged_of, two_sites
 from scipy.special import ndtr
 from scipy.stats import binom
 
-from calibrateam.calibration._ranking import auroc
-from calibrateam.diagnostics._double_counting import agreement
-from calibrateam.diagnostics._partitions import PartitionCheck, vote_worth
-from calibrateam.diagnostics._regret import RejectorCheck, Routing
+from calibrateam.calibration._ranking import auroc_interval
+from calibrateam.diagnostics._delegation import FinerRules, RejectorView
+from calibrateam.diagnostics._merging import PartitionCheck, agreement, vote_worth
 
 pytestmark = pytest.mark.slow
 
@@ -31,13 +30,13 @@ def test_an_echo_is_found_to_count_twice_and_add_nothing():
     for seed in range(50):
         judged = judged_of(echo(seed=seed), 500, seed=seed)[0]
         assert agreement(judged).excess.low > 0
-        assert vote_worth(judged).high < 0.02
+        assert vote_worth(judged).effect.high < 0.02
 
 
 def test_a_votes_worth_is_covered():
     world = figure_2b()
     exact = 1 - world.log_loss(world.best_combination()) / world.log_loss(world.predict(world.model))
-    found = [vote_worth(judged_of(world, 500, votes=3, seed=seed)[0]) for seed in range(500)]
+    found = [vote_worth(judged_of(world, 500, votes=3, seed=seed)[0]).effect for seed in range(500)]
     assert rarely([not each.low <= exact <= each.high for each in found], 0.05)
 
 
@@ -66,7 +65,7 @@ def test_regret_and_excess_risk_raise_few_false_alarms_and_are_found():
         swap = np.random.default_rng(seed + 2000).random(1500)[judged.item] < 0.5
         even = replace(even, y=np.where(swap, even.vote, even.model_answer))
         null, real = (
-            RejectorCheck(each, Routing.of(each.rho, each.model_confidence, list(noise[:2]), [hidden]), seed)
+            FinerRules(each, RejectorView.of(each.rho, each.model_confidence, list(noise[:2]), [hidden]), seed)
             for each, hidden in ((even, noise[2]), (judged, site[state]))
         )
         alarms.append((null.regret().clear, null.excess_risk().clear, real.regret().clear))
@@ -83,6 +82,6 @@ def test_the_aurocs_interval_covers(n, rate, distance, copies):
     for _ in range(600):
         outcome, rows = (rng.random(n) < rate) * 1.0, np.repeat(np.arange(n), copies)
         score = distance * outcome + rng.standard_normal(n)
-        if found := auroc([(outcome[rows], score[rows])], np.ones(len(rows)), rows):
+        if found := auroc_interval([(outcome[rows], score[rows])], np.ones(len(rows)), rows):
             misses.append(not found.low <= exact <= found.high)
     assert rarely(misses, 0.05)

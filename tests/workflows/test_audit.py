@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import calibrateam as ct
-from calibrateam.workflows.audit import _calibration, _discrimination
+from calibrateam.diagnostics import _calibration, _discrimination
 
 
 def figures(audit, part):

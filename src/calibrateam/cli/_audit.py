@@ -35,7 +35,7 @@ def audit(
     config: Config = None,
 ) -> None:
     """Check whether the probabilities can be trusted, for whom, and for what."""
-    from ..workflows.audit import _audit
+    from ..workflows import _audit
 
     check_folder(out)
     with progress(quiet=as_json):

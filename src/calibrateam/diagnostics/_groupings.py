@@ -11,7 +11,7 @@ from .._base.arrays import MISSING, Floats, Ints
 from .._base.words import Format, amount
 from ..data import Feature, Items
 from ..stats._bins import rows_by_code
-from ._shifts import bands
+from ._cell_effects import bands
 
 MOST_GROUPS = 200
 MOST_CODES = 60

@@ -79,6 +79,29 @@ class Judged:
         return is_clear_gain(gains, self.weights, self.clusters, errors)
 
 
+@dataclass(frozen=True)
+class Effect:
+    """A loss or a gap, as a share of the items."""
+
+    size: Interval
+    clear: bool
+    """Whether it is beyond chance, allowing for the number of tests."""
+
+    def reaches(self, least: float) -> bool:
+        return self.clear and self.size.estimate >= least
+
+
+@dataclass(frozen=True)
+class TeamFinding:
+    """The answer to one question about a team, measured out of sample."""
+
+    effect: Interval
+    matters: bool
+    """Whether a fault was found that is beyond chance and large enough to act on."""
+    n_items: int
+    n_votes: int
+
+
 def at_least_zero(figure: Interval) -> Interval:
     """For a quantity that cannot be negative. An estimate that is raised to 0 keeps its room above."""
     lift = max(-figure.estimate, 0.0)

@@ -16,7 +16,7 @@ from ..teaming._kinds import Stratum
 from ..teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
 
 _FEW_ITEMS = 200
-_NEGLIGIBLE_SHARE = 0.002
+NEGLIGIBLE_SHARE = 0.002
 
 
 class Caution:
@@ -198,7 +198,7 @@ def _inferred_truth(request: Request, validation: Validation) -> Iterator[Cautio
 
 def _review_coverage(log: ReviewLog, validation: Validation, unreached: tuple[Stratum, ...]) -> Iterator[Caution]:
     design = validation.trials.design
-    if (never := float((design.review_prob == 0).mean())) > _NEGLIGIBLE_SHARE:
+    if (never := float((design.review_prob == 0).mean())) > NEGLIGIBLE_SHARE:
         yield NeverReviewed(never, unreached, log.classes, log.vocabulary.features)
     seldom = (design.review_prob > 0) & (design.review_prob < 0.2)
     if seldom.mean() > 0.25 and (n_reviewed := int(log.reviewed[validation.items][seldom].sum())) < _FEW_ITEMS // 2:
@@ -276,7 +276,7 @@ def check_log_without_votes(request: Request, truth_prob: Floats) -> list[Cautio
     cautions = list(_unread_labels(log))
     if unchecked == 1:
         cautions.append(CalibrationAssumed(request.counts.n_truths))
-    elif unchecked > _NEGLIGIBLE_SHARE:
+    elif unchecked > NEGLIGIBLE_SHARE:
         cautions.append(StrataWithoutTruth(unchecked))
     if unchecked < 1 and len(seen := np.unique(log.truth[log.truth != MISSING])) == 1:
         cautions.append(OneTrueClass(log.classes[seen[0]]))

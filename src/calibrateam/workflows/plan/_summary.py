@@ -7,9 +7,9 @@ from pydantic import Field
 from ..._base.stored import Stored
 from ...evaluation._inputs import Counts, Measure
 from ...policy._strategies import Strategy
+from ...report._diagnostics import Diagnosis
 from ...report._summary import VerbSummary
 from ...stats._intervals import Interval, IntervalOrBounds
-from ..diagnostics._summary import Diagnosis
 from ..team._assistance import Assistance
 from ..team._reviewers import Reviewer
 from ..team._stated import Stated

@@ -4,14 +4,15 @@ import numpy as np
 
 from ..._base.progress import steps
 from ...diagnostics._log_checks import check_team_log
+from ...diagnostics._team import findings_that_matter
 from ...evaluation._inputs import Request, design_of, observations_of
 from ...evaluation._selection import SHARES
 from ...evaluation._tallies import Prices
 from ...evaluation._validation import Task, fit_and_select, validate
 from ...policy._format import PolicyFile
 from ...report._cautions import worded
+from ...report._diagnostics import diagnoses_of
 from ...report._notes import coverage_notes, terms_notes
-from ..diagnostics._diagnostics import findings_that_matter
 from ..plan._summary import TeamSummary
 from ._assistance import assistance_of
 from ._outcomes import curves, recommendations
@@ -54,7 +55,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         curves=traced,
         strengths=strengths(log, validation),
         reliability=stages(validation.batches, log.form, request.seed),
-        diagnostics=findings_that_matter(log, validation, request.seed),
+        diagnostics=diagnoses_of(findings_that_matter(log, validation, request.seed)),
         reviewers=reviewers_of(log, validation.batches),
         stated_confidence=stated_of(log.classes, validation.batches, request.seed),
         assistance=assistance,

@@ -1,97 +1,79 @@
 """An audit in a few plain sentences. The names of measures and methods are left to the tables."""
 
-from scipy.special import ndtri
+from typing import Literal, TypeAlias
 
 from ..._base.errors import quote
 from ..._base.text import visible
 from ..._base.words import counted, joined, percent, points, share
-from ...report._figures import in_full
-from ...stats._intervals import Interval
-from ..diagnostics._summary import Diagnosis
-from ._calibration import WIDEST_GAP, is_precise
-from ._discrimination import REVIEWED
-from ._summary import AuditSummary, Bound, Group, Tested
+from ...diagnostics._audit import AuditFindings, BoundCheck
+from ...diagnostics._calibration import ONE_WAY, CalibrationStatus, GapTest, GroupTest
+from ...diagnostics._discrimination import LEAST_CONFIDENT
+from ...diagnostics._repair import Repair
+from .._diagnostics import fault_in_brief
+from .._figures import in_full
 
-_ONE_WAY = ("too high", "too low")
+Subject: TypeAlias = Literal["model", "team"]
 
 
-def fault(row: Tested, audit: AuditSummary) -> str:
+def fault(row: GapTest, positive_class: str | None) -> str:
     """How some probabilities are off, in a word or two."""
-    if audit.positive_class is None and not row.is_class:
+    if positive_class is None and not row.is_class:
         return {"too high": "overconfident", "too low": "underconfident"}.get(row.pattern, row.pattern)
     return row.pattern
 
 
-def verdict(audit: AuditSummary) -> str:
-    return visible(" ".join([*map(_kept, audit.guarantee), _on_probabilities(audit), *_worst_group(audit)]))
+def verdict(audit: AuditFindings, subject: Subject) -> str:
+    sentences = [*map(_kept, audit.guarantee), _on_probabilities(audit, subject)]
+    if worst := audit.calibration.most_often_wrong:
+        sentences.append(f"Wrong answers are highest where {worst.name}: {in_full(worst.error, percent)}.")
+    return visible(" ".join(sentences))
 
 
-def _kept(bound: Bound) -> str:
+def _kept(bound: BoundCheck) -> str:
     observed, limit = in_full(bound.observed, percent), percent(bound.bound)
     what = f"floor of {limit} on the recall of {quote(bound.positive_class)}"
     what = f"limit of {limit} wrong answers" if bound.metric == "error" else what
-    is_close = bound.status == "kept" and bound.observed.low < bound.bound < bound.observed.high
     status = {"kept": "is kept", "unclear": "is missed, though by no more than chance explains", "broken": "is broken"}
-    doubt = ", though they are too few to prove it anew" * is_close
+    doubt = ", though they are too few to prove it anew" * bound.is_kept_but_unproven
     return f"On these items the guaranteed {what} {status[bound.status]}{doubt}: {observed}."
 
 
-def _worst_group(audit: AuditSummary) -> list[str]:
-    """Of those that are clearly wrong more often than the whole, allowing for their number."""
-    groups, usual = audit.calibration.groups, audit.calibration.overall.error.estimate
-    stretch = ndtri(1 - 0.025 / max(len(groups), 1)) / ndtri(0.975)
-    clear = [each for each in groups if each.error.estimate - usual > stretch * (each.error.estimate - each.error.low)]
-    if not clear:
-        return []
-    worst = max(clear, key=lambda group: group.error.estimate)
-    return [f"Wrong answers are highest where {worst.name}: {in_full(worst.error, percent)}."]
-
-
-def is_thin(row: Tested) -> bool:
-    """Whether a large gap could hide behind a test that found none."""
-    return not row.significant and max(row.gap.high, -row.gap.low) > WIDEST_GAP
-
-
-def _no_group(audit: AuditSummary) -> str:
+def _no_group(audit: AuditFindings) -> str:
     if not (groups := audit.calibration.groups):
         return ""
-    if not (thin := [group for group in groups if is_thin(group)]):
+    if not (inconclusive := [group for group in groups if group.is_inconclusive]):
         return " No group is shown to be off by enough to matter."
-    worst = max(thin, key=lambda group: _sure(group.gap))
+    worst = max(inconclusive, key=lambda group: group.least_gap)
     return (
-        f" No group is shown to be off, but {len(thin):,} of {len(groups):,} had too few items to tell: where "
-        f"{worst.name}, the gap could be {points(max(worst.gap.high, -worst.gap.low))} points."
+        f" No group is shown to be off, but {len(inconclusive):,} of {len(groups):,} had too few items to tell: "
+        f"where {worst.name}, the gap could be {points(worst.greatest_gap)} points."
     )
 
 
-def _on_probabilities(audit: AuditSummary) -> str:
-    whose = f"The {audit.subject}'s probabilities"
+def _on_probabilities(audit: AuditFindings, subject: Subject) -> str:
+    whose = f"The {subject}'s probabilities"
     if audit.calibration.status in ("calibrated", "nearly") and audit.discrimination.status == "useless":
         return (
             f"{whose} are calibrated and useless. They are right on average, but cannot tell one item from another, "
             "so do not decide or route items by them."
         )
-    return f"{whose} {_trust(audit)} {_power(audit)}"
+    return f"{whose} {_on_calibration(audit)} {_on_discrimination(audit)}"
 
 
-def _sure(gap: Interval) -> float:
-    return max(gap.low, -gap.high)
-
-
-def _faulty(rows: list[Tested]) -> list[Tested]:
+def _faulty(rows: list[GapTest]) -> list[GapTest]:
     """Those that are off, led by the largest sure gap."""
-    return sorted((row for row in rows if row.matters), key=lambda row: -_sure(row.gap))
+    return sorted((row for row in rows if row.matters), key=lambda row: -row.least_gap)
 
 
-def _where(row: Tested, audit: AuditSummary) -> str:
-    place = f"where {row.name}" if isinstance(row, Group) or row.by == "slice" else f"for the {row.name}"
+def _where(row: GapTest, audit: AuditFindings) -> str:
+    place = f"where {row.name}" if isinstance(row, GroupTest) or row.by == "slice" else f"for the {row.name}"
     event = "" if audit.positive_class is None else f" to be {quote(audit.positive_class)}"
     figures = f"{percent(row.predicted)} predicted{event}, {percent(row.observed)} observed"
-    how = figures if row.pattern in _ONE_WAY else f"they are {row.pattern} there"
+    how = figures if row.pattern in ONE_WAY else f"they are {row.pattern} there"
     return f"{place} ({how}, on {counted(row.n_items, 'item')})"
 
 
-def _trust(audit: AuditSummary) -> str:
+def _on_calibration(audit: AuditFindings) -> str:
     found, overall = audit.calibration, audit.calibration.overall
     groups = _faulty([*audit.calibration.groups, *(found.slices or ())])
     classes = _faulty(found.by_class)
@@ -99,12 +81,12 @@ def _trust(audit: AuditSummary) -> str:
     no_group = _no_group(audit)
     if found.status == "miscalibrated":
         named = f" for {quote(audit.positive_class)}" * (
-            audit.positive_class is not None and overall.pattern in _ONE_WAY
+            audit.positive_class is not None and overall.pattern in ONE_WAY
         )
-        worse = [row for row in (*groups, *classes) if _sure(row.gap) > abs(overall.gap.estimate)]
+        worse = [row for row in (*groups, *classes) if row.least_gap > abs(overall.gap.estimate)]
         worst = f" They are worst {_where(worse[0], audit)}." if worse else ""
         size = f", and off {gap}" * bool(gap)
-        return f"cannot be taken at face value: they are {fault(overall, audit)}{named}{size}.{worst}"
+        return f"cannot be taken at face value: they are {fault(overall, audit.positive_class)}{named}{size}.{worst}"
     if found.status == "partly":
         n_groups, n_classes = max(len(groups) - 1, 0), len(classes) - (not groups)
         others = [f"in {counted(n_groups, 'other group')}"] * (n_groups > 0)
@@ -112,7 +94,7 @@ def _trust(audit: AuditSummary) -> str:
         others += [f"for {counted(n_classes, noun, noun + 'es')}"] * (n_classes > 0)
         more = f", and also {joined(others)}" * bool(others)
         place = _where([*groups, *classes][0], audit)
-        return f"{'hold on the whole, but ' * is_precise(overall)}are off {place}{more}."
+        return f"{'hold on the whole, but ' * overall.is_precise}are off {place}{more}."
     if found.status == "nearly":
         return f"can be trusted for most purposes: they are only slightly off{f', {gap}' * bool(gap)}.{no_group}"
     if found.status == "calibrated" and overall.ece:
@@ -124,7 +106,7 @@ def _trust(audit: AuditSummary) -> str:
     return f"show no fault, but there is not enough data to tell whether they are calibrated: only {units} had a truth."
 
 
-def _power(audit: AuditSummary) -> str:
+def _on_discrimination(audit: AuditFindings) -> str:
     found = audit.discrimination
     what = "the classes apart" if found.auroc else "right answers from wrong ones"
     wrong = f"{in_full(found.error, percent)} of answers are wrong"
@@ -139,11 +121,11 @@ def _power(audit: AuditSummary) -> str:
     }[found.status]
 
 
-def repair_sentence(audit: AuditSummary) -> str:
-    if (repair := audit.repair) is None:
+def repair_sentence(repair: Repair | None, status: CalibrationStatus, subject: Subject) -> str:
+    if repair is None:
         return "There are too few true labels to choose and test a repair."
-    if repair.gain is None or repair.gain.low <= 0:
-        if audit.calibration.status in ("miscalibrated", "partly"):
+    if not repair.helps:
+        if status in ("miscalibrated", "partly"):
             return f"No repair could be shown to help with {counted(repair.n_fitted + repair.n_scored, 'true label')}."
         return "No repair did clearly better than leaving the probabilities as they are."
     before, after = repair.stages[0], repair.stages[-1]
@@ -158,7 +140,7 @@ def repair_sentence(audit: AuditSummary) -> str:
         if old and new and abs(new.estimate) < 0.9 * abs(old.estimate)
     ]
     effect = f"took {joined(changes)}" if changes else "brought the probabilities nearer to the truth"
-    how = "A policy from plan makes" if audit.subject == "model" else "Planning again on recent truths makes"
+    how = "A policy from plan makes" if subject == "model" else "Planning again on recent truths makes"
     how += " such a repair" + ", given the same columns with --features" * repair.multicalibration
     return f"Recalibrating helps: on items that it was not fitted on, it {effect}. {how}."
 
@@ -167,36 +149,20 @@ def _size(gap: float) -> str:
     return points(abs(gap))
 
 
-def explanation(audit: AuditSummary) -> str:
+def explanation(audit: AuditFindings, subject: Subject) -> str:
     sentences, caught = [], audit.discrimination.mistakes_caught
     if caught is not None:
         sentences.append(
-            f"The least confident {share(REVIEWED)} of items hold {in_full(caught, percent)} of the wrong answers."
+            f"The least confident {share(LEAST_CONFIDENT)} of items hold {in_full(caught, percent)} of the wrong "
+            "answers."
         )
-    sentences.append(repair_sentence(audit))
-    found = [each for each in audit.diagnostics if each.matters]
-    if faults := [_in_brief(each) for each in found if each.topic != "double_counting"]:
-        team = "the team" if audit.subject == "team" else "a team of this model and these reviewers"
+    sentences.append(repair_sentence(audit.repair, audit.calibration.status, subject))
+    found = [each for each in audit.team if each.matters]
+    if faults := list(filter(None, map(fault_in_brief, found))):
+        team = "the team" if subject == "team" else "a team of this model and these reviewers"
         sentences.append(f"In {team}, {'; '.join(faults)}.")
-    elif audit.diagnostics:
+    elif audit.team:
         sentences.append("No problem was found in how the model and the reviewers work together.")
     if len(faults) < len(found):
         sentences.append("The model and the reviewers tend to make the same mistakes, which plan allows for.")
     return " ".join(sentences)
-
-
-def _in_brief(diagnosis: Diagnosis) -> str:
-    if diagnosis.topic == "vote_worth":
-        return "merging a vote does harm" if "harm" in diagnosis.answer else "a vote adds next to nothing to the model"
-    if diagnosis.topic == "human_partition":
-        worst = max(diagnosis.stand_ins, key=lambda each: (each.matters, each.gap.estimate))
-        return {
-            "other_votes": "a second opinion would often add to the first",
-            "stated_confidence": "the reviewers' stated confidence tells more than is used",
-            "column": f"the confidence after a vote is off for some values of {quote(worst.name)}",
-        }[worst.kind]
-    return {
-        "model_partition": "the confidence after a vote is off",
-        "rejector": "some items go to whichever is worse at them",
-        "hidden": "items would be routed better if the hidden columns were known first",
-    }[diagnosis.topic]

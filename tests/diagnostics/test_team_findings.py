@@ -5,13 +5,6 @@ from audit_logs import diagnoses, echo, figure_2b, independent, log_of, two_site
 from logs import hide, make_log
 
 import calibrateam as ct
-from calibrateam.data import Wanted, load_table, read_log
-from calibrateam.evaluation._inputs import design_of, observations_of
-from calibrateam.evaluation._tallies import Prices
-from calibrateam.evaluation._validation import Task, validate
-from calibrateam.report._diagnostics import diagnosis_blocks
-from calibrateam.teaming._costs import Costs
-from calibrateam.workflows.diagnostics._diagnostics import findings_that_matter
 
 
 def faults(audit):
@@ -117,9 +110,6 @@ def test_too_few_votes_are_not_diagnosed():
     [(echo(), 2000, ["vote_worth", "double_counting"]), (independent(), 2000, []), (echo(), 30, [])],
 )
 def test_a_plan_gets_only_the_findings_that_matter(world, n, topics):
-    log = read_log(load_table(log_of(world, n), "the log", Wanted()), Wanted())
-    history = observations_of(log)
-    task = Task(history, design_of(log, history)[0], Prices(Costs(n_classes=3), 0), [1], None, 0)
-    found = findings_that_matter(log, validate(task), 0)
-    assert [each.topic for each in found] == topics
-    assert bool(diagnosis_blocks(found)) == bool(topics)
+    plan = ct.plan(log_of(world, n))
+    assert list(diagnoses(plan)) == topics
+    assert ("What holds the team back" in plan.to_html()) == bool(topics)

@@ -1,28 +1,59 @@
 """Which repair of the probabilities is chosen on some items, and what it is worth on the others."""
 
 from collections.abc import Sequence
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..._base.arrays import Floats, Ints
-from ...calibration._ece import binned_ece_interval
-from ...calibration._inputs import top_label
-from ...calibration._scores import log_losses
-from ...diagnostics._groupings import Grouping
-from ...diagnostics._partitions import shares_removed
-from ...stats._bins import totals
-from ...stats._cluster_intervals import mean_interval, rate_interval
-from ...stats._folds import assign_folds
-from ...stats._intervals import Interval
-from ...stats._softmax import take
-from ...teaming._learning import INNER_FOLDS
-from ...teaming._scoring import Inputs, fit_scorer
+from .._base.arrays import Floats, Ints
+from .._base.stored import Stored
+from ..calibration._ece import binned_ece_interval
+from ..calibration._inputs import top_label
+from ..calibration._scores import log_losses
+from ..stats._bins import totals
+from ..stats._cluster_intervals import mean_interval, rate_interval
+from ..stats._folds import assign_folds
+from ..stats._intervals import Interval
+from ..stats._softmax import take
+from ..teaming._learning import INNER_FOLDS
+from ..teaming._scoring import Inputs, fit_scorer
 from ._forecasts import Forecasts
-from ._summary import Repair, RepairStage, Stage
+from ._groupings import Grouping
+from ._merging import shares_removed
 
-FEWEST_UNITS = 60
+_FEWEST_UNITS = 60
 _MOST_CELLS, _MOST_CELLS_WITH_TREES, _MOST_SCORED_CELLS = 800_000, 120_000, 1_000_000
 _ALWAYS_KEPT = 4_000
+
+
+Stage: TypeAlias = Literal["logged", "recalibrated", "multicalibrated"]
+
+
+class RepairStage(Stored):
+    stage: Stage
+    log_loss: Interval | None
+    ece: Interval | None
+    worst_group_gap: Interval | None
+    error: Interval | None
+
+
+class Repair(Stored):
+    """Chosen and fitted on some items, and scored on the others."""
+
+    recalibration: str
+    """The method, or "none"."""
+    multicalibration: bool
+    gain: Interval | None
+    """The share of the log loss that it removes. None where nothing was chosen."""
+    worst_group: str | None
+    """The group that was furthest off on the fitted items."""
+    stages: list[RepairStage]
+    n_fitted: int
+    n_scored: int
+
+    @property
+    def helps(self) -> bool:
+        return self.gain is not None and self.gain.low > 0
 
 
 def repair_of(
@@ -35,7 +66,7 @@ def repair_of(
 ) -> Repair | None:
     """`units`, which are never split, and `features` have a row an item. None where there are too few units."""
     units = np.unique(units[forecasts.item], return_inverse=True)[1]
-    if units.max() + 1 < FEWEST_UNITS:
+    if units.max() + 1 < _FEWEST_UNITS:
         return None
     labels, probs = forecasts.labelled()
     fitted, scored = _parts(units, probs.shape[1], features is not None, seed)
@@ -78,8 +109,8 @@ def _parts(units: Ints, n_classes: int, with_trees: bool, seed: int) -> tuple[In
     most_scored = max(_ALWAYS_KEPT, _MOST_SCORED_CELLS // n_classes)
     n_units = int(units.max()) + 1
     place = np.random.default_rng(seed + 1).permutation(n_units)[units]
-    n_fitted = int(min(2 * n_units / 3, max(FEWEST_UNITS, n_units * most_fitted / len(units))))
-    n_scored = int(max(FEWEST_UNITS, n_units * most_scored / len(units)))
+    n_fitted = int(min(2 * n_units / 3, max(_FEWEST_UNITS, n_units * most_fitted / len(units))))
+    n_scored = int(max(_FEWEST_UNITS, n_units * most_scored / len(units)))
     return np.flatnonzero(place < n_fitted), np.flatnonzero((place >= n_fitted) & (place < n_fitted + n_scored))
 
 

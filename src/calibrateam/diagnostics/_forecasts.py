@@ -6,16 +6,16 @@ from typing import Literal
 
 import numpy as np
 
-from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ...calibration._inputs import top_label
-from ...data import ReviewLog
-from ...diagnostics._judged import few_each
-from ...policy._format import PolicyFile
-from ...policy._strategies import VOTE_STANDS
-from ...stats._softmax import blocks, take
-from ...teaming._sampling import Design
-from ..policy._decide import answer, view_of
-from ..policy._routing import Terms, route
+from .._base.arrays import MISSING, Bools, Floats, Ints
+from ..calibration._inputs import top_label
+from ..data import ReviewLog
+from ..policy._format import PolicyFile
+from ..policy._strategies import VOTE_STANDS
+from ..stats._softmax import blocks, take
+from ..teaming._sampling import Design
+from ..workflows.policy._decide import answer, view_of
+from ..workflows.policy._routing import Terms, route
+from ._judged import few_each
 
 _MOST_TRIALS = 1_000_000
 

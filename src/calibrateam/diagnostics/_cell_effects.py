@@ -10,37 +10,37 @@ from scipy.special import expit
 from .._base.arrays import Floats, Ints
 from ..stats._bins import assign_bins, totals
 
-Cut: TypeAlias = tuple[int, ...]
-"""The columns whose intersections are the cells."""
+Interaction: TypeAlias = tuple[int, ...]
+"""A term of the model: the factors whose intersections are its cells."""
 
-_SPREADS = np.array([0.05, 0.15, 0.4, 1.0, 2.0])[:, None]
+_PRIOR_SDS = np.array([0.05, 0.15, 0.4, 1.0, 2.0])[:, None]
 _MOST_STEPS = 8
 _LARGEST_STEP = 2.0
 _LEAST_EVIDENCE = 1.5
 
 
 @dataclass(frozen=True)
-class Columns:
+class Factors:
     """Ways of sorting the same rows, each as codes from 0 and below its size."""
 
     codes: Sequence[Ints]
     sizes: Sequence[int]
 
     @classmethod
-    def of(cls, *codes: Ints) -> "Columns":
+    def of(cls, *codes: Ints) -> "Factors":
         return cls(codes, [int(column.max()) + 1 for column in codes])
 
-    def __getitem__(self, rows: Ints) -> "Columns":
-        return Columns([column[rows] for column in self.codes], self.sizes)
+    def __getitem__(self, rows: Ints) -> "Factors":
+        return Factors([column[rows] for column in self.codes], self.sizes)
 
-    def cells(self, cut: Cut) -> Ints:
-        cells = self.codes[cut[0]]
-        for column in cut[1:]:
+    def cells(self, term: Interaction) -> Ints:
+        cells = self.codes[term[0]]
+        for column in term[1:]:
             cells = cells * self.sizes[column] + self.codes[column]
         return cells
 
-    def n_cells(self, cut: Cut) -> int:
-        return int(np.prod([self.sizes[column] for column in cut], dtype=np.float64))
+    def n_cells(self, term: Interaction) -> int:
+        return int(np.prod([self.sizes[column] for column in term], dtype=np.float64))
 
 
 def bands(values: Floats, most: int) -> Ints:
@@ -53,53 +53,56 @@ def bands(values: Floats, most: int) -> Ints:
 
 
 @dataclass(frozen=True)
-class Shifts:
-    """A sum of tables, each with an entry for every cell of a cut."""
+class CellEffects:
+    """A sum of tables, each with an entry for every cell of a term."""
 
-    steps: tuple[tuple[Cut, Floats], ...] = ()
+    steps: tuple[tuple[Interaction, Floats], ...] = ()
 
-    def at(self, columns: Columns) -> Floats:
-        return sum((table[columns.cells(cut)] for cut, table in self.steps), np.zeros(len(columns.codes[0])))
+    def at(self, columns: Factors) -> Floats:
+        return sum((table[columns.cells(term)] for term, table in self.steps), np.zeros(len(columns.codes[0])))
 
 
-class Learner:
+class CellEffectLearner:
     """Corrects the log odds `offset` of an outcome, a cut at a time.
 
-    Each step takes the cut whose cells have the most marginal likelihood under normally spread effects, and adds
+    Each step takes the term whose cells have the most marginal likelihood under normally distributed effects, and adds
     their posterior means (empirical Bayes). Noise is measured by cluster. After the first step, one is taken only
-    where the evidence outweighs the number of cuts.
+    where the evidence outweighs the number of terms.
     """
 
     def __init__(
-        self, outcome: Floats, offset: Floats, weights: Floats, clusters: Ints, columns: Columns, rows: Ints
+        self, outcome: Floats, offset: Floats, weights: Floats, clusters: Ints, columns: Factors, rows: Ints
     ) -> None:
         rows = rows[weights[rows] > 0]
         self._outcome, self._offset, self._weights = outcome[rows], offset[rows], weights[rows]
         self._clusters, self._columns = clusters[rows], columns[rows]
 
-    def refine(self, cuts: Sequence[Cut], start: Shifts | None = None) -> Shifts:
-        start = start or Shifts()
+    def refine(self, terms: Sequence[Interaction], start: CellEffects | None = None) -> CellEffects:
+        start = start or CellEffects()
         if not len(self._outcome):
             return start
         steps, logits = list(start.steps), self._offset + start.at(self._columns)
-        cells = [self._columns.cells(cut) for cut in cuts]
+        cells = [self._columns.cells(term) for term in terms]
         for step in range(_MOST_STEPS):
             slopes = self._slopes(logits)
-            tries = [_shrunk(each, *slopes, self._columns.n_cells(cut)) for cut, each in zip(cuts, cells, strict=True)]
+            tries = [
+                _shrunk(each, *slopes, self._columns.n_cells(term)) for term, each in zip(terms, cells, strict=True)
+            ]
             best = int(np.argmax([round(evidence, 6) for evidence, _ in tries]))
-            if step and tries[best][0] < _LEAST_EVIDENCE + np.log(len(cuts)):
+            if step and tries[best][0] < _LEAST_EVIDENCE + np.log(len(terms)):
                 break
-            steps.append((cuts[best], tries[best][1]))
+            steps.append((terms[best], tries[best][1]))
             logits = logits + tries[best][1][cells[best]]
-        return Shifts(tuple(steps))
+        return CellEffects(tuple(steps))
 
-    def ranked(self, cuts: Sequence[Cut], start: Shifts | None = None) -> list[Cut]:
-        """The cuts, from the most telling to the least."""
+    def ranked(self, terms: Sequence[Interaction], start: CellEffects | None = None) -> list[Interaction]:
+        """The terms, from the most telling to the least."""
         if not len(self._outcome):
-            return list(cuts)
-        slopes = self._slopes(self._offset + (start or Shifts()).at(self._columns))
+            return list(terms)
+        slopes = self._slopes(self._offset + (start or CellEffects()).at(self._columns))
         return sorted(
-            cuts, key=lambda cut: -round(_shrunk(self._columns.cells(cut), *slopes, self._columns.n_cells(cut))[0], 6)
+            terms,
+            key=lambda term: -round(_shrunk(self._columns.cells(term), *slopes, self._columns.n_cells(term))[0], 6),
         )
 
     def _slopes(self, logits: Floats) -> tuple[Floats, Floats]:
@@ -114,14 +117,14 @@ def _shrunk(cells: Ints, scores: Floats, information: Floats, n_cells: int) -> t
     """The log Bayes factor for the cells having effects, and those effects."""
     score, known = totals(cells, scores, n_cells), totals(cells, information, n_cells)
     seen, table = np.flatnonzero(known), np.zeros(n_cells)
-    precision = _SPREADS**-2 + known[seen]
+    precision = _PRIOR_SDS**-2 + known[seen]
     effects = (score[seen] / precision).clip(-_LARGEST_STEP, _LARGEST_STEP)
-    evidence = (effects * (score[seen] - effects * precision / 2) - np.log(precision * _SPREADS**2) / 2).sum(axis=1)
+    evidence = (effects * (score[seen] - effects * precision / 2) - np.log(precision * _PRIOR_SDS**2) / 2).sum(axis=1)
     table[seen] = effects[evidence.argmax()]
     return float(evidence.max()), table
 
 
-def held_out(by_fold: Sequence[Shifts], columns: Columns, folds: Ints) -> Floats:
+def out_of_fold(by_fold: Sequence[CellEffects], columns: Factors, folds: Ints) -> Floats:
     """Each row's shift, by what was learned without its fold."""
     shifts = np.zeros(len(folds))
     for fold, learned in enumerate(by_fold):

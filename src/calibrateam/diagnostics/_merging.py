@@ -1,0 +1,323 @@
+"""Does merging a vote with the model's probabilities help, and can the result be trusted?
+
+Theorems and equations are those of "Human-AI Teaming Through the Lens of Calibration". Merged probabilities can be
+calibrated on the model's partition, and as a rule are not on the human's (Props. 3.1 and 3.4, Thm 3.2). Eq. 1
+multiplies the model's probabilities by the human's confusion matrix. That is right if the two are independent given
+the truth (Thm 3.3), and overconfident if not (Prop. 3.5).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, ndtri
+
+from .._base.arrays import Floats, Ints
+from .._base.stored import Stored
+from ..calibration._maps import floored_log, zero_floor
+from ..calibration._scores import log_losses
+from ..data import ScoreForm
+from ..stats._bins import cell_cluster_pairs, totals
+from ..stats._intervals import Interval
+from ..stats._softmax import blocks, pick
+from ..teaming._view import log_odds
+from ._cell_effects import CellEffectLearner, CellEffects, Factors, bands, out_of_fold
+from ._groupings import Grouping
+from ._judged import FOLDS, Effect, Judged, TeamFinding, at_least_zero
+
+TEMPERATURES = 2 ** (np.array([-12, -8, -6, -4, -2, -1, 0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20]) / 8)
+_NEGLIGIBLE = 0.02
+"""As a share of the model's log loss, or of the disagreement between model and person."""
+_FEWEST_STATED = 50
+_MOST_ANSWERS = 30
+_WIDER = 2**0.5
+"""Folds that learn from each other can double the variance."""
+_CONFIDENCE, _ANSWER, _AGREES, _CELL = range(4)
+
+
+StandInKind: TypeAlias = Literal["column", "stated_confidence", "other_votes"]
+
+
+# What a vote adds.
+
+
+@dataclass(frozen=True)
+class VoteWorth(TeamFinding):
+    """The effect is the share of the model's log loss that merging one vote removes."""
+
+    model_error: float
+    team_error: float
+
+    @property
+    def status(self) -> Literal["harms", "negligible", "helps", "unclear"]:
+        if self.matters:
+            return "harms" if self.effect.high < -_NEGLIGIBLE else "negligible"
+        return "helps" if self.effect.low > 0 else "unclear"
+
+
+def vote_worth(judged: Judged) -> VoteWorth:
+    values = shares_removed(log_losses(judged.y, judged.probs), judged.loss, judged.weights)
+    effect = judged.effect(values, float(np.sqrt(judged.mean((values - judged.mean(values)) ** 2))))
+    effect = effect.model_copy(update={"high": min(effect.high, 1.0)})
+    model_error, team_error = (judged.mean(answer != judged.y) for answer in (judged.model_answer, judged.answer))
+    return VoteWorth(effect, effect.high < _NEGLIGIBLE, judged.n_items, len(judged), model_error, team_error)
+
+
+def shares_removed(before: Floats, after: Floats, weights: Floats) -> Floats:
+    """Values whose mean is the share of a loss that was removed, and which vary as that ratio does."""
+    whole = max(float(np.average(before, weights=weights)), 1e-9)
+    left = float(np.average(after, weights=weights)) / whole
+    return np.asarray(float(np.average(before - after, weights=weights)) / whole + (left * before - after) / whole)
+
+
+# Calibration on each member's partition.
+
+
+@dataclass(frozen=True)
+class ModelPartitionGap(TeamFinding):
+    """The effect is the team's calibration error among items that the model scores alike."""
+
+
+@dataclass(frozen=True)
+class StandInGap:
+    """The same among items alike in something logged that shows a part of what the person saw."""
+
+    kind: StandInKind
+    column: str | None
+    gap: Interval
+    matters: bool
+
+
+@dataclass(frozen=True)
+class HumanPartitionGap(TeamFinding):
+    """The effect is that of the worst stand-in."""
+
+    stand_ins: list[StandInGap]
+    worst: StandInGap
+    worst_is_used: bool
+    """Whether the team already takes that column as a feature."""
+
+
+def partition_gaps(judged: Judged, columns: Sequence[Grouping], used: set[str], seed: int) -> list[TeamFinding]:
+    """On the model's partition and, where anything can stand in for it, on the person's."""
+    check, counts = PartitionCheck(judged, seed), (judged.n_items, len(judged))
+    least, gap = min(0.01, 0.1 * judged.mean(judged.answer != judged.y)), check.on_model()
+    on_model = ModelPartitionGap(gap.size, gap.reaches(least), *counts)
+    if not (partitions := _stand_in_partitions(judged, columns)):
+        return [on_model]
+    gaps = check.on_stand_ins([cells for _, _, cells in partitions])
+    stand_ins = [
+        StandInGap(kind, column, gap.size, gap.reaches(least))
+        for (kind, column, _), gap in zip(partitions, gaps, strict=True)
+    ]
+    worst = max(stand_ins, key=lambda each: (each.matters, each.gap.estimate))
+    return [on_model, HumanPartitionGap(worst.gap, worst.matters, *counts, stand_ins, worst, worst.column in used)]
+
+
+def _stand_in_partitions(judged: Judged, columns: Sequence[Grouping]) -> list[tuple[StandInKind, str | None, Ints]]:
+    found: list[tuple[StandInKind, str | None, Ints]] = []
+    if (~np.isnan(judged.support)).sum() >= _FEWEST_STATED:
+        # Interaction at fixed shares, since most votes agree and equal counts would lump all dissent together.
+        cells = np.where(np.isnan(judged.support), 5, np.digitize(judged.support, [0.25, 0.5, 0.75, 1]))
+        found.append(("other_votes", None, cells))
+    if (~np.isnan(judged.stated)).sum() >= _FEWEST_STATED:
+        found.append(("stated_confidence", None, bands(judged.stated, 5)))
+    found += [("column", column.name, column.codes[judged.item]) for column in columns]
+    return [each for each in found if np.ptp(each[2]) > 0]
+
+
+def common_answers(answer: Ints) -> Ints:
+    """Codes that tell the commonest answers apart, and no others."""
+    rank = np.argsort(np.argsort(-np.bincount(answer), kind="stable"), kind="stable")
+    return np.asarray(np.minimum(rank, _MOST_ANSWERS)[answer])
+
+
+class PartitionCheck:
+    """Measures E |P(right | team's probabilities, cell) - confidence|, which is Def. 2.2's error for two classes.
+
+    Each fold's residuals take the sign that the other folds predict for them. Noise therefore adds nothing, and the
+    result is a floor that rises to the true error as the log grows.
+    """
+
+    def __init__(self, judged: Judged, seed: int) -> None:
+        self._judged, self._folds = judged, judged.folds(seed)
+        self._right, self._offset = (judged.answer == judged.y) * 1.0, log_odds(judged.confidence)
+        agrees = (judged.vote == judged.answer) * 1
+        self._own = bands(judged.confidence, 8), common_answers(judged.answer), agrees
+        learners, terms = self._learners(Factors.of(*self._own)), [(_CONFIDENCE,), (_ANSWER,), (_CONFIDENCE, _ANSWER)]
+        self._shared = [learner.refine(terms) for learner in learners]
+
+    def on_model(self) -> Effect:
+        """The model's cells are its answer and bands of its confidence."""
+        judged = self._judged
+        cells = 2 * bands(judged.model_confidence, 8) + (judged.model_answer == judged.answer)
+        shifts = self._shifts(cells)[1]
+        return self._gap(shifts, np.sign(shifts) * (self._right - judged.confidence), 1)
+
+    def on_stand_ins(self, partitions: Sequence[Ints]) -> list[Effect]:
+        """A gap is clear only where the cells tell more than the team's own probabilities do."""
+        gaps = []
+        for cells in partitions:
+            shared, shifts = self._shifts(cells)
+            beyond = np.sign(shifts - shared) * (self._right - expit(self._offset + shared))
+            gaps.append(self._gap(shifts, beyond, len(partitions)))
+        return gaps
+
+    def _learners(self, columns: Factors) -> list[CellEffectLearner]:
+        rows = (np.flatnonzero(self._folds != fold) for fold in range(FOLDS))
+        weights, clusters = self._judged.weights, self._judged.clusters
+        return [CellEffectLearner(self._right, self._offset, weights, clusters, columns, each) for each in rows]
+
+    def _shifts(self, cells: Ints) -> tuple[Floats, Floats]:
+        """Out-of-fold corrections to the log odds, without the cells and with them."""
+        columns, terms = Factors.of(*self._own, cells), [(_CELL,), *((_CELL, other) for other in range(_CELL))]
+        learned: list[CellEffects] = [
+            learner.refine(terms, shared) for learner, shared in zip(self._learners(columns), self._shared, strict=True)
+        ]
+        return out_of_fold(self._shared, columns, self._folds), out_of_fold(learned, columns, self._folds)
+
+    def _gap(self, shifts: Floats, evidence: Floats, n_tests: int) -> Effect:
+        judged, signed = self._judged, np.sign(shifts) * (self._right - self._judged.confidence)
+        size = at_least_zero(judged.effect(judged.mean(signed) + _WIDER * (signed - judged.mean(signed))))
+        return Effect(size, size.low > 0 and judged.is_clear(evidence, _WIDER * float(ndtri(1 - 0.05 / n_tests))))
+
+
+# Evidence that is counted twice.
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """The mean probability that the model gives to the class that the person voted for."""
+
+    observed: float
+    excess: Interval
+    """Over what it would be if the two were independent given the truth."""
+
+    @property
+    def if_independent(self) -> float:
+        return self.observed - self.excess.estimate
+
+
+def agreement(judged: Judged) -> Agreement:
+    """The excess is E sum_k cov([vote = k], f_k | truth), which is 0 under independence.
+
+    Class means are taken from these same rows, which shrinks a class's covariance by the sum of its clusters'
+    squared shares, and the apparent noise too. Both are undone, so that many small classes do no harm.
+    """
+    truth = np.unique(judged.y, return_inverse=True)[1]
+    rows, shares = np.arange(len(judged)), judged.weights / totals(truth, judged.weights)[truth]
+    to_mean = sparse.csr_array((shares, (truth, rows)))
+    votes = sparse.csr_array((np.ones(len(rows)), (rows, judged.vote)), shape=judged.probs.shape)
+    mean_probs, confusion, products = to_mean @ judged.probs, (to_mean @ votes).toarray(), np.empty(len(rows))
+    for at in blocks(*judged.probs.shape):
+        centred = judged.probs[at] - mean_probs[truth[at]]
+        products[at] = pick(centred, judged.vote[at]) - np.einsum("nk,nk->n", centred, confusion[truth[at]])
+
+    part, class_of_part = cell_cluster_pairs(truth, judged.clusters)
+    kept = (1 - totals(class_of_part, totals(part, shares) ** 2))[truth]
+    undo = np.where(kept > 1e-6, 1 / np.maximum(kept, 1e-6), 0)
+    products *= undo
+    mean = judged.mean(products)
+    widened = (products - mean) * np.sqrt(np.maximum(undo, 1))
+    excess = judged.effect(mean + widened - judged.mean(widened), 0.5)
+    return Agreement(judged.mean(pick(judged.probs, judged.vote)), excess)
+
+
+def answer_agreement(judged: Judged, *, only_wrong: bool = False) -> Agreement:
+    """How often the vote is the model's answer or, with `only_wrong`, is that and a mistake."""
+    answers = np.arange(judged.probs.shape[1]) == judged.model_answer[:, None]
+    if only_wrong:
+        answers &= (judged.model_answer != judged.y)[:, None]
+    return agreement(replace(judged, probs=answers.astype(np.float64)))
+
+
+class TemperatureSweep(Stored):
+    """Log loss by the temperature of the recalibrated model: alone, and multiplied by the confusion matrix."""
+
+    temperatures: list[float]
+    model: list[Interval]
+    team: list[Interval]
+    model_best: float
+    team_best: float
+    cost: Interval
+    """What the product loses at the model's best temperature against its own, with both chosen on other folds."""
+
+
+def temperature_sweep(judged: Judged, seed: int) -> TemperatureSweep:
+    folds, floor = judged.folds(seed), zero_floor(judged.probs)
+    losses = np.empty((2, len(TEMPERATURES), len(judged)))
+    for fold in range(FOLDS):
+        confusion, held = _SmoothedConfusion(judged, np.flatnonzero(folds != fold)), np.flatnonzero(folds == fold)
+        for block in blocks(len(held), judged.probs.shape[1]):
+            rows = held[block]
+            losses[:, :, rows] = _losses(
+                floored_log(judged.probs[rows], floor), confusion.of(judged.vote[rows]), judged.y[rows]
+            )
+    cost = np.zeros(len(judged))
+    for fold in range(FOLDS):
+        for_model, for_team = _best(losses, judged.weights * (folds != fold))
+        cost[folds == fold] = (losses[1, for_model] - losses[1, for_team])[folds == fold]
+    model, team = ([judged.effect(row, 0) for row in member] for member in losses)
+    model_best, team_best = TEMPERATURES[_best(losses, judged.weights)].tolist()
+    return TemperatureSweep(
+        temperatures=TEMPERATURES.tolist(),
+        model=model,
+        team=team,
+        model_best=model_best,
+        team_best=team_best,
+        cost=judged.effect(cost, 0),
+    )
+
+
+def _best(losses: Floats, weights: Floats) -> Ints:
+    """Where the temperature makes no difference, it is 1."""
+    return np.asarray((losses @ weights / weights.sum() + 1e-9 * np.abs(np.log(TEMPERATURES))).argmin(axis=1))
+
+
+def _losses(logs: Floats, likelihood: Floats, y: Ints) -> Floats:
+    logs -= logs.max(axis=1, keepdims=True)
+    own, evidence = pick(logs, y), np.log(pick(likelihood, y))
+    losses = np.empty((2, len(TEMPERATURES), len(y)))
+    for index, temperature in enumerate(TEMPERATURES):
+        mass = np.exp(logs / temperature)
+        losses[0, index] = np.log(mass.sum(axis=1)) - own / temperature
+        losses[1, index] = np.log(np.einsum("nk,nk->n", mass, likelihood)) - own / temperature - evidence
+    return losses
+
+
+class _SmoothedConfusion:
+    """P(vote | truth), where each class has as many prior votes as there are classes, at the overall accuracy."""
+
+    def __init__(self, judged: Judged, rows: Ints) -> None:
+        k, vote, y, weights = judged.probs.shape[1], judged.vote[rows], judged.y[rows], judged.weights[rows]
+        weights = weights * weights.sum() / (weights @ weights)
+        self._counts = sparse.csr_array((weights, (vote, y)), shape=(k, k))
+        self._sizes = totals(y, weights, k) + k
+        accuracy = (weights @ (vote == y) + 1) / (weights.sum() + 2)
+        self._right, self._wrong = k * accuracy, k * (1 - accuracy) / (k - 1)
+
+    def of(self, vote: Ints) -> Floats:
+        """(votes, classes)."""
+        counts = self._counts[vote].toarray() + self._wrong
+        counts[np.arange(len(vote)), vote] += self._right - self._wrong
+        return np.asfortranarray(counts / self._sizes)
+
+
+@dataclass(frozen=True)
+class DoubleCounting(TeamFinding):
+    """The effect is the excess of `agreement`."""
+
+    agreement: Agreement
+    of_answers: bool
+    """Only the model's top class was logged, so `agreement` is with that alone."""
+    shared_mistakes: Agreement
+    sweep: TemperatureSweep | None
+
+
+def double_counting(judged: Judged, form: ScoreForm, sweep: TemperatureSweep | None = None) -> DoubleCounting:
+    found = answer_agreement(judged) if form == "top" else agreement(judged)
+    matters = found.excess.low > 0 and found.excess.estimate >= _NEGLIGIBLE * (1 - found.if_independent)
+    shared = answer_agreement(judged, only_wrong=True)
+    return DoubleCounting(found.excess, matters, judged.n_items, len(judged), found, form == "top", shared, sweep)

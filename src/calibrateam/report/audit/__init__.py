@@ -1,0 +1,1 @@
+"""An audit's findings as sentences, as JSON and as a page."""

@@ -1,1 +1,0 @@
-"""audit: can these probabilities be trusted?"""

@@ -1,1 +1,0 @@
-"""Why a team falls short, for audit and plan."""
