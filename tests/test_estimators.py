@@ -13,17 +13,11 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from calibrateam._base.errors import InputError
-from calibrateam.calibration import _estimators, _multicalibration
-from calibrateam.teaming import _combiners, _rejector
+import calibrateam as ct
+from calibrateam import InputError
 
-ESTIMATORS = [
-    value
-    for module in (_estimators, _multicalibration, _combiners, _rejector)
-    for name, value in vars(module).items()
-    if inspect.isclass(value) and issubclass(value, BaseEstimator)
-    if value.__module__ == module.__name__ and not name.startswith("_")
-]
+PUBLIC = [getattr(ct, name) for name in ct.__all__]
+ESTIMATORS = [each for each in PUBLIC if inspect.isclass(each) and issubclass(each, BaseEstimator)]
 LEARNED = {
     "AutoCalibration": ["method_"],
     "ClassifierCombiner": ["classifier_"],
@@ -31,7 +25,7 @@ LEARNED = {
     "JointCombiner": ["skill_"],
     "TemperatureScaling": ["temperature_"],
 }
-TWO_CLASSES_ONLY = (_estimators.PlattScaling, _estimators.BetaCalibration)
+TWO_CLASSES_ONLY = (ct.PlattScaling, ct.BetaCalibration)
 
 
 def simulate(n_classes, n=240):
@@ -139,7 +133,7 @@ def test_rows_sum_to_one_and_predict_follows_them(case):
     assert probs.dtype == np.float64
     assert probs.min() >= 0
     np.testing.assert_allclose(probs.sum(axis=1), 1, atol=1e-12)
-    defers = case.kind is _rejector.Rejector
+    defers = case.kind is ct.Rejector
     expected = case.expected[:, -1] > probs.max(axis=1) if defers else probs.argmax(axis=1)
     np.testing.assert_array_equal(call(case.fitted.predict, case.data), expected)
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from calibrateam._base.errors import InputError
-from calibrateam.teaming._world import World
+from calibrateam import InputError, World
 
 torch = pytest.importorskip("torch")
 

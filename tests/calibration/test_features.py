@@ -3,7 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from calibrateam._base.errors import InputError
+from calibrateam import InputError
 from calibrateam.calibration._inputs import FeatureReader
 
 COLUMNS = {"site": ["b", None, "a"], "age": [30, None, 40]}

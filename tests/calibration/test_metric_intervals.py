@@ -1,22 +1,11 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from calibrateam.calibration._ece import ece_interval, smooth_ece_interval
-from calibrateam.calibration._ranking import Ranking
+from calibrateam.calibration._ranking import Ranking, auroc_interval
 from calibrateam.metrics import ece, smooth_ece
 from calibrateam.stats._bins import assign_bins
 from calibrateam.stats._cluster_intervals import bootstrap, mean_interval
-
-
-def test_the_mean_gets_students_interval_and_the_bootstrap_agrees():
-    values = np.random.default_rng(0).normal(size=60)
-    exact = tuple(stats.ttest_1samp(values, 0).confidence_interval())
-    values, weights, item = np.repeat(values, 3), np.ones(180), np.arange(180) // 3
-    direct = mean_interval(values, weights, item)
-    drawn = bootstrap(lambda drawn: np.average(values, weights=drawn), weights, item, draws=2000)
-    assert (direct.low, direct.high) == pytest.approx(exact)
-    assert (drawn.low, drawn.high) == pytest.approx(exact, abs=0.025)
 
 
 @pytest.mark.parametrize("error", [0, 0.1])
@@ -47,3 +36,14 @@ def test_a_gap_of_exactly_zero_still_has_room_above_it():
     outcome, rows = (np.arange(1000) < 250) * 1.0, np.arange(1000)
     interval = ece_interval(outcome, np.full(1000, 0.25), np.ones(1000), rows, 0 * rows)
     assert interval.high == pytest.approx(1.96 * np.sqrt(0.25 * 0.75 / 1000), rel=0.2)
+
+
+def test_the_auroc_interval_is_delongs_on_a_large_sample():
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.4
+    score = (rng.normal(size=2000) + y).round(1)
+    wins = (np.sign(score[y, None] - score[~y]) + 1) / 2
+    error = np.sqrt(wins.mean(axis=1).var(ddof=1) / y.sum() + wins.mean(axis=0).var(ddof=1) / (~y).sum())
+    found = auroc_interval([(y * 1.0, score)], np.ones(2000), np.arange(2000))
+    assert found.estimate == pytest.approx(wins.mean())
+    assert found.high - found.low == pytest.approx(2 * 1.96 * error, rel=0.01)

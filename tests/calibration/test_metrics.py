@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics as sklearn_metrics
 
-from calibrateam import metrics
-from calibrateam._base.errors import InputError
+from calibrateam import InputError, metrics
 from calibrateam.calibration import _inputs
 from calibrateam.stats._bins import even_bins
 

@@ -1,11 +1,13 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from pydantic import ValidationError
 from scipy.special import softmax
 from sklearn.base import clone
 
-from calibrateam._base.errors import InputError
-from calibrateam.calibration._estimators import Multicalibration
+from calibrateam import InputError, Multicalibration
 from calibrateam.calibration._maps import MulticalibrationMap
 from calibrateam.metrics import ece, log_loss
 from calibrateam.stats._forest import Forest
@@ -114,3 +116,9 @@ def test_one_cluster_is_no_evidence():
 def test_a_matrix_must_have_the_columns_of_the_fit():
     with pytest.raises(InputError, match="2 columns, but the fit saw 1"):
         Multicalibration().fit([0.2, 0.7], [0, 1], [0.5, 1]).predict_proba([0.5], [[0, 1]])
+
+
+def test_the_fitted_maps_load_without_the_libraries_that_fit_them():
+    code = "import sys, calibrateam.calibration._maps, calibrateam.calibration._inputs; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"scipy", "sklearn", "lightgbm", "matplotlib"}.isdisjoint(loaded)

@@ -5,17 +5,17 @@ from scipy.special import expit, logit, softmax
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from calibrateam._base.errors import InputError
-from calibrateam.calibration import _recalibration
-from calibrateam.calibration._estimators import (
+from calibrateam import (
     AutoCalibration,
     BetaCalibration,
+    InputError,
     IsotonicCalibration,
     MatrixScaling,
     PlattScaling,
     TemperatureScaling,
     VectorScaling,
 )
+from calibrateam.calibration import _recalibration
 from calibrateam.calibration._maps import Recalibration
 from calibrateam.calibration._recalibration import Labelled
 from calibrateam.metrics import log_loss

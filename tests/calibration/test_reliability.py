@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
 
-from calibrateam._base.errors import InputError
-from calibrateam.calibration._ece import reliability
+from calibrateam import InputError
+from calibrateam.metrics import reliability
 from calibrateam.stats._bins import assign_bins
 
 

@@ -7,7 +7,6 @@ from scipy.stats import binom
 
 from calibrateam.calibration._significance import two_sided_p
 from calibrateam.metrics import calibration_test, generalized_calibration
-from calibrateam.stats._significance import holm
 
 
 @pytest.mark.parametrize(
@@ -41,10 +40,6 @@ def test_the_tail_holds_its_level_over_every_outcome_of_a_small_weighted_group(s
     for level in (0.05, 0.01, 0.001):
         assert chances[p_values <= level].sum() <= level
     assert chances[p_values <= 0.05].sum() > 0.005
-
-
-def test_holm_on_a_worked_example():
-    np.testing.assert_allclose(holm(np.array([0.04, 0.01, 0.03, 0.5])), [0.09, 0.04, 0.09, 0.5])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from calibrateam._base.errors import InputError
+from calibrateam import InputError
 from calibrateam.metrics import worst_slices
 
 

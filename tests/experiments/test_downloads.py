@@ -11,15 +11,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from calibrateam._base.errors import InputError
+from calibrateam import InputError
 from calibrateam.experiments import _datasets as datasets
-from calibrateam.experiments._downloads import (
-    DEFAULT_SOURCE,
-    PinnedFile,
-    fetch,
-    resolve_cache,
-    resolve_source,
-)
+from calibrateam.experiments._downloads import DEFAULT_SOURCE, PinnedFile, fetch, resolve_cache, resolve_source
 
 CONTENTS = {
     "owner/repo/abc/first.csv": b"a,b\n" + b"1,2\n" * 2000,

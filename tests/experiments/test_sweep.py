@@ -4,7 +4,16 @@ import pytest
 from scipy import stats
 from sklearn.metrics import accuracy_score, confusion_matrix, log_loss
 
-from calibrateam.experiments._sweep import METRICS, Sweep, Voted, draw, equation_1, model_alone, sweep, tempered
+from calibrateam.experiments._sweep import (
+    METRICS,
+    TemperatureSweep,
+    VotedItems,
+    draw,
+    equation_1,
+    model_alone,
+    sweep,
+    tempered,
+)
 from calibrateam.experiments._sweep_report import beaten_claim
 
 
@@ -13,7 +22,7 @@ def items(n, shared, seed=0):
     random = np.random.default_rng(seed)
     truth = np.arange(n) % 3
     model, human = np.exp(1.5 * (1.5 * np.eye(3)[truth] + random.normal(size=(2, n, 3))))
-    return Voted(model / model.sum(axis=1, keepdims=True), model if shared else human, truth)
+    return VotedItems(model / model.sum(axis=1, keepdims=True), model if shared else human, truth)
 
 
 def mass_binned_ece(truth, probs):
@@ -63,7 +72,7 @@ def test_a_human_temperature_of_two_draws_by_the_roots_of_the_counts():
 def test_votes_are_counted_alike_from_rows_and_from_columns():
     wide = pl.DataFrame({"item": ["b", "a"], "truth": ["y", "x"], "p_y": [0.7, 0.2], "p_x": [0.3, 0.8]})
     long = wide[[0, 1, 0, 0]].with_columns(human=pl.Series(["y", "x", "x", "y"]))
-    for voted in map(Voted.of, (long, wide.with_columns(votes_x=pl.Series([1, 1]), votes_y=pl.Series([2, 0])))):
+    for voted in map(VotedItems.of, (long, wide.with_columns(votes_x=pl.Series([1, 1]), votes_y=pl.Series([2, 0])))):
         assert voted.counts.tolist() == [[0, 1], [2, 1]]
         assert voted.probs.tolist() == [[0.2, 0.8], [0.7, 0.3]]
         assert voted.truth.tolist() == [1, 0]
@@ -73,7 +82,7 @@ def optimum_of(losses):
     """The middle temperature is the best calibrated."""
     losses = np.array(losses, float)
     scores = {"accuracy": -losses, "ece": losses, "log_loss": losses}
-    optima = Sweep(np.array([0.5, 1, 2]), np.tile([0.2, 0.1, 0.3], (len(losses), 1)), scores).optima()
+    optima = TemperatureSweep(np.array([0.5, 1, 2]), np.tile([0.2, 0.1, 0.3], (len(losses), 1)), scores).optima()
     assert optima["accuracy"].model_copy(update={"value": -optima["accuracy"].value}) == optima["ece"]
     return optima["ece"]
 

@@ -11,9 +11,8 @@ import pytest
 from scipy.special import expit, softmax
 from scipy.stats import binom
 
-from calibrateam import metrics
+from calibrateam import AutoCalibration, Multicalibration, metrics
 from calibrateam.calibration._ece import ece_interval
-from calibrateam.calibration._estimators import AutoCalibration, Multicalibration
 from calibrateam.calibration._scores import RankedClasses
 from calibrateam.stats._bins import assign_bins
 from calibrateam.stats._cluster_intervals import bootstrap

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.special import expit
 
-from calibrateam._base.errors import InputError
+from calibrateam import InputError
 from calibrateam.stats._boosting import boost_logit, forest_of, logit_loss
 from calibrateam.stats._forest import Forest
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 
-from calibrateam.stats._softmax import first_largest, pick
+from calibrateam.stats._softmax import first_largest, pick, sigmoid
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -12,3 +13,8 @@ def test_the_quick_ways_agree_with_numpy_on_ties(shape, order):
     columns = rng.integers(-1, shape[1], size=shape[0])
     assert first_largest(matrix).tolist() == matrix.argmax(axis=1).tolist()
     assert pick(matrix, columns).tolist() == [row[column] for row, column in zip(matrix, columns, strict=True)]
+
+
+def test_the_sigmoid_is_scipys_even_where_the_exponential_overflows():
+    logits = np.array([-1e100, -800, -30, -1e-9, 0, 2, 40, 1e100])
+    np.testing.assert_allclose(sigmoid(logits), expit(logits), rtol=1e-15)

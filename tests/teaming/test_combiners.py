@@ -8,10 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from calibrateam._base.errors import InputError
+from calibrateam import BucketCombiner, ClassifierCombiner, ConfusionCombiner, InputError, JointCombiner, World
 from calibrateam.metrics import ece, log_loss
-from calibrateam.teaming._combiners import BucketCombiner, ClassifierCombiner, ConfusionCombiner, JointCombiner
-from calibrateam.teaming._world import World
 
 ALL = [JointCombiner, ConfusionCombiner, BucketCombiner, ClassifierCombiner]
 

@@ -11,11 +11,11 @@ from scipy.special import expit, logit, logsumexp, softmax
 from calibrateam._base.arrays import MISSING
 from calibrateam._base.votes import Votes
 from calibrateam.teaming import _em
-from calibrateam.teaming._em import ScoreTerm, VoteTerm, infer_truth
+from calibrateam.teaming._em import ScoreModel, VoteModel, infer_truth
 
 
 @dataclass(frozen=True)
-class World:
+class SimulatedCrowd:
     raw: np.ndarray
     y: np.ndarray
     votes: Votes
@@ -51,7 +51,7 @@ def independent(confusions, n_items, n_votes, signal=1.5, sharpen=1, shares=None
     label = (confusions[reviewer, y[item]].cumsum(axis=1)[:, :-1] < rng.random((len(item), 1))).sum(axis=1)
     evidence = np.log(confusions[reviewer, :, label] + 1e-300).reshape(n_items, n_votes, k).sum(axis=1)
     best = softmax(logits + np.log(shares) + evidence, axis=1)
-    return World(softmax(sharpen * logits, axis=1), y, Votes(item, label, reviewer), n_reviewers, best)
+    return SimulatedCrowd(softmax(sharpen * logits, axis=1), y, Votes(item, label, reviewer), n_reviewers, best)
 
 
 def correlated(k, n_items, n_votes, signal, with_model, with_others, seed=0):
@@ -63,7 +63,7 @@ def correlated(k, n_items, n_votes, signal, with_model, with_others, seed=0):
     own = (1 - with_model - with_others) ** 0.5 * rng.normal(size=(len(item), k))
     label = ((common + with_others**0.5 * second)[item] + own).argmax(axis=1)
     raw = softmax(signal * (common + (1 - with_model) ** 0.5 * third), axis=1)
-    return World(raw, y, Votes(item, label, np.full(len(item), MISSING)), 0)
+    return SimulatedCrowd(raw, y, Votes(item, label, np.full(len(item), MISSING)), 0)
 
 
 CROWD = np.linspace(0.7, 0.95, 12)
@@ -105,12 +105,12 @@ def test_recovers_the_pieces():
     world = independent(coins(CROWD, 4), 6000, 3, sharpen=3, shares=[0.4, 0.3, 0.2, 0.1])
     found = world.infer()
     assert found.converged
-    assert found.sharpness == pytest.approx(1 / 3, rel=0.08)
+    assert found.inverse_temperature == pytest.approx(1 / 3, rel=0.08)
     assert found.shift - found.shift[3] == pytest.approx(np.log([4, 3, 2, 1]), abs=0.15)
     assert found.accuracy == pytest.approx(CROWD, abs=0.03)
     assert found.confusion == pytest.approx(coins([CROWD.mean()], 4)[0], abs=0.025)
-    assert found.overlap < 0.05
-    assert abs(found.ease_slope) < 0.06
+    assert found.correlation < 0.05
+    assert abs(found.easiness_slope) < 0.06
 
 
 @pytest.mark.parametrize(("k", "n_votes", "skill"), [(4, 3, 1), (2, 2, 1), (4, 10, 0.55)])
@@ -164,45 +164,45 @@ def test_vote_evidence_equals_a_loop_over_dense_confusions(block_cells, monkeypa
     rng = np.random.default_rng(0)
     n, k, n_reviewers = 30, 3, 25
     votes = Votes(np.sort(rng.integers(n, size=2000)), rng.integers(k, size=2000), rng.integers(-1, 24, size=2000))
-    standing, posterior = rng.integers(-2, 2, n) / 2, rng.dirichlet(np.ones(k), n)
-    term = VoteTerm(votes, standing, n_reviewers, k)
-    evidence = term.learn(np.asfortranarray(posterior))
+    margin_z, posterior = rng.integers(-2, 2, n) / 2, rng.dirichlet(np.ones(k), n)
+    term = VoteModel(votes, margin_z, n_reviewers, k)
+    evidence = term.update(np.asfortranarray(posterior))
 
     def shrunk(hits, tries, mean):
-        worth = 1 / (0.4**2 * mean * (1 - mean))
-        return (hits + worth * mean) / (tries + worth)
+        prior_count = 1 / (0.4**2 * mean * (1 - mean))
+        return (hits + prior_count * mean) / (tries + prior_count)
 
     def repeated(counts):
         return np.minimum(counts, 2 * (counts - 1)).clip(0)
 
     ballots = list(zip(votes.item, votes.reviewer, votes.label, strict=True))
     shares = [1 if r < 0 else 1 / ((votes.item == i) & (votes.reviewer == r)).sum() for i, r, _ in ballots]
-    opinions = np.bincount(votes.item, shares)
+    n_voters = np.bincount(votes.item, shares)
     own, shared = np.zeros((n_reviewers + 1, k, k)), np.zeros((k, k))
     for (i, r, h), share in zip(ballots, shares, strict=True):
         own[r, :, h] += share * posterior[i] * (r >= 0)
-        shared[:, h] += share * posterior[i] / (1 + term.overlap * (opinions[i] - 1))
+        shared[:, h] += share * posterior[i] / (1 + term.correlation * (n_voters[i] - 1))
     overall = (np.trace(shared) + 1.6) / (shared.sum() + 2)
     level = logit(shrunk(np.diag(shared), shared.sum(axis=1), overall)) - logit(overall)
     confusions = np.zeros_like(own)
     for r, c in np.ndindex(n_reviewers + 1, k):
         usual, wrong = logit(term.accuracy[r]), np.arange(k) != c
         departure = logit(shrunk(own[r, c, c], own[r, c].sum(), expit(usual + level[c]))) - usual
-        hit = expit(term.strength[r] - np.log(k - 1) + departure)
+        hit = expit(term.ability[r] - np.log(k - 1) + departure)
         popular = (shared.sum(axis=0) - np.diag(shared) + 5)[wrong]
         common = repeated(shared[c, wrong]) + 20 * popular / popular.sum()
         misses = repeated(own[r, c, wrong]) + 60 * common / common.sum()
         confusions[r, c, c], confusions[r, c, wrong] = hit, (1 - hit) * misses / misses.sum()
     expected = np.zeros((n, k))
     for (i, r, h), share in zip(ballots, shares, strict=True):
-        expected[i] += share * np.exp(term.ease_slope * standing[i]) * np.log(confusions[r, :, h])
+        expected[i] += share * np.exp(term.easiness_slope * margin_z[i]) * np.log(confusions[r, :, h])
     assert evidence == pytest.approx(expected, rel=1e-9)
 
 
 def test_counts_kept_between_rounds_equal_fresh_ones():
     rng = np.random.default_rng(0)
     votes = Votes(np.sort(rng.integers(60, size=500)), rng.integers(3, size=500), rng.integers(8, size=500))
-    (block,) = _em.cut(votes, np.ones(500), 60, 8, 3)
+    (block,) = _em._reviewer_blocks(votes, np.ones(500), 60, 8, 3)
     posterior = rng.dirichlet(np.ones(3), 60)
     for n_moved in (0, 5, 0, 50, 1):
         posterior[rng.permutation(60)[:n_moved]] = rng.dirichlet(np.ones(3), n_moved)
@@ -214,16 +214,18 @@ def test_counts_kept_between_rounds_equal_fresh_ones():
 def test_the_score_term_ends_where_a_general_optimiser_does():
     world = independent(coins([0.8], 3), 500, 1, sharpen=3, shares=[0.7, 0.2, 0.1])
     logs, likelihood = np.log(world.raw), coins([0.8], 3)[0].T[world.votes.label]
-    term = ScoreTerm(logs, np.zeros(500))
+    term = ScoreModel(logs, np.zeros(500))
     for _ in range(200):
-        term.learn(likelihood, steps=1)
+        term.update(likelihood, steps=1)
 
     def loss(point):
         scores = np.exp(point[3]) * logs + point[:3]
         misfit = (logsumexp(scores, axis=1) - logsumexp(scores, axis=1, b=likelihood)).sum()
         return misfit + ((point[:3] / 0.5) ** 2).sum() / 2 + np.hypot(1, point[3])
 
-    assert np.append(term.shift, np.log(term.sharpness)) == pytest.approx(minimize(loss, np.zeros(4)).x, abs=5e-3)
+    assert np.append(term.shift, np.log(term.inverse_temperature)) == pytest.approx(
+        minimize(loss, np.zeros(4)).x, abs=5e-3
+    )
 
 
 @pytest.mark.parametrize(("k", "signal"), [(2, 1.2), (5, 1.5)])
@@ -240,7 +242,7 @@ def test_many_weak_correlated_votes_do_not_hand_the_answer_to_the_scores():
     world = correlated(5, 500, 200, 0.8, 0.05, 0.05)
     found = world.infer()
     assert world.error(found.posterior) < world.error(world.raw) / 2
-    assert found.sharpness < 1.5
+    assert found.inverse_temperature < 1.5
 
 
 def test_a_repeat_is_not_new_evidence():
@@ -257,7 +259,7 @@ def test_the_order_of_items_votes_and_reviewers_changes_nothing():
     known, order, votes = rng.random(800) < 0.1, rng.permutation(800), world.votes
     moved = Votes(order.argsort()[votes.item], votes.label, rng.permutation(12)[votes.reviewer])
     moved = moved[np.lexsort((rng.random(len(votes)), moved.item))]
-    shuffled = World(world.raw[order], world.y[order], moved, 12)
+    shuffled = SimulatedCrowd(world.raw[order], world.y[order], moved, 12)
     assert shuffled.infer(known[order]).posterior == pytest.approx(world.infer(known).posterior[order], abs=1e-7)
 
 
@@ -285,8 +287,10 @@ def test_items_without_votes_get_the_recalibrated_scores_and_teach_nothing():
     world = WORLDS["overconfident"]()
     voted = world.votes[world.votes.item < 2000]
     found = replace(world, votes=voted).infer()
-    assert found.sharpness == pytest.approx(World(world.raw[:2000], world.y[:2000], voted, 12).infer().sharpness, 0.02)
-    recalibrated = softmax(found.sharpness * np.log(world.raw) + found.shift, axis=1)
+    assert found.inverse_temperature == pytest.approx(
+        SimulatedCrowd(world.raw[:2000], world.y[:2000], voted, 12).infer().inverse_temperature, 0.02
+    )
+    recalibrated = softmax(found.inverse_temperature * np.log(world.raw) + found.shift, axis=1)
     assert found.posterior[2000:] == pytest.approx(recalibrated[2000:], abs=1e-3)
 
 
@@ -320,7 +324,7 @@ def test_a_thousand_classes_and_ten_thousand_reviewers():
     y, item = rng.integers(k, size=n), np.repeat(np.arange(n), 10)
     label = np.where(rng.random(len(item)) < 0.6, y[item], rng.integers(k, size=len(item)))
     raw = softmax(3 * (rng.normal(size=(n, k)) + 3 * np.eye(k)[y]), axis=1)
-    world = World(raw, y, Votes(item, label, rng.integers(10_000, size=len(item))), 10_000)
+    world = SimulatedCrowd(raw, y, Votes(item, label, rng.integers(10_000, size=len(item))), 10_000)
     tracemalloc.start()
     found = world.infer(np.arange(n) < 100, rounds=2)
     peak = tracemalloc.get_traced_memory()[1]

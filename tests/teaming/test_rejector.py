@@ -6,10 +6,8 @@ import polars as pl
 import pytest
 from scipy.special import expit, softmax
 
-from calibrateam._base.errors import InputError
+from calibrateam import InputError, Rejector, World, bayes_deferral, delegation_risk
 from calibrateam.metrics import ece
-from calibrateam.teaming._rejector import Rejector, bayes_deferral, delegation_risk
-from calibrateam.teaming._world import World
 
 
 def random_world(seed):

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from calibrateam._base.errors import InputError
-from calibrateam.teaming._world import World
+from calibrateam import InputError, World
 
 
 class BruteForce:

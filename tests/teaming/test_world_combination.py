@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from calibrateam.teaming._world import World
+from calibrateam import World
 
 seeds = pytest.mark.parametrize("seed", range(20))
 ZERO = pytest.approx(0, abs=1e-12)

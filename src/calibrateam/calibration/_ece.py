@@ -202,6 +202,7 @@ def mean_ece_interval(
 
 
 def binned_ece_interval(outcome: Floats, score: Floats, weights: Floats, clusters: Ints) -> Interval | None:
+    """`mean_ece_interval` for one event, in `BINS` bins of equal mass."""
     return mean_ece_interval([(outcome - score, assign_bins(score, weights, BINS))], 1, BINS, weights, clusters)
 
 

@@ -113,7 +113,7 @@ class TemperatureScaling(_Recalibrator):
     """
 
     def _fit(self, data: Labelled, clusters: Ints | None) -> Recalibration:
-        self.temperature_ = 1 / data.sharpness
+        self.temperature_ = 1 / data.inverse_temperature
         return fit_temperature(data)
 
 

@@ -18,7 +18,7 @@ _BLOCKS = 250
 _FLIPS = 1999
 _MOST_CELLS = 1_000_000
 _FEWEST_CLUSTERS = 2_000
-_SUREST = 1e-6
+_EPSILON = 1e-6
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def group_information(
     weights = weights[rows] * (effective_count(weights[rows]) / weights[rows].sum())
     n_rows, n_classes = probs.shape
 
-    logs = np.log(probs.clip(min=_SUREST))
+    logs = np.log(probs.clip(min=_EPSILON))
     design, ridge = _spline_design(probs)
     baseline = _predict(design, _fit(design, logs, labels, weights, ridge), logs)
     logs = np.log(baseline.clip(min=1e-300))
@@ -141,7 +141,7 @@ def _design(columns: list[Ints], values: list[Floats], width: int) -> sparse.csr
 def _spline_design(probs: Floats) -> tuple[sparse.csr_array, Floats]:
     """A broken line in the logit that all classes share, and a bias and a shrunken line for each."""
     n_rows, n_classes = probs.shape
-    logits = special.logit(probs.clip(_SUREST, 1 - _SUREST))
+    logits = special.logit(probs.clip(_EPSILON, 1 - _EPSILON))
     # Knots follow both the mass of the scores and their range, for most of many classes' scores are tiny.
     n_knots = int(np.clip(n_rows ** (1 / 3) / 2, 3, 20))
     knots = np.append(np.quantile(logits, np.linspace(0, 1, n_knots)), np.linspace(-4, 4, n_knots))

@@ -15,14 +15,14 @@ from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import LARGEST_IN_SINGLE, Matrix, Stored, Vector, Weights, require
 from ..stats._bins import totals
 from ..stats._forest import Forest
-from ..stats._softmax import Precision, log_odds, sigmoid, softmax, times
+from ..stats._softmax import Precision, sigmoid, softmax, times
 
 _LOWEST_FLOOR = 1e-37
 """Single precision still holds this in full."""
 
-_SUREST = 1e-7
+_EPSILON = 1e-7
 _LOGIT_LIMIT = 30.0
-_LEADING = 16
+_TOP_CLASSES = 16
 _ROWS_AT_ONCE = 20_000
 
 Floor: TypeAlias = Annotated[float, Field(ge=_LOWEST_FLOOR, lt=1)]
@@ -45,8 +45,8 @@ def floored_log(probs: Floats, floor: float, precision: Precision = np.float64) 
     return np.log(logs.clip(floor, np.inf, out=logs), out=logs)
 
 
-def profile(logs: NDArray[Any]) -> NDArray[Any]:
-    """Each row's log probabilities, centred and divided by their spread: the pattern without the sharpness."""
+def standardised(logs: NDArray[Any]) -> NDArray[Any]:
+    """Each row's log probabilities z as (z - mean z) / sqrt(var z + 1): their pattern without their scale."""
     centred: NDArray[Any] = logs - logs.mean(axis=1, keepdims=True)
     centred /= np.sqrt(np.einsum("nk,nk->n", centred, centred) / logs.shape[1] + 1)[:, None]
     return centred
@@ -65,7 +65,7 @@ class Unchanged(Stored):
 
 
 class Scaling(Stored):
-    """softmax(scale * log p + bias + profile(log p) @ mixing): temperature, Platt, beta, vector, matrix."""
+    """softmax(scale * log p + bias + standardised(log p) @ mixing): temperature, Platt, beta, vector, matrix."""
 
     kind: Literal["scaling"] = "scaling"
     floor: Floor
@@ -90,7 +90,9 @@ class Scaling(Stored):
         scores: Floats = logs * self.scale.astype(logs.dtype, copy=False)
         scores += self.bias.astype(logs.dtype, copy=False)
         if self.mixing is not None:
-            scores += times(profile(logs.astype(np.float64, copy=False)), self.mixing).astype(logs.dtype, copy=False)
+            scores += times(standardised(logs.astype(np.float64, copy=False)), self.mixing).astype(
+                logs.dtype, copy=False
+            )
         return scores
 
 
@@ -144,10 +146,11 @@ class ClassEvents:
         if n_classes == 2:
             rows, classes, score = np.arange(n_rows), np.ones(n_rows, np.int64), probs[:, 1]
         else:
-            kept = _leading(probs)
+            kept = _is_top_class(probs)
             rows, classes = np.nonzero(np.column_stack([kept, ~kept.all(axis=1)]))
             score = np.column_stack([probs, probs.sum(axis=1, where=~kept)])[rows, classes]
-        return cls(probs, rows, classes, log_odds(score.clip(_SUREST, 1 - _SUREST)))
+        score = score.clip(_EPSILON, 1 - _EPSILON)
+        return cls(probs, rows, classes, np.log(score / (1 - score)))
 
     def inputs(self, features: Floats) -> Floats:
         """What the trees see: the features, the logit and the class."""
@@ -155,7 +158,7 @@ class ClassEvents:
         return np.column_stack([features[self.rows], self.logits.round(9), self.classes])
 
     def outcomes(self, labels: Ints) -> Floats:
-        own = _leading(self.probs)[np.arange(len(labels)), labels]
+        own = _is_top_class(self.probs)[np.arange(len(labels)), labels]
         return np.asarray(np.where(own, labels, self.probs.shape[1])[self.rows] == self.classes, np.float64)
 
     def probabilities(self, logits: Floats) -> Floats:
@@ -167,16 +170,16 @@ class ClassEvents:
         table = np.zeros((n_rows, n_classes + 1))
         table[self.rows, self.classes] = sigmoid(logits)
         table /= totals(self.rows, table[self.rows, self.classes], n_rows)[:, None]
-        if n_classes <= _LEADING:
+        if n_classes <= _TOP_CLASSES:
             return table[:, :-1]
-        others = np.where(_leading(self.probs), 0, self.probs + 1e-12)
+        others = np.where(_is_top_class(self.probs), 0, self.probs + 1e-12)
         return np.asarray(table[:, :-1] + table[:, -1:] * others / others.sum(axis=1, keepdims=True))
 
 
-def _leading(probs: Floats) -> Bools:
-    if probs.shape[1] <= _LEADING:
+def _is_top_class(probs: Floats) -> Bools:
+    if probs.shape[1] <= _TOP_CLASSES:
         return np.ones(probs.shape, bool)
-    return np.asarray(probs > np.partition(probs, -_LEADING, axis=1)[:, [-_LEADING]])
+    return np.asarray(probs > np.partition(probs, -_TOP_CLASSES, axis=1)[:, [-_TOP_CLASSES]])
 
 
 class MulticalibrationMap(Stored):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, special
 
 from .._base.arrays import Floats, Ints
-from ..stats._boosting import Effort, boost_logit, logit_loss
+from ..stats._boosting import BoostingSettings, boost_logit, logit_loss
 from ..stats._folds import assign_folds
 from ..stats._forest import Forest
 from ..stats._significance import is_clear_gain
@@ -14,7 +14,9 @@ from ._maps import ClassEvents, MulticalibrationMap
 from ._scores import log_losses
 
 # Sampling rows lets trees find a group whose errors cancel exactly over the classes.
-_EFFORT = Effort(learning_rate=0.1, leaves=16, max_rounds=600, patience=15, feature_share=0.5, row_share=0.8)
+_BOOSTING = BoostingSettings(
+    learning_rate=0.1, leaves=16, max_rounds=600, patience=15, feature_share=0.5, row_share=0.8
+)
 
 
 def fit_multicalibration(
@@ -37,7 +39,7 @@ def fit_multicalibration(
 
     line = _fit_line(events.logits, outcome, event_weights / weights.mean())
     # Two numbers fitted in sample gain about one nat by chance, which this margin covers.
-    if is_clear_gain(gains(line[0] * events.logits + line[1]), weights, clusters, errors=1.5):
+    if is_clear_gain(gains(line[0] * events.logits + line[1]), weights, clusters, z=1.5):
         slope, shift = line
         best = events.probabilities(slope * events.logits + shift)
     offset = slope * events.logits + shift
@@ -49,9 +51,9 @@ def fit_multicalibration(
         event_weights,
         assign_folds(clusters, n_folds, seed)[events.rows],
         clusters=clusters[events.rows],
-        effort=_EFFORT,
+        boosting=_BOOSTING,
         # What a group gives one class it takes from another, which shows only after a split on the class.
-        favour=[1.0] * (features.shape[1] + 1) + [10.0],
+        gain_factors=[1.0] * (features.shape[1] + 1) + [10.0],
     )
     # The trees passed their own check on the events. The rescaled rows must be better too.
     if forest.n_trees and weights @ gains(offset + corrections) > 0:

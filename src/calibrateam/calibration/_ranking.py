@@ -207,28 +207,33 @@ def augrc(y_true: ArrayLike, y_prob: ArrayLike, *, sample_weight: ArrayLike | No
 def auroc_interval(events: Iterable[tuple[Floats, Floats]], weights: Floats, clusters: Ints) -> Interval | None:
     """The mean AUROC of the events, each given as outcomes and scores, that both happened and failed to.
 
-    The variance is that of each row's influence (DeLong et al. 1988), summed by cluster, on the logit scale.
+    The variance is that of each row's influence, which is its placement value less the area (DeLong et al. 1988),
+    summed by cluster, on the logit scale. A sample too small to hold a badly ranked row shows no variance, so each
+    end also allows for one and a half such rows of the rarer outcome.
     """
-    shares, areas, influence, rarity = weights / weights.sum(), [], np.zeros(len(weights)), 0.0
+    shares, areas, influence, squared_row_effects = weights / weights.sum(), [], np.zeros(len(weights)), 0.0
     for outcome, score in events:
         run = np.unique(score, return_inverse=True)[1]
         hits, misses = totals(run, shares * outcome), totals(run, shares * (1 - outcome))
         if hits.any() and misses.any():
-            beats = ((np.cumsum(misses) - misses / 2) / misses.sum())[run]
-            beaten = (1 - (np.cumsum(hits) - hits / 2) / hits.sum())[run]
-            areas.append(area := float(shares @ (outcome * beats) / hits.sum()))
-            influence += outcome * (beats - area) / hits.sum() + (1 - outcome) * (beaten - area) / misses.sum()
-            # A sample too small to hold a badly ranked row shows no variance.
+            misses_below = ((np.cumsum(misses) - misses / 2) / misses.sum())[run]
+            hits_above = (1 - (np.cumsum(hits) - hits / 2) / hits.sum())[run]
+            area = float(shares @ (outcome * misses_below) / hits.sum())
+            areas.append(area)
+            influence += (
+                outcome * (misses_below - area) / hits.sum() + (1 - outcome) * (hits_above - area) / misses.sum()
+            )
             if len(hits) > 1:
-                fewest = min(effective_count(totals(clusters, shares * side)) for side in (outcome, 1 - outcome))
-                rarity += fewest**-2
-    if not areas or (spread := mean_interval(influence / len(areas), weights, clusters)) is None:
+                n_rarer = min(effective_count(totals(clusters, shares * side)) for side in (outcome, 1 - outcome))
+                squared_row_effects += n_rarer**-2
+    if not areas or (linear := mean_interval(influence / len(areas), weights, clusters)) is None:
         return None
-    area, half, unseen = min(max(float(np.mean(areas)), 0), 1), (spread.high - spread.low) / 2, rarity**0.5 / len(areas)
+    area, half_width = min(max(float(np.mean(areas)), 0), 1), (linear.high - linear.low) / 2
     inner = min(max(area, 1e-9), 1 - 1e-9)
-    low, high = np.abs(expit(logit(inner) + np.array([-1, 1]) * half / (inner * (1 - inner))) - inner)
+    below, above = np.abs(expit(logit(inner) + np.array([-1, 1]) * half_width / (inner * (1 - inner))) - inner)
+    allowance = 1.5 * squared_row_effects**0.5 / len(areas)
     return Interval(
         estimate=area,
-        low=max(area - float(np.hypot(low, 1.5 * unseen * area)), 0),
-        high=min(area + float(np.hypot(high, 1.5 * unseen * (1 - area))), 1),
+        low=max(area - float(np.hypot(below, allowance * area)), 0),
+        high=min(area + float(np.hypot(above, allowance * (1 - area))), 1),
     )

@@ -17,10 +17,10 @@ from scipy.optimize import isotonic_regression
 from .._base.arrays import Floats, Ints
 from ..stats._bins import totals
 from ..stats._cluster_intervals import effective_count
-from ..stats._fitting import doubt, fit_many, fit_softmax
+from ..stats._fitting import fit_many, fit_softmax, label_smoothing
 from ..stats._intervals import Sample
 from ..stats._softmax import blocks, take
-from ._maps import Isotonic, Recalibration, Scaling, Unchanged, floored_log, profile, zero_floor
+from ._maps import Isotonic, Recalibration, Scaling, Unchanged, floored_log, standardised, zero_floor
 from ._scores import log_losses
 
 _BIAS_SD = 0.7
@@ -34,10 +34,10 @@ _ENOUGH_CLUSTERS = 30_000
 
 Singles: TypeAlias = NDArray[np.float32]
 
-FLAT = 100.0
+_FLAT_SD = 100.0
 """The standard deviation of a prior that only settles what the data leaves open."""
 
-_LEAST_SHARPNESS = 1e-6
+_LEAST_INVERSE_TEMPERATURE = 1e-6
 _WARM_UP_ROWS = 50_000
 _NEGLIGIBLE = -60.0
 """Scores further below a row's top are raised to this, since subnormal numbers are slow."""
@@ -71,18 +71,20 @@ class Labelled:
         return single_logs(self.probs, self.floor)
 
     @cached_property
-    def sharpness(self) -> float:
+    def inverse_temperature(self) -> float:
         """The inverse of the best temperature. It stays positive, so the top class never changes."""
-        return fit_sharpness(self.single_logs, self.y, self.weights)
+        return fit_inverse_temperature(self.single_logs, self.y, self.weights)
 
 
 def fit_temperature(data: Labelled) -> Scaling:
-    return Scaling(floor=data.floor, scale=np.full(data.n_classes, data.sharpness), bias=np.zeros(data.n_classes))
+    return Scaling(
+        floor=data.floor, scale=np.full(data.n_classes, data.inverse_temperature), bias=np.zeros(data.n_classes)
+    )
 
 
 def fit_platt(data: Labelled) -> Scaling:
     shift = np.broadcast_to([0.0, 1.0], data.logs.shape)
-    slope, bias = fit_softmax([data.logs, shift], data.y, data.weights, [1, 0], FLAT)
+    slope, bias = fit_softmax([data.logs, shift], data.y, data.weights, [1, 0], _FLAT_SD)
     return Scaling(floor=data.floor, scale=np.full(2, slope), bias=np.array([0, bias]))
 
 
@@ -92,7 +94,7 @@ def fit_beta(data: Labelled) -> Scaling:
     free, scale = [0, 1], np.zeros(2)
     while True:
         terms = [*(data.logs * np.eye(2)[k] for k in free), shift]
-        *shapes, bias = fit_softmax(terms, data.y, data.weights, [1] * len(free) + [0], FLAT)
+        *shapes, bias = fit_softmax(terms, data.y, data.weights, [1] * len(free) + [0], _FLAT_SD)
         if min(shapes, default=0) >= 0:
             scale[free] = shapes
             return Scaling(floor=data.floor, scale=scale, bias=np.array([0, bias]))
@@ -151,7 +153,7 @@ def fit_matrix(data: Labelled, mixing_sd: float, start: Scaling | None = None) -
     common = start.scale.mean()
     mixing = np.zeros(n_mixing) if start.mixing is None else start.mixing.ravel()
     point = np.concatenate([[common], start.scale - common, start.bias, mixing])
-    sd = np.repeat([FLAT, _SCALE_SD * data.sharpness, _BIAS_SD, mixing_sd], [1, k, k, n_mixing])
+    sd = np.repeat([_FLAT_SD, _SCALE_SD * data.inverse_temperature, _BIAS_SD, mixing_sd], [1, k, k, n_mixing])
     point = fit_many(loss, point, loss.curvature(point), np.zeros(len(point)), sd)
     return Scaling(
         floor=data.floor,
@@ -170,7 +172,7 @@ class ChosenRecalibration:
     held_out: Floats
     """Each row's probabilities from the chosen method fitted on the other folds."""
     log_loss: dict[str, float]
-    """Each method's log loss on the folds that judged. The winner's is optimistic, as it was chosen by it."""
+    """Each method's log loss on the folds that tested it. The winner's is optimistic, as it was chosen by it."""
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,7 @@ class _CrossValidated:
 
 
 class _CrossValidation:
-    """Every fold judges the methods, unless the first few already hold plenty of clusters."""
+    """Every fold tests the methods, unless the first few already hold plenty of clusters."""
 
     def __init__(self, data: Labelled, folds: Ints, clusters: Ints) -> None:
         self._data, self._folds, self._names = data, folds, np.unique(folds)
@@ -195,7 +197,7 @@ class _CrossValidation:
                     codes = np.unique(clusters[self._tests[-1]], return_inverse=True)[1]
                     n_clusters += effective_count(totals(codes, weights))
         self._trains = [self._without(fold) for fold in self._names[: len(self._tests)]]
-        self.judges = np.concatenate(self._tests)
+        self.test_rows = np.concatenate(self._tests)
 
     def _without(self, fold: int) -> Labelled:
         return self._data[np.flatnonzero(self._folds != fold)]
@@ -206,30 +208,30 @@ class _CrossValidation:
             log_losses(self._data.y[rows], fitted.transform(take(self._data.probs, rows)))
             for rows, fitted in zip(self._tests, maps, strict=True)
         ]
-        weights = self._data.weights[self.judges]
+        weights = self._data.weights[self.test_rows]
         return _CrossValidated(fit, maps, np.concatenate(losses) * weights / weights.mean())
 
     def run_matrix(self, mixing_sd: float, after: _CrossValidated | None = None) -> _CrossValidated:
-        """Each fold starts from its own earlier fit, so it owes nothing to the rows that judge it."""
+        """Each fold starts from its own earlier fit, so it owes nothing to the rows that test it."""
         starts = [each for each in after.maps if isinstance(each, Scaling)] if after else [None] * len(self._trains)
         maps = [fit_matrix(train, mixing_sd, start) for train, start in zip(self._trains, starts, strict=True)]
         return self.run(partial(fit_matrix, mixing_sd=mixing_sd, start=maps[0]), [*maps])
 
-    def loosen(self, vector: _CrossValidated) -> _CrossValidated:
+    def best_matrix(self, vector: _CrossValidated) -> _CrossValidated:
         """Matrix scaling with an ever looser prior, for as long as that helps."""
         best = self.run_matrix(_MIXING_SDS[0], vector)
         for sd in _MIXING_SDS[1:] if best.losses.mean() < vector.losses.mean() else ():
-            trial = self.run_matrix(sd, best)
-            if trial.losses.mean() >= best.losses.mean():
+            candidate = self.run_matrix(sd, best)
+            if candidate.losses.mean() >= best.losses.mean():
                 break
-            best = trial
+            best = candidate
         return best
 
-    def predict(self, trial: _CrossValidated) -> Floats:
+    def predict(self, candidate: _CrossValidated) -> Floats:
         """Every row's probabilities, from a fit to the other folds."""
         held_out = np.empty(self._data.probs.shape, order="F")
         for at, fold in enumerate(self._names):
-            fitted = trial.maps[at] if at < len(trial.maps) else trial.fit(self._without(fold))
+            fitted = candidate.maps[at] if at < len(candidate.maps) else candidate.fit(self._without(fold))
             rows = np.flatnonzero(self._folds == fold)
             held_out[rows] = fitted.transform(take(self._data.probs, rows))
         return held_out
@@ -240,7 +242,7 @@ def choose_matrix(data: Labelled, folds: Ints, clusters: Ints) -> Recalibration:
     if len(np.unique(folds)) < 2:
         return fit_matrix(data, _MIXING_SDS[0])
     validation = _CrossValidation(data, folds, clusters)
-    return validation.loosen(validation.run_matrix(0)).fit(data)
+    return validation.best_matrix(validation.run_matrix(0)).fit(data)
 
 
 def choose_recalibration(data: Labelled, folds: Ints, clusters: Ints) -> ChosenRecalibration:
@@ -251,23 +253,23 @@ def choose_recalibration(data: Labelled, folds: Ints, clusters: Ints) -> ChosenR
     if len(np.unique(folds[data.weights > 0])) < 2:
         return ChosenRecalibration("none", Unchanged(), np.asfortranarray(data.probs), {})
     validation = _CrossValidation(data, folds, clusters)
-    trials = {"none": validation.run(lambda _: Unchanged()), "temperature": validation.run(fit_temperature)}
+    candidates = {"none": validation.run(lambda _: Unchanged()), "temperature": validation.run(fit_temperature)}
     if data.n_classes == 2:
-        trials |= {"platt": validation.run(fit_platt), "beta": validation.run(fit_beta)}
+        candidates |= {"platt": validation.run(fit_platt), "beta": validation.run(fit_beta)}
     else:
-        trials["vector"] = validation.run_matrix(0)
+        candidates["vector"] = validation.run_matrix(0)
     if data.n_classes <= MAX_MIXED_CLASSES:
         if data.n_classes > 2:
-            trials["matrix"] = validation.loosen(trials["vector"])
-        trials["isotonic"] = validation.run(fit_isotonic)
+            candidates["matrix"] = validation.best_matrix(candidates["vector"])
+        candidates["isotonic"] = validation.run(fit_isotonic)
 
-    sample, method = Sample(clusters[validation.judges]), "none"
-    for name, trial in trials.items():
-        gains = trials[method].losses - trial.losses
+    sample, method = Sample(clusters[validation.test_rows]), "none"
+    for name, candidate in candidates.items():
+        gains = candidates[method].losses - candidate.losses
         if gains.mean() > sample.standard_error(gains) + 1e-9:
             method = name
-    chosen = trials[method]
-    log_loss = {name: float(trial.losses.mean()) for name, trial in trials.items()}
+    chosen = candidates[method]
+    log_loss = {name: float(candidate.losses.mean()) for name, candidate in candidates.items()}
     return ChosenRecalibration(method, chosen.fit(data), validation.predict(chosen), log_loss)
 
 
@@ -283,46 +285,49 @@ def _exp(below_top: Singles) -> Singles:
     return np.exp(raised, out=raised)
 
 
-def fit_sharpness(logs: Singles, y: Ints, weights: Floats) -> float:
-    """The positive b that makes softmax(b * logs) likeliest, by Halley's method within a bracket."""
+def fit_inverse_temperature(logs: Singles, y: Ints, weights: Floats) -> float:
+    """The positive b that makes softmax(b * logs) likeliest, by Halley's method within a bracket.
+
+    SciPy's `brentq` takes 3 to 9 times as long, and its own Halley's method keeps no bracket.
+    """
     point, tolerance = 1.0, 1e-3
     if len(y) > 4 * _WARM_UP_ROWS:
         # The error left by a step is about its cube, so after a warm-up one pass over the rows is enough.
         some = slice(None, None, len(y) // _WARM_UP_ROWS)
-        point, tolerance = fit_sharpness(np.ascontiguousarray(logs[:, some]), y[some], weights[some]), 0.015
+        point, tolerance = fit_inverse_temperature(np.ascontiguousarray(logs[:, some]), y[some], weights[some]), 0.015
     low, high = 0.0, np.inf
     for _ in range(100):
-        slope, curvature, skew = sharpness_derivatives(logs, y, weights, point)
-        slope, curvature = slope + (point - 1) / FLAT**2, max(curvature, 0) + 1 / FLAT**2
+        slope, curvature, third = temperature_derivatives(logs, y, weights, point)
+        slope, curvature = slope + (point - 1) / _FLAT_SD**2, max(curvature, 0) + 1 / _FLAT_SD**2
         low, high = (low, point) if slope > 0 else (point, high)
-        step = slope / curvature / float(np.clip(1 - slope * skew / (2 * curvature**2), 0.5, 2))
-        if abs(step) <= tolerance * point or high <= _LEAST_SHARPNESS or high - low < 1e-6 * point:
-            return max(float(np.clip(point - step, low, high)), _LEAST_SHARPNESS)
+        step = slope / curvature / float(np.clip(1 - slope * third / (2 * curvature**2), 0.5, 2))
+        if abs(step) <= tolerance * point or high <= _LEAST_INVERSE_TEMPERATURE or high - low < 1e-6 * point:
+            return max(float(np.clip(point - step, low, high)), _LEAST_INVERSE_TEMPERATURE)
         point = min(point - step, 10 * point)
         if not low < point < high:
             point = (low * high) ** 0.5 if low else high / 10
     return point
 
 
-def sharpness_derivatives(logs: Singles, y: Ints, weights: Floats, at: float) -> tuple[float, float, float]:
+def temperature_derivatives(logs: Singles, y: Ints, weights: Floats, at: float) -> tuple[float, float, float]:
     """The first three derivatives in b of the summed log loss of softmax(b * logs)."""
-    spread, sums = doubt(weights), np.zeros(3)
+    smoothing, sums = label_smoothing(weights), np.zeros(3)
     for rows in blocks(len(y), len(logs)):
         gaps = logs[:, rows] - logs[:, rows].max(axis=0)
         terms = _exp(float(at) * gaps)
         total = terms.sum(axis=0).astype(np.float64)
         mean, second, third = (np.multiply(terms, gaps, out=terms).sum(axis=0) / total for _ in range(3))
         of_truth = gaps.take(y[rows] * len(total) + np.arange(len(total))).astype(np.float64)
-        observed = of_truth + spread * (gaps.sum(axis=0) / len(logs) - of_truth)
+        observed = of_truth + smoothing * (gaps.sum(axis=0) / len(logs) - of_truth)
         variance = second - mean * mean
         sums += [weights[rows] @ each for each in (mean - observed, variance, third - mean * (2 * variance + second))]
     return float(sums[0]), float(sums[1]), float(sums[2])
 
 
 @dataclass(frozen=True)
-class _Block:
+class _ScalingBlock:
     logs: Singles
-    pattern: Singles
+    standard_logs: Singles
     weights: Singles
     targets: Singles
 
@@ -335,13 +340,15 @@ class ScalingLoss:
     """
 
     def __init__(self, logs: Singles, y: Ints, weights: Floats, *, mixed: bool) -> None:
-        k, spread = len(logs), doubt(weights)
+        k, smoothing = len(logs), label_smoothing(weights)
         self._blocks = []
         for rows in blocks(len(y), k):
             block, mass = np.ascontiguousarray(logs[:, rows]), weights[rows].astype(np.float32)
-            targets = np.full(block.shape, spread / k, np.float32)
-            targets[y[rows], np.arange(len(mass))] += 1 - spread
-            self._blocks.append(_Block(block, profile(block.T).T if mixed else block[:0], mass, targets * mass))
+            targets = np.full(block.shape, smoothing / k, np.float32)
+            targets[y[rows], np.arange(len(mass))] += 1 - smoothing
+            self._blocks.append(
+                _ScalingBlock(block, standardised(block.T).T if mixed else block[:0], mass, targets * mass)
+            )
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The loss and its gradient."""
@@ -354,7 +361,7 @@ class ScalingLoss:
             loss += float(losses.sum(dtype=np.float64))
             errors *= block.weights / total
             errors -= block.targets
-            gradient += _gather(errors, block.logs, block.pattern)
+            gradient += _by_parameter(errors, block.logs, block.standard_logs)
         return loss, gradient
 
     def curvature(self, point: Floats) -> Floats:
@@ -363,21 +370,21 @@ class ScalingLoss:
         for block in self._blocks:
             probs = _exp(_scores(block, point))
             probs /= probs.sum(axis=0)
-            curvature += _gather(probs * (1 - probs) * block.weights, block.logs**2, block.pattern**2)
+            curvature += _by_parameter(probs * (1 - probs) * block.weights, block.logs**2, block.standard_logs**2)
         return curvature
 
 
-def _scores(block: _Block, point: Floats) -> Singles:
+def _scores(block: _ScalingBlock, point: Floats) -> Singles:
     """Each class's score, less the row's highest."""
     k = len(block.logs)
     scores: Singles = block.logs * (point[0] + point[1 : k + 1, None]).astype(np.float32)
     scores += point[k + 1 : 2 * k + 1, None].astype(np.float32)
-    if len(block.pattern):
-        scores += point[2 * k + 1 :].reshape(k, k).T.astype(np.float32) @ block.pattern
+    if len(block.standard_logs):
+        scores += point[2 * k + 1 :].reshape(k, k).T.astype(np.float32) @ block.standard_logs
     scores -= scores.max(axis=0)
     return scores
 
 
-def _gather(values: Singles, logs: Singles, pattern: Singles) -> Singles:
+def _by_parameter(values: Singles, logs: Singles, standard_logs: Singles) -> Singles:
     by_scale = np.einsum("kn,kn->k", values, logs)
-    return np.concatenate([[by_scale.sum()], by_scale, values.sum(axis=1), (pattern @ values.T).ravel()])
+    return np.concatenate([[by_scale.sum()], by_scale, values.sum(axis=1), (standard_logs @ values.T).ravel()])

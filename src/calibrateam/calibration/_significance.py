@@ -14,10 +14,10 @@ from ..stats._cluster_intervals import effective_count, mean_interval
 from ..stats._significance import holm
 from ._inputs import GroupsLike, as_clusters, as_event, as_groups, as_shares
 
-LOGIT_REACH = 7.0
+SLOPE_LOGIT_LIMIT = 7.0
 """A slope is tested on logits cut off here, so that the few most extreme scores do not carry it."""
 
-_SUREST = 1e-9
+_EPSILON = 1e-9
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ def calibration_test(
 ) -> CalibrationTest:
     """Test P(event | score, group) = score, overall and in each group.
 
-    Each group's residuals are summed against five shapes: a constant, the logit, and three waves over the
-    scores' ranks. Each sum gets a saddlepoint p-value. Bonferroni's rule joins the shapes, with shares of
+    Each group's residuals are summed against five functions: a constant, the logit, and three waves over the
+    scores' ranks. Each sum gets a saddlepoint p-value. Bonferroni's rule joins the functions, with shares of
     0.4, 0.3 and 0.1 a wave, and Holm's joins all rows of the result.
 
     Args:
@@ -163,27 +163,27 @@ def _half_width(residual: Floats, shares: Floats, clusters: Ints, level: float) 
     interval = mean_interval(residual, shares, clusters, level)
     if interval is None:
         return 1.0
-    size = effective_count(shares) / np.average(dispersion(shares, residual, clusters), weights=shares**2)
-    rarity = max(0.0, 1 - 4 * float(shares @ (residual - interval.estimate) ** 2))
-    return float(np.hypot(interval.high - interval.estimate, rarity * special.ndtri((1 + level) / 2) ** 2 / size))
+    size = effective_count(shares) / np.average(design_effects(shares, residual, clusters), weights=shares**2)
+    wilson_share = max(0.0, 1 - 4 * float(shares @ (residual - interval.estimate) ** 2))
+    return float(np.hypot(interval.high - interval.estimate, wilson_share * special.ndtri((1 + level) / 2) ** 2 / size))
 
 
 def _strongest_departure(outcome: Floats, score: Floats, shares: Floats, clusters: Ints) -> tuple[float, str]:
     logits = null_logits(score)
-    shapes = list(_shapes(logits, shares))
-    whole, tests = sum(shape[0] for shape in shapes), []
-    for part, shape, if_positive, if_negative in shapes:
-        loads = shares * shape
-        pattern = if_positive if loads @ (outcome - score) > 0 else if_negative
-        tests.append((two_sided_p(loads, outcome, logits, clusters, part / whole) * whole / part, pattern))
+    functions = list(_test_functions(logits, shares))
+    whole, tests = sum(function[0] for function in functions), []
+    for part, function, if_positive, if_negative in functions:
+        coefficients = shares * function
+        pattern = if_positive if coefficients @ (outcome - score) > 0 else if_negative
+        tests.append((two_sided_p(coefficients, outcome, logits, clusters, part / whole) * whole / part, pattern))
     p_value, pattern = min(tests, key=lambda test: test[0])
     return min(1.0, p_value), pattern
 
 
-def _shapes(logits: Floats, shares: Floats) -> Iterator[tuple[float, Floats, str, str]]:
+def _test_functions(logits: Floats, shares: Floats) -> Iterator[tuple[float, Floats, str, str]]:
     """Functions of the score, and so equal on ties, with their part of the level and what each sign means."""
     yield 0.4, np.ones(len(logits)), "too low", "too high"
-    values, run = np.unique(logits.clip(-LOGIT_REACH, LOGIT_REACH), return_inverse=True)
+    values, run = np.unique(logits.clip(-SLOPE_LOGIT_LIMIT, SLOPE_LOGIT_LIMIT), return_inverse=True)
     variance = totals(run, shares**2 * special.expit(logits) * special.expit(-logits))
     variance /= variance.sum()
     if len(values) > 1 and np.ptp(values) > 1e-6:
@@ -196,17 +196,17 @@ def _shapes(logits: Floats, shares: Floats) -> Iterator[tuple[float, Floats, str
 
 def null_logits(score: Floats) -> Floats:
     """Logits of the scores, kept finite: one miss at a score of 0 or 1 is then very rare, not impossible."""
-    return np.asarray(special.logit(score.clip(_SUREST, 1 - _SUREST)))
+    return np.asarray(special.logit(score.clip(_EPSILON, 1 - _EPSILON)))
 
 
-def dispersion(loads: Floats, residual: Floats, clusters: Ints) -> Floats:
-    """The number of rows that each row moves together with, in the sum of load * residual.
+def design_effects(coefficients: Floats, residual: Floats, clusters: Ints) -> Floats:
+    """The number of rows that each row moves together with, in the sum of coefficient * residual.
 
-    It runs from 1, for independent rows, to the cluster's total load over the row's, for copies. The
+    It runs from 1, for independent rows, to the cluster's total coefficient over the row's, for copies. The
     place in between is the one that gives the sum its cluster-robust variance. Residuals are not centred,
     so a few clusters that agree cannot pass for many independent rows.
     """
-    sizes, terms = np.abs(loads), loads * residual
+    sizes, terms = np.abs(coefficients), coefficients * residual
     others = totals(clusters, sizes)[clusters] / np.maximum(sizes, 1e-12 * sizes.max()) - 1
     others = others.clip(min=0)
     if_copies = terms**2 @ others
@@ -216,40 +216,43 @@ def dispersion(loads: Floats, residual: Floats, clusters: Ints) -> Floats:
     return np.asarray(1 + np.clip(shared / if_copies, 0, 1) * others)
 
 
-def two_sided_p(loads: Floats, outcome: Floats, logits: Floats, clusters: Ints, ceiling: float = 1.0) -> float:
-    """P-value of sum(load * (outcome - p)), from a saddlepoint approximation to its Bernoulli law.
+def two_sided_p(coefficients: Floats, outcome: Floats, logits: Floats, clusters: Ints, ceiling: float = 1.0) -> float:
+    """P-value of sum(coefficient * (outcome - p)), from a saddlepoint approximation to its Bernoulli law.
 
-    A row with dispersion d counts as 1/d of a trial with d times the load, which is exact for copies.
+    A row with design effect d counts as 1/d of a trial with d times the coefficient, which is exact for copies.
     The tail is Barndorff-Nielsen's r* with Daniels' (1987) continuity correction, capped by Chernoff's
     bound. Unlike a normal tail, it holds for a handful of rows and for scores near 0 or 1.
     A p-value that is plainly above `ceiling` is returned as 1, which saves most of the work.
     """
     score = special.expit(logits)
-    loads = loads / np.abs(loads).max()
-    copies = dispersion(loads, outcome - score, clusters)
-    total = float(loads @ (outcome - score))
-    loads, total = np.sign(total) * loads, abs(total)
-    steps = loads * copies
-    variance = float((loads * steps) @ (score * (1 - score)))
+    coefficients = coefficients / np.abs(coefficients).max()
+    design_effect = design_effects(coefficients, outcome - score, clusters)
+    total = float(coefficients @ (outcome - score))
+    coefficients, total = np.sign(total) * coefficients, abs(total)
+    steps = coefficients * design_effect
+    variance = float((coefficients * steps) @ (score * (1 - score)))
     if total <= 1e-3 * variance**0.5 or 2 * special.ndtr(-total / variance**0.5) > 1.25 * ceiling:
         return 1.0
 
-    def slope(tilt: float) -> float:
-        return float(loads @ (special.expit(logits + tilt * steps) - score)) - total
+    def slope(saddlepoint: float) -> float:
+        return float(coefficients @ (special.expit(logits + saddlepoint * steps) - score)) - total
 
-    # At the largest possible sum the root is at infinity, and any large tilt gives the exact tail.
-    tilt = limit = min(1.5 * total / variance, 1.0)
+    # At the largest possible sum the root is at infinity, and any large value gives the exact tail.
+    saddlepoint = limit = min(1.5 * total / variance, 1.0)
     while (short := slope(limit) < -1e-12 * total) and limit < 1e4:
-        tilt = limit = 4 * limit
+        saddlepoint = limit = 4 * limit
     if not short and slope(limit) > 0:
-        tilt = optimize.brentq(slope, 0, limit, rtol=1e-7)
-    tilted = logits + tilt * steps
-    cumulant = (np.logaddexp(0, tilted) - np.logaddexp(0, logits) - tilt * steps * score) @ (1 / copies)
-    exponent = max(tilt * total - cumulant, 1e-300)
+        saddlepoint = optimize.brentq(slope, 0, limit, rtol=1e-7)
+    tilted = logits + saddlepoint * steps
+    cumulant = (np.logaddexp(0, tilted) - np.logaddexp(0, logits) - saddlepoint * steps * score) @ (1 / design_effect)
+    exponent = max(saddlepoint * total - cumulant, 1e-300)
     tail = np.exp(-exponent)
-    spreads = loads * steps * special.expit(tilted) * special.expit(-tilted)
-    if spreads.sum() > 1e-9 * variance:
-        lattice = np.abs(steps) @ spreads / spreads.sum()
-        root, wald = np.sqrt(2 * exponent), -np.expm1(-tilt * lattice) / lattice * np.sqrt(spreads.sum())
+    tilted_variances = coefficients * steps * special.expit(tilted) * special.expit(-tilted)
+    if tilted_variances.sum() > 1e-9 * variance:
+        lattice = np.abs(steps) @ tilted_variances / tilted_variances.sum()
+        root, wald = (
+            np.sqrt(2 * exponent),
+            -np.expm1(-saddlepoint * lattice) / lattice * np.sqrt(tilted_variances.sum()),
+        )
         tail = min(tail, special.ndtr(-root - np.log(wald / root) / root))
     return float(min(1.0, 2 * tail))

@@ -14,24 +14,24 @@ from ..stats._bins import totals
 from ..stats._cluster_intervals import effective_count
 from ..stats._folds import assign_folds
 from ._inputs import FeatureReader, as_event, as_seeded_clusters, as_shares
-from ._significance import LOGIT_REACH, EventRows, GroupCalibration, adjust, dispersion, null_logits
+from ._significance import SLOPE_LOGIT_LIMIT, EventRows, GroupCalibration, adjust, design_effects, null_logits
 
-PRICE = 8.0
+_PENALTY = 8.0
 """What each further condition or bound must add to a slice's squared z-score. A further level costs half."""
 
 _CUTS = 40
 _MOST_LEVELS = 4
 
-_BEAM = 12
-_LEAST_MERIT = 9.0
-_SLOPE_PRICE = 4.0
+_BEAM_WIDTH = 12
+_LEAST_QUALITY = 9.0
+_SLOPE_PENALTY = 4.0
 """A slope counts only beyond this squared z-score, so that its noise does not blur a slice with a plain gap."""
 
 _MOST_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class Condition:
+class SliceCondition:
     """above < feature <= up_to, or feature is one of some levels, or feature is missing.
 
     Attributes:
@@ -60,21 +60,21 @@ class Condition:
         return np.asarray((column > low) & (column <= (np.inf if self.up_to is None else self.up_to)))
 
 
-_Conditions: TypeAlias = tuple[Condition, ...]
+_Conditions: TypeAlias = tuple[SliceCondition, ...]
 
 
-def meet(conditions: Sequence[Condition], features: Floats) -> Bools:
+def _meet(conditions: Sequence[SliceCondition], features: Floats) -> Bools:
     """Which rows meet all the conditions."""
     return np.asarray(np.logical_and.reduce([condition.holds(features) for condition in conditions]))
 
 
-def surcharge(condition: Condition) -> float:
-    """The price of a condition's second bound or further levels."""
+def _extra_penalty(condition: SliceCondition) -> float:
+    """The penalty for a condition's second bound or further levels."""
     two_sided = condition.above is not None and condition.up_to is not None
-    return PRICE * two_sided + PRICE / 2 * len(condition.levels[1:])
+    return _PENALTY * two_sided + _PENALTY / 2 * len(condition.levels[1:])
 
 
-class Column:
+class _BinnedFeature:
     """A feature cut into a few cells, the last of which holds its gaps."""
 
     def __init__(self, index: int, values: Floats, name: str, levels: Sequence[str] | None) -> None:
@@ -86,30 +86,36 @@ class Column:
         self._cells = np.where(gaps, self._n_cells, cells).astype(np.int64)
         self._starts, self._stops = np.triu_indices(len(self._cuts) + 2, 1)
 
-    def best(self, rows: Ints, statistics: Floats, merit: Callable[[Floats], Floats]) -> list[tuple[float, Condition]]:
-        """The best condition of each form, with its merit less its surcharge.
+    def best(
+        self, rows: Ints, statistics: Floats, quality: Callable[[Floats], Floats]
+    ) -> list[tuple[float, SliceCondition]]:
+        """The best condition of each form, with its quality less its extra penalty.
 
         `statistics` is (k, len(rows)); the second sums the residuals and the third their variance.
-        `merit` scores (k, candidates) sums of them.
+        `quality` scores (k, candidates) sums of them.
         """
         cells = self._cells[rows]
         sums = np.array([totals(cells, statistic, self._n_cells + 1) for statistic in statistics])
-        found = [(float(merit(sums[:, -1:])[0]), Condition(self._index, f"{self._name} is missing", missing=True))]
+        found = [
+            (float(quality(sums[:, -1:])[0]), SliceCondition(self._index, f"{self._name} is missing", missing=True))
+        ]
         if self._n_cells:
-            found += (self._ranges if self._levels is None else self._sets)(sums[:, :-1], merit)
+            found += (self._ranges if self._levels is None else self._sets)(sums[:, :-1], quality)
         return [(value, condition) for value, condition in found if np.isfinite(value)]
 
-    def _ranges(self, sums: Floats, merit: Callable[[Floats], Floats]) -> list[tuple[float, Condition]]:
+    def _ranges(self, sums: Floats, quality: Callable[[Floats], Floats]) -> list[tuple[float, SliceCondition]]:
         running = np.cumsum(np.pad(sums, ((0, 0), (1, 0))), axis=1)
         has_low, has_high = self._starts > 0, self._stops < self._n_cells
-        merits = merit(running[:, self._stops] - running[:, self._starts]) - PRICE * (has_low & has_high)
+        qualities = quality(running[:, self._stops] - running[:, self._starts]) - _PENALTY * (has_low & has_high)
         found = []
         for form in (~has_low, has_low & ~has_high, has_low & has_high):
             if form.any():
-                at = np.flatnonzero(form)[merits[form].argmax()]
+                at = np.flatnonzero(form)[qualities[form].argmax()]
                 above = self._cuts[self._starts[at] - 1] if has_low[at] else None
                 up_to = self._cuts[self._stops[at] - 1] if has_high[at] else None
-                found.append((float(merits[at]), Condition(self._index, self._words(above, up_to), above, up_to)))
+                found.append(
+                    (float(qualities[at]), SliceCondition(self._index, self._words(above, up_to), above, up_to))
+                )
         return found
 
     def _words(self, above: float | None, up_to: float | None) -> str:
@@ -117,21 +123,21 @@ class Column:
             return f"{self._name} is present" if above is None else f"{self._name} > {_number(above)}"
         return f"{'' if above is None else _number(above) + ' < '}{self._name} <= {_number(up_to)}"
 
-    def _sets(self, sums: Floats, merit: Callable[[Floats], Floats]) -> list[tuple[float, Condition]]:
+    def _sets(self, sums: Floats, quality: Callable[[Floats], Floats]) -> list[tuple[float, SliceCondition]]:
         assert self._levels is not None
-        singles = merit(sums)
+        singles = quality(sums)
         sets = [np.array([level]) for level in np.argsort(-singles, kind="stable")[:3]]
         by_gap = np.argsort(sums[1] / (sums[2] + 1), kind="stable")
         by_gap = by_gap[sums[0, by_gap] > 0]
         for size in range(2, min(_MOST_LEVELS, len(by_gap) - 1) + 1):
             sets += [np.sort(by_gap[:size]), np.sort(by_gap[-size:])]
-        merits = merit(np.column_stack([sums[:, chosen].sum(axis=1) for chosen in sets]))
-        merits -= PRICE / 2 * np.array([len(chosen) - 1 for chosen in sets])
+        qualities = quality(np.column_stack([sums[:, chosen].sum(axis=1) for chosen in sets]))
+        qualities -= _PENALTY / 2 * np.array([len(chosen) - 1 for chosen in sets])
         found = []
-        for at in np.argsort(-merits, kind="stable")[:3]:
+        for at in np.argsort(-qualities, kind="stable")[:3]:
             names = [str(self._levels[level]) for level in sets[at]]
             text = f"{self._name} = {names[0]}" if len(names) == 1 else f"{self._name} in {{{', '.join(names)}}}"
-            found.append((float(merits[at]), Condition(self._index, text, levels=tuple(sets[at].tolist()))))
+            found.append((float(qualities[at]), SliceCondition(self._index, text, levels=tuple(sets[at].tolist()))))
         return found
 
 
@@ -161,12 +167,12 @@ def _shortest(low: float, high: float) -> float:
     return next(rounded for rounded in roundings if low <= rounded < high)
 
 
-def row_statistics(outcome: Floats, score: Floats, weights: Floats, clusters: Ints) -> Floats:
+def _row_statistics(outcome: Floats, score: Floats, weights: Floats, clusters: Ints) -> Floats:
     """Per row: 1, the residual and its variance, and their products with the logit that a slope needs."""
     weights = weights / weights.mean()
-    logits = null_logits(score).clip(-LOGIT_REACH, LOGIT_REACH)
+    logits = null_logits(score).clip(-SLOPE_LOGIT_LIMIT, SLOPE_LOGIT_LIMIT)
     residual = weights * (outcome - score)
-    variance = weights**2 * score * (1 - score) * dispersion(weights, outcome - score, clusters)
+    variance = weights**2 * score * (1 - score) * design_effects(weights, outcome - score, clusters)
     return np.array(
         [np.ones(len(score)), residual, variance, residual * logits, variance * logits, variance * logits**2]
     )
@@ -174,69 +180,71 @@ def row_statistics(outcome: Floats, score: Floats, weights: Floats, clusters: In
 
 def _departures(sums: Floats) -> tuple[Floats, Floats]:
     """(shift, slope) of the logit, and the information in each, shrunk by about one observation."""
-    _, residual, variance, tilt, first, second = sums
+    _, residual, variance, by_logit, first, second = sums
     centre = first / (variance + 1e-12)
     information = np.array([variance + 0.25, np.maximum(second - centre * first, 0) + 4])
-    return np.array([residual, tilt - centre * residual]) / information, information
+    return np.array([residual, by_logit - centre * residual]) / information, information
 
 
 @dataclass(frozen=True)
-class BeamSearch:
+class _BeamSearch:
     """Finds slices one after another, each among the rows that the earlier ones left."""
 
     features: Floats
-    columns: list[Column]
+    columns: list[_BinnedFeature]
     statistics: Floats
     min_rows: int
 
-    def run(self, max_slices: int, max_conditions: int) -> list[tuple[Condition, ...]]:
-        found: list[tuple[Condition, ...]] = []
+    def run(self, max_slices: int, max_conditions: int) -> list[tuple[SliceCondition, ...]]:
+        found: list[tuple[SliceCondition, ...]] = []
         rows = np.arange(len(self.features))
         while len(found) < max_slices and len(rows) and (conditions := self._best(rows, max_conditions)):
             found.append(conditions)
-            rows = rows[~meet(conditions, self.features)[rows]]
+            rows = rows[~_meet(conditions, self.features)[rows]]
         return found
 
-    def _best(self, rows: Ints, max_conditions: int) -> tuple[Condition, ...]:
+    def _best(self, rows: Ints, max_conditions: int) -> tuple[SliceCondition, ...]:
         overall = _departures(self.statistics[:, rows].sum(axis=1, keepdims=True))[0]
 
-        def merit(sums: Floats) -> Floats:
+        def quality(sums: Floats) -> Floats:
             departures, information = _departures(sums)
             shift, slope = information * (departures**2 - overall**2)
-            excess = shift + np.maximum(slope - _SLOPE_PRICE, 0)
+            excess = shift + np.maximum(slope - _SLOPE_PENALTY, 0)
             # Rounding keeps the order of a sum from choosing between two names for the same rows.
             return np.where(sums[0] >= self.min_rows, excess.round(6), -np.inf)
 
-        best: tuple[float, tuple[Condition, ...]] = _LEAST_MERIT, ()
-        beam: list[tuple[float, tuple[Condition, ...]]] = [(0.0, ())]
+        best: tuple[float, tuple[SliceCondition, ...]] = _LEAST_QUALITY, ()
+        beam: list[tuple[float, tuple[SliceCondition, ...]]] = [(0.0, ())]
         for _ in range(max_conditions):
-            children: dict[tuple[Condition, ...], float] = {}
+            children: dict[tuple[SliceCondition, ...], float] = {}
             for _, parent in beam:
-                for value, child in self._refine(parent, rows, merit):
+                for value, child in self._refine(parent, rows, quality):
                     children[child] = max(value, children.get(child, -np.inf))
-            beam = sorted(((value, child) for child, value in children.items()), key=lambda pair: -pair[0])[:_BEAM]
+            beam = sorted(((value, child) for child, value in children.items()), key=lambda pair: -pair[0])[
+                :_BEAM_WIDTH
+            ]
             best = max([best, *beam], key=lambda pair: pair[0])
         # A bound that was chosen first was chosen without the other conditions, so each gets a second turn.
         for feature in [condition.feature for condition in best[1]]:
             others = tuple(condition for condition in best[1] if condition.feature != feature)
-            best = max([best, *self._refine(others, rows, merit)], key=lambda pair: pair[0])
+            best = max([best, *self._refine(others, rows, quality)], key=lambda pair: pair[0])
         return best[1]
 
     def _refine(
-        self, parent: tuple[Condition, ...], rows: Ints, merit: Callable[[Floats], Floats]
-    ) -> Iterator[tuple[float, tuple[Condition, ...]]]:
+        self, parent: tuple[SliceCondition, ...], rows: Ints, quality: Callable[[Floats], Floats]
+    ) -> Iterator[tuple[float, tuple[SliceCondition, ...]]]:
         """The best ways to add a condition on a feature that the parent does not use."""
         if parent:
-            rows = rows[meet(parent, self.features)[rows]]
+            rows = rows[_meet(parent, self.features)[rows]]
         statistics = self.statistics.take(rows, axis=1)
-        cost = sum(PRICE + surcharge(condition) for condition in parent)
+        cost = sum(_PENALTY + _extra_penalty(condition) for condition in parent)
         for index, column in enumerate(self.columns):
             if all(condition.feature != index for condition in parent):
-                for value, condition in column.best(rows, statistics, merit):
+                for value, condition in column.best(rows, statistics, quality):
                     yield value - cost, tuple(sorted((*parent, condition), key=lambda each: each.feature))
 
 
-class _Tested(NamedTuple):
+class _TestedSlice(NamedTuple):
     conditions: _Conditions
     result: GroupCalibration
 
@@ -262,7 +270,7 @@ class Slice:
     def holds(self, features: ArrayLike) -> Bools:
         """Which rows are in the slice, given features like those that were searched."""
         conditions, read = vars(self)["_rule"]
-        return meet(conditions, read(features))
+        return _meet(conditions, read(features))
 
 
 @dataclass(frozen=True)
@@ -307,13 +315,13 @@ def search_slices(
     # A very large log lends the search a smaller part, which leaves more to confirm with.
     n_folds = max(5, 3 * len(rows) // _MOST_ROWS)
     folds = assign_folds(units[rows], n_folds, seed)
-    ranked: list[tuple[int, _Tested]] = []
+    ranked: list[tuple[int, _TestedSlice]] = []
     for searching in (folds < 3, folds >= n_folds - 3):
         seen, held = rows[searching], rows[~searching]
         if len(seen) and len(held):
-            columns = [Column(at, matrix[seen, at], name, levels[at]) for at, name in enumerate(names)]
-            statistics = row_statistics(outcome[seen], score[seen], weights[seen], units[seen])
-            candidates = BeamSearch(matrix[seen], columns, statistics, min_rows).run(max_slices, max_conditions)
+            columns = [_BinnedFeature(at, matrix[seen, at], name, levels[at]) for at, name in enumerate(names)]
+            statistics = _row_statistics(outcome[seen], score[seen], weights[seen], units[seen])
+            candidates = _BeamSearch(matrix[seen], columns, statistics, min_rows).run(max_slices, max_conditions)
             sample = EventRows(outcome[held], score[held], weights[held], units[held])
             ranked += enumerate(_confirm(candidates, matrix[held], sample, level))
     ranked.sort(key=lambda pair: (not pair[1].result.significant, pair[0], pair[1].result.p_value))
@@ -325,10 +333,10 @@ def search_slices(
     )
 
 
-def _confirm(candidates: list[_Conditions], features: Floats, sample: EventRows, level: float) -> list[_Tested]:
+def _confirm(candidates: list[_Conditions], features: Floats, sample: EventRows, level: float) -> list[_TestedSlice]:
     results, left = {}, np.ones(len(features), bool)
     for conditions in candidates:
-        inside = meet(conditions, features)
+        inside = _meet(conditions, features)
         if inside.any():
             words = " and ".join(condition.text for condition in conditions)
             result = sample.measure(np.flatnonzero(inside), "slice", words, level)
@@ -336,7 +344,7 @@ def _confirm(candidates: list[_Conditions], features: Floats, sample: EventRows,
             p_value = max(result.p_value, _contrast_p(sample, inside & left, ~inside & left))
             results[conditions] = replace(result, p_value=p_value)
         left &= ~inside
-    return list(map(_Tested, results, adjust(list(results.values()), level, families=2)))
+    return list(map(_TestedSlice, results, adjust(list(results.values()), level, families=2)))
 
 
 def _contrast_p(sample: EventRows, inside: Bools, outside: Bools) -> float:
@@ -355,19 +363,19 @@ def _contrast_p(sample: EventRows, inside: Bools, outside: Bools) -> float:
 def _gap_and_slope(sample: EventRows, rows: Bools) -> tuple[Floats, Floats]:
     """The least-squares line of some rows' residuals on their logits, and each row's part in its errors."""
     shares = sample.weights * rows / (sample.weights @ rows)
-    logits = null_logits(sample.score).clip(-LOGIT_REACH, LOGIT_REACH)
+    logits = null_logits(sample.score).clip(-SLOPE_LOGIT_LIMIT, SLOPE_LOGIT_LIMIT)
     logits -= shares @ logits
-    loads = shares * np.array([np.ones(len(logits)), logits / (shares @ logits**2 + 1e-3)])
+    coefficients = shares * np.array([np.ones(len(logits)), logits / (shares @ logits**2 + 1e-3)])
     residual = sample.outcome - sample.score
-    line = loads @ residual
-    return line, loads * (residual - line[0] - line[1] * logits)
+    line = coefficients @ residual
+    return line, coefficients * (residual - line[0] - line[1] * logits)
 
 
-def _distinct(slices: list[_Tested], features: Floats) -> list[_Tested]:
+def _distinct(slices: list[_TestedSlice], features: Floats) -> list[_TestedSlice]:
     """Drop each slice that overlaps an earlier one in at least half of the smaller."""
-    kept: list[tuple[_Tested, Bools]] = []
+    kept: list[tuple[_TestedSlice, Bools]] = []
     for found in slices:
-        inside = meet(found.conditions, features)
+        inside = _meet(found.conditions, features)
         if all(2 * (inside & other).sum() < min(inside.sum(), other.sum()) for _, other in kept):
             kept.append((found, inside))
     return [found for found, _ in kept]

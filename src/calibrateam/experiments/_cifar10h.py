@@ -6,15 +6,15 @@ from .._base.words import counted, percent
 from ..report._document import Section
 from . import _sweep_report as report
 from ._datasets import CREDITS, load_cifar10h
-from ._reproduction import PAPER, Claim, Findings, Reproduction, Settings
-from ._sweep import METRICS, Voted, equation_1, sweep
+from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
+from ._sweep import METRICS, VotedItems, equation_1, sweep
 
 _RUNS, _HUMAN_TEMPERATURE, _CALIBRATION_ITEMS = 5, 2.0, 5_000
 
 
 def run(settings: Settings) -> Reproduction:
     n_runs = settings.runs or _RUNS
-    strong, weak = (Voted.of(load_cifar10h(model, source=settings.data)) for model in ("resnet110", "weak"))
+    strong, weak = (VotedItems.of(load_cifar10h(model, source=settings.data)) for model in ("resnet110", "weak"))
     runs, weak_runs = (
         items.runs(n_runs, settings.seed, _HUMAN_TEMPERATURE, _CALIBRATION_ITEMS) for items in (strong, weak)
     )
@@ -26,7 +26,7 @@ def run(settings: Settings) -> Reproduction:
     }
     human_accuracy = float(np.mean([each.test.votes == each.test.truth for each in runs]))
     beaten = [best.beaten for best in optima.values()]
-    findings = Findings(
+    findings = ExperimentSummary(
         name="cifar10h",
         title="Does a better-calibrated model make a better team? CIFAR-10H",
         source=f"Figure 5 of {PAPER}",

@@ -14,7 +14,7 @@ from ..report._charts import BLUE, GREEN, GREY, ORANGE, PURPLE
 from ..report._document import Chart, Grid, Panels, Section
 from ..teaming._combiners import BucketCombiner
 from ..teaming._world import World
-from ._reproduction import PAPER, Claim, Findings, Reproduction, Settings
+from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
 from ._worlds import figure2_world
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ def run(settings: Settings) -> Reproduction:
             agrees=dependence < 1e-9,
         )
     )
-    findings = Findings(
+    findings = ExperimentSummary(
         name="figure2",
         title="Combining loses the human's calibration",
         source=f"Figure 2 of {PAPER}",

@@ -10,7 +10,7 @@ from .._base.stored import Stored
 from .._base.words import counted, percent, points, share
 from ..report._charts import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, as_percent
 from ..report._document import Chart, Grid, Panels, Section
-from ._reproduction import PAPER, Claim, Findings, Reproduction, Settings
+from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
 from ._worlds import HIDDEN_VALUES, HIDDEN_WORLD, by_x, hidden_world, truly_better
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _SHARES = (np.arange(21) / 20).tolist()
 _HALF = _SHARES.index(0.5)
 
 
-class _Step(Stored):
+class _HiddenShareResult(Stored):
     """Exact values at one hidden share. From `model` on, they are true error rates."""
 
     hidden_share: float
@@ -49,10 +49,10 @@ class _Example(Stored):
     crossings: int
 
 
-def _step(hidden_share: float, n_classes: int = 5) -> _Step:
+def _step(hidden_share: float, n_classes: int = 5) -> _HiddenShareResult:
     world = hidden_world(hidden_share, n_classes)
     rule, oracle = world.rule(), world.rule(world.states)
-    return _Step(
+    return _HiddenShareResult(
         hidden_share=hidden_share,
         crossing=np.ptp(by_x(oracle), axis=1).mean(),
         deferred=rule.mean(),
@@ -81,7 +81,7 @@ def _example(hidden_share: float) -> _Example:
     )
 
 
-def _claims(curve: list[_Step], example: _Example) -> list[Claim]:
+def _claims(curve: list[_HiddenShareResult], example: _Example) -> list[Claim]:
     half = curve[_HALF]
     consistent = sum((step.excess_risk > 1e-12) == (step.crossing > 0) for step in curve)
     leads = np.array([step.delegation - step.combination for step in curve[_HALF:]])
@@ -128,7 +128,7 @@ def _claims(curve: list[_Step], example: _Example) -> list[Claim]:
 def run(settings: Settings) -> Reproduction:
     curve, example = [_step(each) for each in steps("Hidden shares", _SHARES)], _example(0.5)
     half, peak, binary = curve[_HALF], max(curve, key=lambda step: step.excess_risk), _step(0.5, n_classes=2)
-    findings = Findings(
+    findings = ExperimentSummary(
         name="figure4",
         title="Hidden features limit delegation",
         source=f"Figure 4 and Corollary 4.2 of {PAPER}",
@@ -181,7 +181,7 @@ def run(settings: Settings) -> Reproduction:
 _Lines = dict[str, tuple[list[float], str, str]]
 
 
-def _panels(curve: list[_Step]) -> list[tuple[str, str, str, _Lines]]:
+def _panels(curve: list[_HiddenShareResult]) -> list[tuple[str, str, str, _Lines]]:
     return [
         (
             "Threshold crossings",
@@ -216,7 +216,7 @@ def _panels(curve: list[_Step]) -> list[tuple[str, str, str, _Lines]]:
     ]
 
 
-def _draw_lines(curve: list[_Step], ylabel: str, lines: _Lines, axes: "Axes") -> None:
+def _draw_lines(curve: list[_HiddenShareResult], ylabel: str, lines: _Lines, axes: "Axes") -> None:
     for name, (values, colour, style) in lines.items():
         axes.plot([step.hidden_share for step in curve], values, style, color=colour, label=name)
     axes.set(xlabel="Hidden share of the signal", ylabel=ylabel)

@@ -12,9 +12,9 @@ from ..report._charts import BLUE, GREEN, ORANGE, PURPLE
 from ..report._document import Grid, Section
 from . import _sweep_report as report
 from ._datasets import CREDITS, load_ham10000
-from ._ham_experts import CALIBRATION, EXPERTS, TEST, WITHOUT_METADATA, Cast, read_own_scores, stand_ins
-from ._reproduction import PAPER, Claim, Findings, Reproduction, Settings
-from ._sweep import METRICS, Rows, Run, Sweep, draw, equation_1, sweep
+from ._ham_experts import CALIBRATION, EXPERTS, TEST, WITHOUT_METADATA, HamExperts, read_own_scores, stand_ins
+from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
+from ._sweep import METRICS, SplitRun, TemperatureSweep, VotedRows, draw, equation_1, sweep
 
 _RUNS, _CALIBRATION_VOTES = 5, 4
 _IMAGE, _, _BOTH, _METADATA = EXPERTS.values()
@@ -25,12 +25,14 @@ _STAND_INS = [
 ]
 
 
-def _run(cast: Cast, expert: str, random: np.random.Generator) -> Run:
+def _run(cast: HamExperts, expert: str, random: np.random.Generator) -> SplitRun:
     parts = np.repeat(np.flatnonzero(cast.part == CALIBRATION), _CALIBRATION_VOTES), np.flatnonzero(cast.part == TEST)
-    return Run(*(Rows(cast.model[at], draw(cast.experts[expert][at], random), cast.truth[at]) for at in parts))
+    return SplitRun(
+        *(VotedRows(cast.model[at], draw(cast.experts[expert][at], random), cast.truth[at]) for at in parts)
+    )
 
 
-def _alone(casts: Sequence[Cast], expert: str) -> dict[str, float]:
+def _alone(casts: Sequence[HamExperts], expert: str) -> dict[str, float]:
     """An expert's own quality on the test images."""
     scores = []
     for cast in casts:
@@ -40,7 +42,7 @@ def _alone(casts: Sequence[Cast], expert: str) -> dict[str, float]:
     return dict(zip(("accuracy", "vote_accuracy", "log_loss"), np.mean(scores, axis=0).tolist(), strict=True))
 
 
-def _claims(sweeps: Mapping[str, Sweep]) -> list[Claim]:
+def _claims(sweeps: Mapping[str, TemperatureSweep]) -> list[Claim]:
     said = {
         _METADATA: ["no"] * 3,
         _IMAGE: ["yes, by the worst", "yes, by the fifth-best", "yes, by the fifth-best"],
@@ -77,7 +79,7 @@ def run(settings: Settings) -> Reproduction:
             f"Our {_BOTH} expert is right on {both} of the images and the model on {model}, but without any metadata "
             f"the same regression reaches {bare}. That much of its lead comes from refitting the scores.",
         ]
-    findings = Findings(
+    findings = ExperimentSummary(
         name="ham10000",
         title="Does a better-calibrated model make a better team? HAM10000",
         source=f"Figure 3d-f of {PAPER}",
@@ -105,7 +107,9 @@ def run(settings: Settings) -> Reproduction:
         },
     )
     colours = (ORANGE, GREEN, BLUE, PURPLE)
-    lines = {name: report.Line(found, colour) for (name, found), colour in zip(sweeps.items(), colours, strict=True)}
+    lines = {
+        name: report.SweepLine(found, colour) for (name, found), colour in zip(sweeps.items(), colours, strict=True)
+    }
     quality = Grid(
         ["Simulated expert", "Top class is right", "A drawn vote is right", "Log loss"],
         [

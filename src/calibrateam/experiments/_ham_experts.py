@@ -31,7 +31,7 @@ TRAIN, CALIBRATION, TEST = _PARTS.values()
 
 
 @dataclass(frozen=True)
-class Cast:
+class HamExperts:
     """One run's predictors, with a row for each image, and each image's part of the split."""
 
     model: Floats
@@ -40,7 +40,7 @@ class Cast:
     part: Ints
 
 
-def stand_ins(images: pl.DataFrame, seed: int) -> Cast:
+def stand_ins(images: pl.DataFrame, seed: int) -> HamExperts:
     """Split 60/20/20 by lesion, and fit the experts on the first part."""
     images = images.sort("item")
     model, truth = images.select("^p_.*$").to_numpy(), truth_of(images)
@@ -64,7 +64,7 @@ def stand_ins(images: pl.DataFrame, seed: int) -> Cast:
         EXPERTS["metadata-only"]: expert(LogisticRegression(max_iter=2000), metadata),
         WITHOUT_METADATA: expert(LogisticRegression(max_iter=2000), np.log(model)),
     }
-    return Cast(model, experts, truth, part)
+    return HamExperts(model, experts, truth, part)
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,9 @@ class OwnScores:
     part: Ints | None
     notes: list[str]
 
-    def cast(self, seed: int) -> Cast:
+    def cast(self, seed: int) -> HamExperts:
         part = CALIBRATION + assign_folds(self.lesions, 2, seed) if self.part is None else self.part
-        return Cast(self.model, self.experts, self.truth, part)
+        return HamExperts(self.model, self.experts, self.truth, part)
 
 
 def read_own_scores(tables: Mapping[str, TableLike]) -> OwnScores:

@@ -12,20 +12,31 @@ from ..report._charts import BLUE, ORANGE, PURPLE
 from ..report._document import Chart, Grid, Paragraph, Section, Tabs
 from . import _sweep_report as report
 from ._datasets import CREDITS, IMAGENET_SCORES, load_imagenet16h
-from ._reproduction import MOST_RUNS, PAPER, Claim, Findings, Reproduction, Settings
-from ._sweep import METRICS, SMOOTHING, TEMPERATURES, Metric, Rows, Run, Sweep, Voted, equation_1, sweep
+from ._reproduction import MOST_RUNS, PAPER, Claim, ExperimentSummary, Reproduction, Settings
+from ._sweep import (
+    METRICS,
+    SMOOTHING,
+    TEMPERATURES,
+    SplitRun,
+    SweepMetric,
+    TemperatureSweep,
+    VotedItems,
+    VotedRows,
+    equation_1,
+    sweep,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PUBLISHED: dict[Metric, float] = {"accuracy": 0.22, "ece": 0.10, "log_loss": 0.12}
+_PUBLISHED: dict[SweepMetric, float] = {"accuracy": 0.22, "ece": 0.10, "log_loss": 0.12}
 _NEAR = 0.03
 """About half of what one step of our grid does to the model's ECE near the published values."""
 _NOISE, _RUNS, _BATCH = 80, 20, 5
 _SMOOTHINGS = (0.0, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)
 
 
-def _near(found: Sweep) -> list[bool]:
+def _near(found: TemperatureSweep) -> list[bool]:
     """For each metric, whether the optimum lies where the paper has it."""
     return [abs(best.model_ece - _PUBLISHED[metric]) <= _NEAR for metric, best in found.optima().items()]
 
@@ -34,15 +45,15 @@ def _near(found: Sweep) -> list[bool]:
 class _Search:
     """Eq. 1 under the choices that the paper leaves open, and at the other noise levels."""
 
-    smoothing: dict[int, dict[str, Sweep]]
+    smoothing: dict[int, dict[str, TemperatureSweep]]
     """By noise level."""
-    grids: dict[str, Sweep]
-    many: Sweep
-    independent: Sweep
-    weaker: Sweep
+    grids: dict[str, TemperatureSweep]
+    many: TemperatureSweep
+    independent: TemperatureSweep
+    weaker: TemperatureSweep
     """The same votes, with the model's scores on the noisiest copies of the images."""
 
-    def settings(self) -> list[Sweep]:
+    def settings(self) -> list[TemperatureSweep]:
         by_noise = [found for level in self.smoothing.values() for found in level.values()]
         return [*by_noise, *self.grids.values(), self.many]
 
@@ -55,7 +66,7 @@ class _Search:
         return rates
 
 
-def _shuffled(rows: Rows, random: np.random.Generator) -> Rows:
+def _shuffled(rows: VotedRows, random: np.random.Generator) -> VotedRows:
     """With the votes dealt anew within each class, which keeps C and makes them independent of the model."""
     votes = rows.votes.copy()
     for label in np.unique(rows.truth):
@@ -63,7 +74,7 @@ def _shuffled(rows: Rows, random: np.random.Generator) -> Rows:
     return replace(rows, votes=votes)
 
 
-def _search(items: Mapping[int, Voted], runs: Sequence[Run], seed: int) -> _Search:
+def _search(items: Mapping[int, VotedItems], runs: Sequence[SplitRun], seed: int) -> _Search:
     teams, names = [equation_1(each) for each in _SMOOTHINGS], [f"{each:g}" for each in _SMOOTHINGS]
     fine = np.geomspace(TEMPERATURES[0], TEMPERATURES[-1], 4 * len(TEMPERATURES) - 3)
     (grid,) = sweep("Grids", runs, [equation_1()], fine)
@@ -84,7 +95,7 @@ def _search(items: Mapping[int, Voted], runs: Sequence[Run], seed: int) -> _Sear
     )
 
 
-def _claims(found: Sweep, many: Sweep) -> list[Claim]:
+def _claims(found: TemperatureSweep, many: TemperatureSweep) -> list[Claim]:
     optima = found.optima()
     ranks = [best.better_calibrated for best in optima.values()]
     return [
@@ -113,13 +124,13 @@ def _claims(found: Sweep, many: Sweep) -> list[Claim]:
 
 
 def run(settings: Settings) -> Reproduction:
-    items = {noise: Voted.of(load_imagenet16h(noise, source=settings.data)) for noise in IMAGENET_SCORES}
+    items = {noise: VotedItems.of(load_imagenet16h(noise, source=settings.data)) for noise in IMAGENET_SCORES}
     runs = items[_NOISE].runs(settings.runs or _RUNS, settings.seed)
     lines, search = report.three_teams(runs), _search(items, runs, settings.seed)
     main = lines["Eq. 1"].sweep
     matches = np.array([_near(found) for found in search.settings()])
     ours = joined([f"{best.model_ece:.3f}" for best in main.optima().values()])
-    findings = Findings(
+    findings = ExperimentSummary(
         name="imagenet16h",
         title="Does a better-calibrated model make a better team? ImageNet-16H",
         source=f"Figure 3a-c of {PAPER}",
@@ -162,7 +173,7 @@ def run(settings: Settings) -> Reproduction:
     return Reproduction(findings, report.panels(lines, _PUBLISHED), _sections(search, main, lines["Model alone"].sweep))
 
 
-def _sections(search: _Search, main: Sweep, alone: Sweep) -> list[Section]:
+def _sections(search: _Search, main: TemperatureSweep, alone: TemperatureSweep) -> list[Section]:
     curve, n_runs, many = alone.curve(), len(main.model_ece), search.many
     flatter = slice(int(np.argmin(curve.model_ece)), None)
     needed = np.interp(list(_PUBLISHED.values()), curve.model_ece[flatter], curve.temperature[flatter])
@@ -210,7 +221,7 @@ def _sections(search: _Search, main: Sweep, alone: Sweep) -> list[Section]:
     ]
 
 
-def _draw_drift(sweeps: Mapping[str, Sweep], axes: "Axes") -> None:
+def _draw_drift(sweeps: Mapping[str, TemperatureSweep], axes: "Axes") -> None:
     for (metric, name), colour, marker in zip(METRICS.items(), (BLUE, ORANGE, PURPLE), "osx", strict=True):
         optima = [found.optima()[metric].model_ece for found in sweeps.values()]
         axes.plot(optima, color=colour, marker=marker, markersize=5, label=f"Best {name}")

@@ -15,7 +15,7 @@ from ..stats._folds import assign_folds
 from ..teaming._costs import Costs
 from ..workflows.solo._ledger import Ledger
 from ..workflows.solo._sweeps import Sweep, class_sweep
-from ._reproduction import POST, Claim, Findings, Reproduction, Settings
+from ._reproduction import POST, Claim, ExperimentSummary, Reproduction, Settings
 
 _RATE, _GAIN, _LOSS = 0.35, 18, 240
 _COSTS = Costs(n_classes=2, matrix=np.array([[-_GAIN, 0], [_LOSS, 0]], float), names_classes=False)
@@ -112,7 +112,7 @@ def run(settings: Settings) -> Reproduction:
     by_ranking = {s: [sweeps[r, s].model_copy(update={"name": r}) for r in _SEPARATIONS] for s in _SHIFTS}
     exact = {name: exact_profits(_SEPARATIONS["strong"], shift, _SHOWN) for name, shift in _SHIFTS.items()}
     honest, hopeful = exact["calibrated"], exact["underconfident"]
-    findings = Findings(
+    findings = ExperimentSummary(
         name="loans",
         title="Calibration tells you the profit; discrimination makes it",
         source=f"the two widgets of {POST}",

@@ -13,12 +13,12 @@ from ..report._document import Chart, Document, Grid, Paragraph, Section
 from ..report._summary import Summary
 from ..workflows._result import Result
 from ._registry import EXPERIMENTS, reproduce
-from ._reproduction import PAPER, POST, Findings, Settings, comparison, tally
+from ._reproduction import PAPER, POST, ExperimentSummary, Settings, comparison, tally
 
 
-class AllFindings(Summary):
+class OverviewSummary(Summary):
     kind: Literal["reproductions"] = "reproductions"
-    experiments: list[Findings]
+    experiments: list[ExperimentSummary]
     not_run: dict[str, str]
     """Why, by name."""
 
@@ -34,10 +34,10 @@ def reproduce_all(settings: Settings, folder: Path | None) -> tuple["Overview", 
             continue
         found.append(result.findings)
         written += [] if folder is None else result.save(folder)
-    return Overview(AllFindings(verdict=_verdict(found), experiments=found, not_run=not_run)), written
+    return Overview(OverviewSummary(verdict=_verdict(found), experiments=found, not_run=not_run)), written
 
 
-def _verdict(found: Sequence[Findings]) -> str:
+def _verdict(found: Sequence[ExperimentSummary]) -> str:
     differing = [each.name for each in found if any(claim.agrees is False for claim in each.claims)]
     claims = [claim for each in found for claim in each.claims]
     return (
@@ -46,7 +46,7 @@ def _verdict(found: Sequence[Findings]) -> str:
     )
 
 
-class Overview(Result[AllFindings]):
+class Overview(Result[OverviewSummary]):
     """All the experiments' findings, which are saved as all.json and all.html."""
 
     @property

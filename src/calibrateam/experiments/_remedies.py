@@ -13,7 +13,7 @@ from ..calibration._estimators import Multicalibration
 from ..report._charts import BLUE, GREEN, GREY, ORANGE, as_percent
 from ..report._document import Chart, Grid, Panels, Section
 from ..teaming._world import World
-from ._reproduction import PAPER, Claim, Findings, Reproduction, Settings
+from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
 from ._worlds import HIDDEN_WORLD, by_x, figure2_world, hidden_world, truly_better
 
 if TYPE_CHECKING:
@@ -160,7 +160,7 @@ def run(settings: Settings) -> Reproduction:
     by_share = {each: _collect(each) for each in steps("Collecting z", _HIDDEN_SHARES)}
     risk, error = by_share[0.5].values()
     enough = next(n for n, ece in zip(votes.votes, votes.ece, strict=True) if ece < votes.ece[0] / 10)
-    findings = Findings(
+    findings = ExperimentSummary(
         name="remedies",
         title="Three ways out",
         source=f"section 5 of {PAPER}",

@@ -57,7 +57,7 @@ class Claim(Stored):
     """Computed from our numbers. None where they cannot tell, or the text gives nothing to compare with."""
 
 
-class Findings(Summary):
+class ExperimentSummary(Summary):
     """An experiment's JSON. `verdict` says what came out, and plainly where the source is not borne out."""
 
     kind: Literal["reproduction"] = "reproduction"
@@ -94,7 +94,7 @@ def comparison(claims: Sequence[Claim], caption: str = "") -> Grid:
     )
 
 
-class Reproduction(Result[Findings]):
+class Reproduction(Result[ExperimentSummary]):
     """One experiment's result, which is saved as NAME.json, NAME.png and NAME.html.
 
     Args:
@@ -103,7 +103,12 @@ class Reproduction(Result[Findings]):
     """
 
     def __init__(
-        self, findings: Findings, figure: Panels, sections: Sequence[Section] = (), *, figure_on_page: bool = True
+        self,
+        findings: ExperimentSummary,
+        figure: Panels,
+        sections: Sequence[Section] = (),
+        *,
+        figure_on_page: bool = True,
     ) -> None:
         super().__init__(findings)
         self.findings, self._figure = findings, figure
@@ -139,7 +144,7 @@ class Reproduction(Result[Findings]):
         return list(files)
 
 
-def _sheet(panels: Panels, findings: Findings) -> "Figure":
+def _sheet(panels: Panels, findings: ExperimentSummary) -> "Figure":
     from matplotlib.figure import Figure
 
     across = min(panels.across, len(panels.charts))

@@ -10,7 +10,7 @@ from .._base.stored import Stored
 from .._base.words import share
 from ..report._charts import BLUE, GREY, ORANGE, as_percent
 from ..report._document import Chart, Grid, Panels, Section
-from ._reproduction import POST, Claim, Findings, Reproduction, Settings
+from ._reproduction import POST, Claim, ExperimentSummary, Reproduction, Settings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +77,7 @@ def run(settings: Settings) -> Reproduction:
         ("0.9 and 0.7, trusted to give 80%: share selected", 1.0, trusting.coverage),
         ("0.9 and 0.7, trusted to give 80%: accuracy", 0.5, trusting.accuracy),
     ]
-    findings = Findings(
+    findings = ExperimentSummary(
         name="selective",
         title="Calibration is not discrimination",
         source=f"the selective classifiers of {POST}",

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
+from sklearn.model_selection import train_test_split
 
 from .. import metrics
 from .._base.arrays import Floats, Ints
@@ -15,8 +16,8 @@ from ..stats._intervals import critical_value
 from ..stats._softmax import softmax
 from ..teaming._combiners import ConfusionCombiner, JointCombiner
 
-Metric: TypeAlias = Literal["accuracy", "ece", "log_loss"]
-METRICS: dict[Metric, str] = {"accuracy": "accuracy", "ece": "ECE", "log_loss": "log loss"}
+SweepMetric: TypeAlias = Literal["accuracy", "ece", "log_loss"]
+METRICS: dict[SweepMetric, str] = {"accuracy": "accuracy", "ece": "ECE", "log_loss": "log loss"}
 
 TEMPERATURES: Floats = 2 ** (np.arange(-8, 11) / 4)
 """0.25 to 5.7. The paper does not give its grid."""
@@ -25,7 +26,7 @@ SMOOTHING = ConfusionCombiner().smoothing
 
 
 @dataclass(frozen=True)
-class Rows:
+class VotedRows:
     """The model's probabilities, one vote and the truth."""
 
     probs: Floats
@@ -34,15 +35,15 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Run:
+class SplitRun:
     """One random split with its votes: C is estimated on one part, and everything is scored on the other."""
 
-    calibration: Rows
-    test: Rows
+    calibration: VotedRows
+    test: VotedRows
 
 
 @dataclass(frozen=True)
-class Voted:
+class VotedItems:
     """Items with many votes each."""
 
     probs: Floats
@@ -50,7 +51,7 @@ class Voted:
     truth: Ints
 
     @classmethod
-    def of(cls, log: pl.DataFrame) -> "Voted":
+    def of(cls, log: pl.DataFrame) -> "VotedItems":
         """From a log with a row for each vote, or with `votes_<class>` columns."""
         classes = classes_of(log)
         counts = [
@@ -66,10 +67,8 @@ class Voted:
             truth_of(items),
         )
 
-    def runs(self, n_runs: int, seed: int, human_temperature: float = 1, most: int | None = None) -> list[Run]:
+    def runs(self, n_runs: int, seed: int, human_temperature: float = 1, most: int | None = None) -> list[SplitRun]:
         """Stratified 70/30 splits with one vote drawn an item. At most `most` items go to estimate C."""
-        from sklearn.model_selection import train_test_split
-
         chances, runs = tempered(self.counts, human_temperature), []
         for number in range(n_runs):
             random = np.random.default_rng([seed, number])
@@ -77,7 +76,9 @@ class Voted:
             first, second = train_test_split(
                 np.arange(len(votes)), test_size=0.3, stratify=self.truth, random_state=random.integers(2**32)
             )
-            runs.append(Run(*(Rows(self.probs[at], votes[at], self.truth[at]) for at in (first[:most], second))))
+            runs.append(
+                SplitRun(*(VotedRows(self.probs[at], votes[at], self.truth[at]) for at in (first[:most], second)))
+            )
         return runs
 
 
@@ -101,7 +102,7 @@ def draw(chances: Floats, random: np.random.Generator) -> Ints:
     return np.asarray((random.random((len(chances), 1)) * edges[:, -1:] >= edges[:, :-1]).sum(axis=1))
 
 
-class Curve(Stored):
+class TemperatureCurve(Stored):
     """A predictor's scores at each temperature, averaged over the runs."""
 
     temperature: list[float]
@@ -128,25 +129,27 @@ class Optimum(Stored):
 
 
 @dataclass(frozen=True)
-class Sweep:
+class TemperatureSweep:
     temperatures: Floats
     model_ece: Floats
     """(runs, temperatures)."""
-    scores: dict[Metric, Floats]
+    scores: dict[SweepMetric, Floats]
     """Each (runs, temperatures)."""
 
-    def part(self, runs: slice = slice(None), temperatures: slice = slice(None)) -> "Sweep":
+    def part(self, runs: slice = slice(None), temperatures: slice = slice(None)) -> "TemperatureSweep":
         scores = {metric: values[runs, temperatures] for metric, values in self.scores.items()}
-        return Sweep(self.temperatures[temperatures], self.model_ece[runs, temperatures], scores)
+        return TemperatureSweep(self.temperatures[temperatures], self.model_ece[runs, temperatures], scores)
 
-    def curve(self) -> Curve:
+    def curve(self) -> TemperatureCurve:
         means = {str(metric): values.mean(axis=0).tolist() for metric, values in self.scores.items()}
-        return Curve(temperature=self.temperatures.tolist(), model_ece=self.model_ece.mean(axis=0).tolist(), **means)
+        return TemperatureCurve(
+            temperature=self.temperatures.tolist(), model_ece=self.model_ece.mean(axis=0).tolist(), **means
+        )
 
-    def optima(self) -> dict[Metric, Optimum]:
+    def optima(self) -> dict[SweepMetric, Optimum]:
         return {metric: self._optimum(metric) for metric in METRICS}
 
-    def _optimum(self, metric: Metric) -> Optimum:
+    def _optimum(self, metric: SweepMetric) -> Optimum:
         model_ece, n_runs = self.model_ece.mean(axis=0), len(self.model_ece)
         # In this order, a tie goes to the better-calibrated model.
         order = np.argsort(model_ece, kind="stable")
@@ -178,16 +181,16 @@ def _margin(by_run: Floats) -> Floats:
     return np.asarray(critical_value(len(by_run) - 1) * by_run.std(axis=0, ddof=1) / len(by_run) ** 0.5)
 
 
-Team: TypeAlias = Callable[[Run], Callable[[float, Floats], Floats]]
+TeamFitter: TypeAlias = Callable[[SplitRun], Callable[[float, Floats], Floats]]
 """From a run to what turns a temperature, and the test probabilities at it, into the team's probabilities."""
 
 
-def model_alone(run: Run) -> Callable[[float, Floats], Floats]:
+def model_alone(run: SplitRun) -> Callable[[float, Floats], Floats]:
     return lambda temperature, probs: probs
 
 
-def equation_1(smoothing: float = SMOOTHING) -> Team:
-    def team(run: Run) -> Callable[[float, Floats], Floats]:
+def equation_1(smoothing: float = SMOOTHING) -> TeamFitter:
+    def team(run: SplitRun) -> Callable[[float, Floats], Floats]:
         known = run.calibration
         combiner = ConfusionCombiner(smoothing=smoothing, temperature=1).fit(known.probs, known.votes, known.truth)
         return lambda temperature, probs: combiner.predict_proba(probs, run.test.votes)
@@ -195,7 +198,7 @@ def equation_1(smoothing: float = SMOOTHING) -> Team:
     return team
 
 
-def joint(run: Run) -> Callable[[float, Floats], Floats]:
+def joint(run: SplitRun) -> Callable[[float, Floats], Floats]:
     """The joint combiner, fitted anew at each temperature, on the rows that gave Eq. 1 its C."""
 
     def predict(temperature: float, probs: Floats) -> Floats:
@@ -206,7 +209,9 @@ def joint(run: Run) -> Callable[[float, Floats], Floats]:
     return predict
 
 
-def sweep(stage: str, runs: Sequence[Run], teams: Sequence[Team], temperatures: Floats = TEMPERATURES) -> list[Sweep]:
+def sweep(
+    stage: str, runs: Sequence[SplitRun], teams: Sequence[TeamFitter], temperatures: Floats = TEMPERATURES
+) -> list[TemperatureSweep]:
     """Score each team on the same runs. The ECE is of the top class, in 15 bins of equal mass."""
     model_ece = np.empty((len(runs), len(temperatures)))
     scores = np.empty((len(teams), len(METRICS), *model_ece.shape))
@@ -219,4 +224,4 @@ def sweep(stage: str, runs: Sequence[Run], teams: Sequence[Team], temperatures: 
                 said = predict(temperature, probs)
                 accuracy = (said.argmax(axis=1) == truth).mean()
                 scores[index, :, row, column] = accuracy, metrics.ece(truth, said), metrics.log_loss(truth, said)
-    return [Sweep(temperatures, model_ece, dict(zip(METRICS, each, strict=True))) for each in scores]
+    return [TemperatureSweep(temperatures, model_ece, dict(zip(METRICS, each, strict=True))) for each in scores]

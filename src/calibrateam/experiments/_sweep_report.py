@@ -16,10 +16,10 @@ from ._sweep import (
     METRICS,
     SMOOTHING,
     TEMPERATURES,
-    Metric,
     Optimum,
-    Run,
-    Sweep,
+    SplitRun,
+    SweepMetric,
+    TemperatureSweep,
     equation_1,
     joint,
     model_alone,
@@ -51,25 +51,25 @@ _ZOOM = 0.25
 
 
 @dataclass(frozen=True)
-class Line:
-    sweep: Sweep
+class SweepLine:
+    sweep: TemperatureSweep
     colour: str
     ringed: bool = True
     """Whether its optima are of interest."""
 
 
-def three_teams(runs: Sequence[Run]) -> dict[str, Line]:
+def three_teams(runs: Sequence[SplitRun]) -> dict[str, SweepLine]:
     """Eq. 1, the model alone and, at every fourth temperature since it costs far more, the joint combiner."""
     paper, alone = sweep("Eq. 1", runs, [equation_1(), model_alone])
     (ours,) = sweep("Joint combiner", runs, [joint], TEMPERATURES[::4])
     return {
-        "Eq. 1": Line(paper, BLUE),
-        "Joint combiner": Line(ours, GREEN, ringed=False),
-        "Model alone": Line(alone, GREY, ringed=False),
+        "Eq. 1": SweepLine(paper, BLUE),
+        "Joint combiner": SweepLine(ours, GREEN, ringed=False),
+        "Model alone": SweepLine(alone, GREY, ringed=False),
     }
 
 
-def joint_sentence(lines: Mapping[str, Line]) -> str:
+def joint_sentence(lines: Mapping[str, SweepLine]) -> str:
     losses = lines["Joint combiner"].sweep.curve().log_loss
     return (
         f"The joint combiner's log loss is {min(losses):.3f} to {max(losses):.3f} at the temperatures tried, against "
@@ -77,11 +77,11 @@ def joint_sentence(lines: Mapping[str, Line]) -> str:
     )
 
 
-def _show(metric: Metric, value: float) -> str:
+def _show(metric: SweepMetric, value: float) -> str:
     return f"{value:.2%}" if metric == "accuracy" else f"{value:.4f}"
 
 
-def _gain(metric: Metric, optimum: Optimum) -> str:
+def _gain(metric: SweepMetric, optimum: Optimum) -> str:
     """What the optimum gains on the best-calibrated model."""
     if not optimum.better_calibrated:
         return "it is the best" if optimum.beaten is False else "it is the best on average"
@@ -90,7 +90,7 @@ def _gain(metric: Metric, optimum: Optimum) -> str:
     return f"by {round(scale * optimum.gain, digits) + 0:.{digits}f}{margin}{unit}"
 
 
-def beaten_claim(who: str, metric: Metric, optimum: Optimum, said: bool, published: str, where: str) -> Claim:
+def beaten_claim(who: str, metric: SweepMetric, optimum: Optimum, said: bool, published: str, where: str) -> Claim:
     """The paper's statement on whether another temperature gives a better team than the best-calibrated one."""
     answer = {True: "yes, ", False: "no, ", None: "not clearly, "}[optimum.beaten]
     return Claim(
@@ -102,20 +102,20 @@ def beaten_claim(who: str, metric: Metric, optimum: Optimum, said: bool, publish
     )
 
 
-def beaten_on(optima: Mapping[Metric, Optimum]) -> str:
+def beaten_on(optima: Mapping[SweepMetric, Optimum]) -> str:
     """As in "on ECE and log loss"."""
     return "on " + (joined([METRICS[metric] for metric, best in optima.items() if best.beaten]) or "no measure")
 
 
-def numbers(found: Sweep) -> dict[str, JsonValue]:
+def numbers(found: TemperatureSweep) -> dict[str, JsonValue]:
     return {**found.curve().model_dump(), "optima": optima_numbers(found)}
 
 
-def optima_numbers(found: Sweep) -> dict[str, JsonValue]:
+def optima_numbers(found: TemperatureSweep) -> dict[str, JsonValue]:
     return {metric: best.model_dump() for metric, best in found.optima().items()}
 
 
-def optima_table(heading: str, sweeps: Mapping[str, Sweep], caption: str = "") -> Grid:
+def optima_table(heading: str, sweeps: Mapping[str, TemperatureSweep], caption: str = "") -> Grid:
     """Where each sweep's optima lie."""
     rows: list[list[str | Cell]] = [
         [
@@ -130,7 +130,7 @@ def optima_table(heading: str, sweeps: Mapping[str, Sweep], caption: str = "") -
     return Grid([heading, *(f"Model ECE at best {name}" for name in METRICS.values())], rows, caption)
 
 
-def panels(lines: Mapping[str, Line], published: Mapping[Metric, float] | None = None) -> Panels:
+def panels(lines: Mapping[str, SweepLine], published: Mapping[SweepMetric, float] | None = None) -> Panels:
     """The team's three scores against the model's ECE, as the paper plots them."""
     optima = [best.model_ece for line in lines.values() if line.ringed for best in line.sweep.optima().values()]
     widest = max(max(line.sweep.curve().model_ece) for line in lines.values())
@@ -145,7 +145,9 @@ def panels(lines: Mapping[str, Line], published: Mapping[Metric, float] | None =
     )
 
 
-def _draw(lines: Mapping[str, Line], metric: Metric, reach: float, published: float | None, axes: "Axes") -> None:
+def _draw(
+    lines: Mapping[str, SweepLine], metric: SweepMetric, reach: float, published: float | None, axes: "Axes"
+) -> None:
     shown = []
     for name, line in lines.items():
         curve = line.sweep.curve()

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from .._base.arrays import Bools, Floats
 from ..stats._softmax import softmax
-from ..teaming._world import World, chosen
+from ..teaming._world import World, answer_chances
 
 _DIRECTIONS, _STRENGTHS, HIDDEN_VALUES = 15, 8, 36
 _SIGNAL = 5.0
@@ -45,5 +45,5 @@ def by_x(values: np.ndarray) -> Floats:
 
 def truly_better(world: World) -> Bools:
     """The states in which the human is more often right than the model's answer: the least error of any rule."""
-    model_accuracy = (chosen(world.predict(world.model)) * world.predict(world.states)).sum(axis=1)
+    model_accuracy = (answer_chances(world.predict(world.model)) * world.predict(world.states)).sum(axis=1)
     return np.asarray(world.human_accuracy(world.states) > model_accuracy)

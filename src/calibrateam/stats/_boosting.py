@@ -17,8 +17,8 @@ _LEAF_ROWS = 20
 
 
 @dataclass(frozen=True)
-class Effort:
-    """How hard boosting tries. It stops after `patience` rounds without a better out-of-fold loss."""
+class BoostingSettings:
+    """The size of the trees and of the steps. Boosting stops after `patience` rounds with no gain out of fold."""
 
     learning_rate: float = 0.3
     leaves: int = 6
@@ -28,7 +28,7 @@ class Effort:
     row_share: float = 1.0
 
 
-QUICK = Effort()
+QUICK = BoostingSettings()
 
 
 def boost_logit(
@@ -40,15 +40,15 @@ def boost_logit(
     folds: Ints,
     *,
     clusters: Ints | None = None,
-    effort: Effort = QUICK,
-    favour: Sequence[float] = (),
+    boosting: BoostingSettings = QUICK,
+    gain_factors: Sequence[float] = (),
 ) -> tuple[Forest, Floats]:
     """Boost a correction to the logit `offset`; return the forest and the out-of-fold corrections.
 
     The folds pick the number of rounds. Unless the out-of-fold gain in log loss is clear of its noise,
     the forest is empty and the corrections are 0. `clusters` (codes from 0) makes that check honest when
     rows repeat an item. A bias that all offsets share is corrected too, and so counts as a gain.
-    `favour` multiplies the gain of each feature's splits when a tree chooses among them.
+    `gain_factors` multiplies the gain of each feature's splits when a tree chooses among them.
     """
     nothing = Forest.empty(features.shape[1]), np.zeros(len(outcome))
     sizes = np.unique(folds[weights > 0], return_counts=True)[1]
@@ -60,31 +60,31 @@ def boost_logit(
     order = np.lexsort((*features.T, outcome, offset, weights, folds))
     order = order[weights[order] > 0]
     weights = weights / weights[order].mean()
-    settings = _settings(effort) | {"feature_contri": list(favour) or [1.0] * features.shape[1]}
+    parameters = _parameters(boosting) | {"feature_contri": list(gain_factors) or [1.0] * features.shape[1]}
     data = lightgbm.Dataset(
         features[order],
         outcome[order],
         weight=weights[order],
         init_score=offset[order],
         categorical_feature=np.flatnonzero(categorical).tolist(),
-        params=settings,
+        params=parameters,
     ).construct()
 
     boosters, masses = {}, {}
     for fold in np.unique(folds):
         held = folds[order] == fold
-        boosters[fold] = lightgbm.Booster(settings, data.subset(np.flatnonzero(~held).tolist()))
+        boosters[fold] = lightgbm.Booster(parameters, data.subset(np.flatnonzero(~held).tolist()))
         if held.any():
             boosters[fold].add_valid(data.subset(np.flatnonzero(held).tolist()), "held")
             masses[fold] = weights[order][held].sum()
     rounds, best = 0, weights @ logit_loss(outcome, offset)
-    for done in range(1, effort.max_rounds + 1):
+    for done in range(1, boosting.max_rounds + 1):
         for booster in boosters.values():
             booster.update()
         loss = sum(mass * boosters[fold].eval_valid()[0][2] for fold, mass in masses.items())
         if loss < best:
             rounds, best = done, loss
-        if done - rounds >= effort.patience:
+        if done - rounds >= boosting.patience:
             break
     if rounds == 0:
         return nothing
@@ -96,7 +96,7 @@ def boost_logit(
     gains = logit_loss(outcome, offset) - logit_loss(outcome, offset + corrections)
     if not is_clear_gain(gains, weights, clusters):
         return nothing
-    final = lightgbm.Booster(settings, data)
+    final = lightgbm.Booster(parameters, data)
     for _ in range(rounds):
         final.update()
     return forest_of(final.dump_model()), corrections
@@ -138,13 +138,13 @@ def _flatten(node: dict[str, Any], start: int, parts: dict[str, list[float]]) ->
     return _flatten(node["right_child"], stop, parts)
 
 
-def _settings(effort: Effort) -> dict[str, Any]:
+def _parameters(boosting: BoostingSettings) -> dict[str, Any]:
     return {
         "objective": "cross_entropy",
-        "learning_rate": effort.learning_rate,
-        "num_leaves": effort.leaves,
-        "feature_fraction_bynode": effort.feature_share,
-        "bagging_fraction": effort.row_share,
+        "learning_rate": boosting.learning_rate,
+        "num_leaves": boosting.leaves,
+        "feature_fraction_bynode": boosting.feature_share,
+        "bagging_fraction": boosting.row_share,
         "bagging_freq": 1,
         "lambda_l2": 10.0,
         # Where the offset is nearly certain the curvature vanishes, and a full Newton step would overshoot.
@@ -162,6 +162,7 @@ def _settings(effort: Effort) -> dict[str, Any]:
 
 
 def _load_lightgbm() -> ModuleType:
+    """Only a log with features needs it, so only such a log should fail where it cannot load."""
     try:
         import lightgbm
     except OSError as error:

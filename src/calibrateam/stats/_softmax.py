@@ -50,11 +50,6 @@ def sigmoid(logits: Floats) -> Floats:
         return np.asarray(1 / (1 + np.exp(-logits)))
 
 
-def log_odds(probs: Floats) -> Floats:
-    """log(p / (1 - p)) for p strictly between 0 and 1: SciPy's `logit`, and the inverse of `sigmoid`."""
-    return np.asarray(np.log(probs / (1 - probs)))
-
-
 def times(rows: Floats, matrix: Floats) -> Floats:
     """`rows @ matrix`, column-major."""
     return (matrix.T @ rows.T).T

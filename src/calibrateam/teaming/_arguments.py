@@ -42,14 +42,14 @@ def as_reviewers(reviewer: ArrayLike | None, n_rows: int, known: Sequence[str] |
     return list(everyone.names), np.array([MISSING if index is None else index for index in found])[codes]
 
 
-def as_history(
+def as_observations(
     triples: tuple[Floats, Ints, Ints],
     reviewers: tuple[list[str], Ints],
     clusters: ArrayLike | None,
     features: Floats | None = None,
     categorical: tuple[bool, ...] = (),
 ) -> Observations:
-    """Rows as a History, in an order that depends on their content alone.
+    """Rows as observations, in an order that depends on their content alone.
 
     Rows of one cluster that agree on the scores, truth and features are votes on one item.
     """

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from sklearn.base import BaseEstimator, clone
+from sklearn.dummy import DummyClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.arrays import MISSING, Floats, Ints
@@ -19,7 +21,7 @@ from ..calibration._maps import floored_log, zero_floor
 from ..stats._bins import MOST_BINS
 from ..stats._folds import rank_rows
 from ..stats._softmax import blocks, pick, softmax
-from ._arguments import as_history, as_pairs, as_reviewers, as_triples
+from ._arguments import as_observations, as_pairs, as_reviewers, as_triples
 from ._learning import fit_team
 
 
@@ -64,7 +66,7 @@ class JointCombiner(BaseEstimator):  # type: ignore[misc]
         """
         triples = as_triples(probs, human, y)
         reviewers = as_reviewers(reviewer, len(triples[0]))
-        self._team = fit_team(as_history(triples, reviewers, clusters), as_whole(self.seed, "seed")).team
+        self._team = fit_team(as_observations(triples, reviewers, clusters), as_whole(self.seed, "seed")).team
         self.classes_ = np.arange(self._team.n_classes)
         self.skill_ = dict(zip(reviewers[0], self._team.hits.skill.tolist(), strict=True))
         return self
@@ -232,9 +234,6 @@ class ClassifierCombiner(_PlainCombiner):
         return np.column_stack([floored_log(probs, self._floor), human[:, None] == np.arange(probs.shape[1])])
 
     def _fit(self, probs: Floats, human: Ints, y: Ints) -> None:
-        from sklearn.dummy import DummyClassifier
-        from sklearn.linear_model import LogisticRegression
-
         classifier = LogisticRegression(max_iter=5000) if self.classifier is None else self.classifier
         if isinstance(classifier, type) or not hasattr(classifier, "get_params"):
             raise InputError("classifier must be an instance of a scikit-learn classifier: LogisticRegression(), say.")

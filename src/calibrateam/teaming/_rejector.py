@@ -11,7 +11,7 @@ from .._base.arrays import Bools, Floats, as_probabilities, as_weights, check_le
 from .._base.errors import InputError
 from .._base.options import as_number, as_whole
 from ..calibration._inputs import FeatureReader, as_columns
-from ._arguments import as_history, as_reviewers, as_triples
+from ._arguments import as_observations, as_reviewers, as_triples
 from ._learning import fit_team
 from ._view import Prior
 
@@ -102,7 +102,7 @@ class Rejector(BaseEstimator):  # type: ignore[misc]
         n_rows, n_classes = triples[0].shape
         reader, matrix = (None, None) if features is None else FeatureReader.learn(features, n_rows)
         categorical = () if reader is None else reader.categorical
-        observations = as_history(triples, as_reviewers(None, n_rows), clusters, matrix, categorical)
+        observations = as_observations(triples, as_reviewers(None, n_rows), clusters, matrix, categorical)
         self._team = fit_team(observations, as_whole(self.seed, "seed")).team
         self._reader, self.classes_ = reader, np.arange(n_classes)
         return self

@@ -12,10 +12,10 @@ from .._base.arrays import Bools, Floats, Ints, as_array, as_codes, as_floats, c
 from .._base.errors import InputError
 from .._base.options import as_whole
 
-TOLERANCE = 1e-12
+_TOLERANCE = 1e-12
 """Probabilities this close are one value, so that rounding neither splits a level set nor breaks a tie."""
 
-MOST_OUTCOMES = 20_000_000
+_MOST_OUTCOMES = 20_000_000
 """The largest table of (state, tally, label) that is enumerated."""
 
 
@@ -100,21 +100,21 @@ class World:
     def predict(self, partition: ArrayLike) -> Floats:
         """P(y | cell), (S, K): the predictor calibrated on a partition. A cell of no mass gets P(y)."""
         cells = self._cells(partition)
-        return normalize(cell_sums(self.joint, cells)[cells], self.joint.sum(axis=0))
+        return _normalize(_cell_sums(self.joint, cells)[cells], self.joint.sum(axis=0))
 
     def tallies(self, *, votes: int = 1) -> Ints:
         """Every way that the votes can fall, (T, K) counts. With one vote, tally k is a vote for class k."""
         votes, n_classes = as_whole(votes, "votes"), self.joint.shape[1]
-        if self.joint.size * count_tallies(votes, n_classes) > MOST_OUTCOMES:
+        if self.joint.size * _count_tallies(votes, n_classes) > _MOST_OUTCOMES:
             raise InputError(
-                f"{votes:,} votes in this world make more than {MOST_OUTCOMES:,} outcomes to enumerate. "
+                f"{votes:,} votes in this world make more than {_MOST_OUTCOMES:,} outcomes to enumerate. "
                 "Use fewer votes, states or classes, or draw a sample."
             )
-        return list_tallies(votes, n_classes)
+        return _list_tallies(votes, n_classes)
 
     def outcomes(self, *, votes: int = 1) -> Floats:
         """P(state, tally, y), (S, T, K). The votes are independent draws from the human's prediction."""
-        chances = np.exp(log_tally_chances(self.predict(self.human), self.tallies(votes=votes)))
+        chances = np.exp(_log_tally_chances(self.predict(self.human), self.tallies(votes=votes)))
         return chances[:, :, None] * self.joint[:, None, :]
 
     def sample(self, n_items: int, *, votes: int = 1, seed: int = 0) -> WorldSample:
@@ -129,15 +129,15 @@ class World:
     def confusion(self) -> Floats:
         """C[y, h] = P(vote h | class y), (K, K). A class that never occurs gets an even row."""
         n_classes = self.joint.shape[1]
-        return normalize(self.joint.T @ self.predict(self.human), np.full(n_classes, 1 / n_classes))
+        return _normalize(self.joint.T @ self.predict(self.human), np.full(n_classes, 1 / n_classes))
 
     def dependence(self) -> float:
         """I(model's cell; human's cell | y) in nats. Theorem 3.3 assumes that it is 0."""
-        pairs = join(self.model, self.human)
+        pairs = _join(self.model, self.human)
         first = np.unique(pairs, return_index=True)[1]
-        with_model = cell_sums(self.joint, self.model)[self.model[first]]
-        given_class = normalize(cell_sums(self.joint, self.human).T, np.zeros(1)).T[self.human[first]]
-        return max(0.0, float(rel_entr(cell_sums(self.joint, pairs), with_model * given_class).sum()))
+        with_model = _cell_sums(self.joint, self.model)[self.model[first]]
+        given_class = _normalize(_cell_sums(self.joint, self.human).T, np.zeros(1)).T[self.human[first]]
+        return max(0.0, float(rel_entr(_cell_sums(self.joint, pairs), with_model * given_class).sum()))
 
     def best_combination(self, *, votes: int = 1) -> Floats:
         """g* = P(y | tally, f(x)), (S, T, K). It sees the model's output, not the model's cell.
@@ -146,22 +146,22 @@ class World:
         """
         model = self.predict(self.model)
         levels = self._cells(model)
-        return normalize(cell_sums(self.outcomes(votes=votes), levels)[levels], model[:, None])
+        return _normalize(_cell_sums(self.outcomes(votes=votes), levels)[levels], model[:, None])
 
     def confusion_combination(self, *, votes: int = 1) -> Floats:
         """Eq. 1's posterior, in proportion to f_y(x) C[y, h] with one factor of C a vote: (S, T, K)."""
         model = self.predict(self.model)[:, None]
-        scores = xlogy(1, model) + log_tally_chances(self.confusion(), self.tallies(votes=votes)).T
+        scores = xlogy(1, model) + _log_tally_chances(self.confusion(), self.tallies(votes=votes)).T
         largest = scores.max(axis=2, keepdims=True)
-        return normalize(np.exp(scores - np.where(np.isfinite(largest), largest, 0)), model)
+        return _normalize(np.exp(scores - np.where(np.isfinite(largest), largest, 0)), model)
 
     def reliability(self, prediction: ArrayLike, partition: ArrayLike) -> WorldReliability:
         """For each pair of predicted value g and cell that can occur: its mass, g and P(y | g, cell)."""
         predicted, masses, state = self._events(prediction)
         cells = self._cells(partition)[state]
-        points = join(cells, as_cells(predicted, len(predicted), "prediction"))
+        points = _join(cells, _as_cells(predicted, len(predicted), "prediction"))
         first = np.unique(points, return_index=True)[1]
-        sums = cell_sums(masses, points)
+        sums = _cell_sums(masses, points)
         mass = sums.sum(axis=1)
         return WorldReliability(cells[first], mass, predicted[first], sums / mass[:, None])
 
@@ -181,7 +181,7 @@ class World:
     def error_rate(self, prediction: ArrayLike) -> float:
         """The chance that the most probable class is wrong. Ties are drawn evenly."""
         predicted, masses, _ = self._events(prediction)
-        return float((masses * (1 - chosen(predicted))).sum())
+        return float((masses * (1 - answer_chances(predicted))).sum())
 
     def log_loss(self, prediction: ArrayLike) -> float:
         """E[-log g_y] in nats."""
@@ -193,12 +193,12 @@ class World:
         cells = self._cells(partition)
         right = (self.joint * self.predict(self.human)).sum(axis=1)
         masses = np.column_stack([right, self.mass - right])
-        return normalize(cell_sums(masses, cells)[cells], masses.sum(axis=0))[:, 0]
+        return _normalize(_cell_sums(masses, cells)[cells], masses.sum(axis=0))[:, 0]
 
     def oracle(self) -> Bools:
         """Eq. 2, (S,): defer where P(h = y | x) > max P(y | x). Its classifier is Bayes's, not the model."""
         confidence: Floats = self.predict(self.features).max(axis=1)
-        return self.human_accuracy(self.features) - confidence > TOLERANCE
+        return self.human_accuracy(self.features) - confidence > _TOLERANCE
 
     def rule(self, partition: ArrayLike | None = None, *, sees_model: bool = True) -> Bools:
         """Eq. 4, (S,): defer where rho > max f(x), with rho calibrated on a partition, by default `rejector`.
@@ -208,8 +208,8 @@ class World:
         """
         cells = self.rejector if partition is None else self._cells(partition)
         if sees_model:
-            cells = join(cells, self._cells(self.predict(self.model)))
-        return self._margin(cells) > TOLERANCE
+            cells = _join(cells, self._cells(self.predict(self.model)))
+        return self._margin(cells) > _TOLERANCE
 
     def risk(self, defer: ArrayLike) -> float:
         """Eqs. 3 and 5: E[(1 - r)(1 - max f(x)) + r (1 - P(h = y | state))], for (S,) decisions r.
@@ -220,7 +220,7 @@ class World:
 
     def delegation_error(self, defer: ArrayLike) -> float:
         """The chance of a wrong answer when the human answers where `defer` holds and the model elsewhere."""
-        answers = chosen(self.predict(self.model))
+        answers = answer_chances(self.predict(self.model))
         return self._delegated(defer, (answers * self.predict(self.states)).sum(axis=1))
 
     def regret(self, defer: ArrayLike) -> float:
@@ -228,7 +228,7 @@ class World:
         decisions = self._decisions(defer)
         self._require_observable(decisions.astype(np.int64), "defer")
         margin = self._margin(self.features)
-        return float(self.mass @ (np.abs(margin) * (decisions != (margin > TOLERANCE))))
+        return float(self.mass @ (np.abs(margin) * (decisions != (margin > _TOLERANCE))))
 
     def excess_risk(self) -> float:
         """What hidden features cost the best rejector (Cor. 4.2): Eq. 5 at r*(x) less Eq. 5 at r*(x, z)."""
@@ -242,10 +242,10 @@ class World:
         return float(self.mass @ (1 - accuracy))
 
     def _cells(self, partition: ArrayLike, name: str = "partition") -> Ints:
-        return as_cells(partition, len(self.joint), name)
+        return _as_cells(partition, len(self.joint), name)
 
     def _require_observable(self, cells: Ints, name: str) -> None:
-        if not refines(self.features, cells):
+        if not _refines(self.features, cells):
             raise InputError(
                 f"{name} tells apart states that have the same features, which only the human can do. "
                 f"Make {name} coarser or features finer."
@@ -264,9 +264,9 @@ class World:
         n_states, n_classes = self.joint.shape
         predicted = given[:, None] if given.ndim == 2 else given
         votes = 0
-        while predicted.ndim == 3 and count_tallies(votes, n_classes) < predicted.shape[1]:
+        while predicted.ndim == 3 and _count_tallies(votes, n_classes) < predicted.shape[1]:
             votes += 1
-        if predicted.shape != (n_states, count_tallies(votes, n_classes), n_classes):
+        if predicted.shape != (n_states, _count_tallies(votes, n_classes), n_classes):
             raise InputError(
                 f"prediction has shape {given.shape}. Give ({n_states}, {n_classes}), "
                 f"or ({n_states}, T, {n_classes}) with a row for each of the T tallies of the votes."
@@ -279,7 +279,7 @@ class World:
         return predicted[possible], masses[possible], np.nonzero(possible)[0]
 
 
-def as_cells(partition: ArrayLike, n_states: int, name: str) -> Ints:
+def _as_cells(partition: ArrayLike, n_states: int, name: str) -> Ints:
     """Number the cells of a partition from 0. States share a cell when their values, or rows, are equal."""
     raw = as_array(partition, name)
     if raw.ndim not in (1, 2) or len(raw) != n_states or raw.size == 0:
@@ -288,19 +288,19 @@ def as_cells(partition: ArrayLike, n_states: int, name: str) -> Ints:
         )
     columns = raw.reshape(n_states, -1).T
     if raw.dtype.kind == "f":
-        return join(*(_levels(as_floats(column, name)) for column in columns))
-    return join(*(as_codes(column, n_states, name)[1] for column in columns))
+        return _join(*(_levels(as_floats(column, name)) for column in columns))
+    return _join(*(as_codes(column, n_states, name)[1] for column in columns))
 
 
 def _levels(values: Floats) -> Ints:
     # Cut at gaps: rounding to a grid would part two equal values that straddle a grid line.
     order = np.argsort(values)
     levels = np.zeros(len(values), np.int64)
-    levels[order[1:]] = np.cumsum(np.diff(values[order]) > TOLERANCE)
+    levels[order[1:]] = np.cumsum(np.diff(values[order]) > _TOLERANCE)
     return levels
 
 
-def join(*partitions: Ints) -> Ints:
+def _join(*partitions: Ints) -> Ints:
     """The coarsest partition that refines all of these."""
     cells = np.zeros(len(partitions[0]), np.int64)
     for partition in partitions:
@@ -308,19 +308,19 @@ def join(*partitions: Ints) -> Ints:
     return cells
 
 
-def refines(fine: Ints, coarse: Ints) -> bool:
+def _refines(fine: Ints, coarse: Ints) -> bool:
     """Whether every cell of `fine` lies within one cell of `coarse`."""
-    return bool(join(fine, coarse).max() == fine.max())
+    return bool(_join(fine, coarse).max() == fine.max())
 
 
-def cell_sums(values: Floats, cells: Ints) -> Floats:
+def _cell_sums(values: Floats, cells: Ints) -> Floats:
     """Add up the rows of each cell."""
     sums = np.zeros((cells.max() + 1, *values.shape[1:]))
     np.add.at(sums, cells, values)
     return sums
 
 
-def normalize(masses: Floats, fallback: Floats) -> Floats:
+def _normalize(masses: Floats, fallback: Floats) -> Floats:
     """Scale the last axis to sum to 1. An event that never happens gets the fallback."""
     totals = masses.sum(axis=-1, keepdims=True)
     result = np.broadcast_to(fallback, masses.shape).copy()
@@ -328,25 +328,25 @@ def normalize(masses: Floats, fallback: Floats) -> Floats:
     return result
 
 
-def chosen(prediction: Floats) -> Floats:
+def answer_chances(prediction: Floats) -> Floats:
     """The chance of answering each class: the most probable one, with ties drawn evenly."""
-    best = prediction >= prediction.max(axis=-1, keepdims=True) - TOLERANCE
+    best = prediction >= prediction.max(axis=-1, keepdims=True) - _TOLERANCE
     return np.asarray(best / best.sum(axis=-1, keepdims=True))
 
 
-def count_tallies(votes: int, n_classes: int) -> int:
+def _count_tallies(votes: int, n_classes: int) -> int:
     """In how many ways the votes can fall among the classes."""
     return comb(votes + n_classes - 1, n_classes - 1)
 
 
-def list_tallies(votes: int, n_classes: int) -> Ints:
+def _list_tallies(votes: int, n_classes: int) -> Ints:
     """Every way that the votes can fall, as counts per class; those with most for class 0 come first."""
     slots = votes + n_classes - 1
     dividers = np.array(list(combinations(range(slots), n_classes - 1)), np.int64)[::-1]
     return np.diff(dividers, axis=1, prepend=-1, append=slots) - 1
 
 
-def log_tally_chances(chances: Floats, tallies: Ints) -> Floats:
+def _log_tally_chances(chances: Floats, tallies: Ints) -> Floats:
     """The multinomial log probability of each tally under each row of chances: (rows, tallies)."""
     orders = gammaln(tallies.sum(axis=1) + 1) - gammaln(tallies + 1).sum(axis=1)
     return np.asarray(orders + xlogy(tallies, chances[:, None]).sum(axis=2))
