@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from .workflows._audit import audit as audit
     from .workflows.estimate._estimate import estimate as estimate
     from .workflows.estimate._result import Estimate as Estimate
+    from .workflows.plan._plan import Plan as Plan
     from .workflows.plan._plan import plan as plan
-    from .workflows.plan._result import Plan as Plan
     from .workflows.policy._policy import Policy as Policy
 
 # Each name is imported when it is first used, so that the command line starts without the numeric libraries.
@@ -50,7 +50,7 @@ _HOMES = {
     "JointCombiner": "teaming._combiners",
     "MatrixScaling": "calibration._estimators",
     "Multicalibration": "calibration._estimators",
-    "Plan": "workflows.plan._result",
+    "Plan": "workflows.plan._plan",
     "PlattScaling": "calibration._estimators",
     "Policy": "workflows.policy._policy",
     "Rejector": "teaming._rejector",

@@ -11,12 +11,14 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats
 from ..data import Feature, ReviewLog, Wanted, lacking_roles, unread_labels
 from ..evaluation._inputs import Request
+from ..evaluation._rule_rates import RuleRates
 from ..evaluation._validation import Validation
 from ..teaming._kinds import Stratum
 from ..teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
 
 _FEW_ITEMS = 200
 NEGLIGIBLE_SHARE = 0.002
+_MANY_ALARMS = 0.5
 
 
 class Caution:
@@ -283,4 +285,40 @@ def check_log_without_votes(request: Request, truth_prob: Floats) -> list[Cautio
     reviews = request.review_cost if request.budget is None else request.budget
     if request.strategy == "abstain" or (reviews and request.strategy != "model"):
         cautions.append(PersonAssumedRight())
+    return cautions
+
+
+# What makes a guarantee dearer than it need be.
+
+
+@dataclass(frozen=True)
+class ManyFalseAlarms(Caution):
+    name: str
+    rate: float
+
+
+@dataclass(frozen=True)
+class MissingTruthsCountAsWrong(Caution):
+    n_items: int
+
+
+@dataclass(frozen=True)
+class MissingReviewsCountAsWrong(Caution):
+    n_items: int
+    has_review_prob: bool
+
+
+def check_guarantee(log: ReviewLog, rule: RuleRates, chances: Floats, *, certified: bool) -> list[Caution]:
+    """`chances` holds, for every item, that of having a truth and that of having a review."""
+    cautions: list[Caution] = []
+    if not len(log.votes) and rule.review_share > 0:
+        cautions.append(PersonAssumedRight())
+    for name, alarms in rule.false_alarms.items():
+        if certified and alarms and alarms.estimate > _MANY_ALARMS:
+            cautions.append(ManyFalseAlarms(name, alarms.estimate))
+    no_truth, no_review = (chances == 0).sum(axis=1).tolist()
+    if no_truth:
+        cautions.append(MissingTruthsCountAsWrong(no_truth))
+    if no_review:
+        cautions.append(MissingReviewsCountAsWrong(no_review, log.review_prob is not None))
     return cautions

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -100,12 +100,6 @@ class Request:
     @cached_property
     def counts(self) -> Counts:
         return counts_of(self.log)
-
-    @property
-    def basics(self) -> dict[str, Any]:
-        """The fields of a summary that only restate the request."""
-        log, terms = self.log, {"budget": self.budget, "review_cost": self.review_cost, "measure": self.measure}
-        return terms | {"source": log.items.table.name, "counts": self.counts, "classes": list(log.classes)}
 
     @property
     def counts_mistakes(self) -> bool:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from ..data import write_table
-from ..workflows.plan._plan import plan
-from ..workflows.plan._result import Plan, with_warning
+from ..workflows.plan._plan import Plan, plan, with_warning
 from ._simulation import simulate
 
 _SIMULATED = (

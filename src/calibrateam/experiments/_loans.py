@@ -7,14 +7,14 @@ from scipy.integrate import quad
 from scipy.special import expit, logit, ndtr
 
 from .._base.arrays import Floats, Ints
+from ..diagnostics._thresholds import ThresholdSweep, class_sweep
 from ..evaluation._validation import OUTER_FOLDS
 from ..policy._rules import cost_threshold
 from ..report._document import Explorer, Panels, Paragraph, Section, Tabs
-from ..report._threshold_views import Wording, profit_charts, profit_view, roc_charts, roc_view
+from ..report.plan._thresholds import SweepLabels, profit_charts, profit_view, roc_charts, roc_view
 from ..stats._folds import assign_folds
 from ..teaming._costs import Costs
 from ..workflows.solo._ledger import Ledger
-from ..workflows.solo._sweeps import Sweep, class_sweep
 from ._reproduction import POST, Claim, ExperimentSummary, Reproduction, Settings
 
 _RATE, _GAIN, _LOSS = 0.35, 18, 240
@@ -28,7 +28,7 @@ _SEPARATIONS = {"strong": 2.0, "weak": 1.2, "none": 0.0}
 _SHIFTS = {"calibrated": 0.0, "underconfident": -1.5, "overconfident": 1.5}
 _PUBLISHED = {"calibrated": (3.9, 4.0), "underconfident": (7.3, -0.1), "overconfident": (1.5, 2.4)}
 
-_WORDS = Wording(
+_WORDS = SweepLabels(
     "profit", "Probability of default", "Refused", "defaulters", "repayers", _THRESHOLDS.index(_SHOWN), "nearest 18/258"
 )
 
@@ -48,12 +48,12 @@ def exact_profits(separation: float, shift: float, threshold: float) -> tuple[fl
     return float(estimated), float(realised)
 
 
-def _sweep(y: Ints, risk: Floats, folds: Ints) -> Sweep:
+def _sweep(y: Ints, risk: Floats, folds: Ints) -> ThresholdSweep:
     probs, ones = np.column_stack([1 - risk, risk]), np.ones(len(y))
     return class_sweep("", probs, 1, _THRESHOLDS, Ledger(_COSTS, probs, y, ones, ones, np.arange(len(y))), folds)
 
 
-def _claims(best: dict[str, dict[str, float]], blind: Sweep) -> list[Claim]:
+def _claims(best: dict[str, dict[str, float]], blind: ThresholdSweep) -> list[Claim]:
     threshold = cost_threshold(_COSTS.expected(np.eye(2)))
     claims = [
         Claim(

@@ -136,6 +136,23 @@ def _sentences(caution: checks.Caution) -> str:
                 "The log has no votes, so a person who is asked is assumed to be right every time. Real reviewers err, "
                 "and most on the hardest items, so the real results will be worse. Log their votes and plan again."
             )
+        case checks.ManyFalseAlarms(name, rate):
+            return (
+                f"To meet its floor, the policy answers {percent(rate)} of the other items as if they were "
+                f"{quote(name)}. More labelled items of that class, more reviews or a lower floor would reduce that."
+            )
+        case checks.MissingTruthsCountAsWrong(n_items):
+            return (
+                f"{counted(n_items, 'item has', 'items have')} no truth. Each was counted as a mistake against every "
+                "bound, which makes these figures too poor and the policy more cautious than it need be. Fill them in."
+            )
+        case checks.MissingReviewsCountAsWrong(n_items, has_review_prob):
+            remedy = "Log random reviews with apply --explore" + ", which writes review_prob" * (not has_review_prob)
+            return (
+                f"{counted(n_items, 'item has', 'items have')} no review and no logged chance of one. Where a rule "
+                "asks about such an item, the answer was counted as wrong, which keeps a guarantee valid but may hide "
+                f"a better one. {remedy}."
+            )
     raise TypeError(f"{type(caution).__name__} has no wording.")
 
 

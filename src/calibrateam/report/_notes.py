@@ -4,9 +4,9 @@ from typing import Literal
 
 from .._base.arrays import MISSING, Bools, Floats
 from .._base.errors import listing, quote
-from .._base.words import amount, joined
+from .._base.words import amount, counted, joined
 from ..data import ReviewLog, Wanted
-from ..evaluation._inputs import Request
+from ..evaluation._inputs import Counts, Request
 from ..teaming._sampling import Design
 
 RECALIBRATIONS = {
@@ -71,3 +71,12 @@ def pooling_note(request: Request, pool: Floats) -> str:
     names = ["the main model", *map(quote, request.wanted.models)]
     weights = [f"{amount(weight, 2)} for {name}" for name, weight in zip(names, pool, strict=True)]
     return f"The models were pooled with weights {joined(weights)}. The row for the model alone is that pool."
+
+
+def subtitle(source: str, counts: Counts, n_classes: int) -> str:
+    facts = [counted(counts.n_items, "item"), counted(n_classes, "class", "classes")]
+    facts += [counted(counts.n_clusters, "cluster")] * (counts.n_clusters < counts.n_items)
+    facts += [counted(counts.n_votes, "vote")] * (counts.n_votes > 0)
+    facts += [counted(counts.n_reviewers, "reviewer")] * (counts.n_reviewers > 0)
+    facts += [counted(counts.n_truths, "true label")] * (counts.n_truths < counts.n_items)
+    return f"From {source}: {', '.join(facts)}."

@@ -13,8 +13,7 @@ from .._charts import BLUE, GREY, INK, RED, as_percent, banded, label, whiskers
 from .._diagnostics import diagnosis_blocks, sweep_charts
 from .._document import Block, Cell, Chart, Document, Grid, Panels, Paragraph, Section, Tabs, Tile
 from .._figures import cell, draw_reliability, in_full, tile
-from .._notes import RECALIBRATIONS
-from .._team import subtitle
+from .._notes import RECALIBRATIONS, subtitle
 from ._summary import AuditSummary
 from ._verdict import fault, repair_sentence
 

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 
+from ...evaluation._rule_rates import RuleRates, Shortfall
 from ...policy._guarantee import Promise
 from ._candidates import Rule
 from ._certification import Attempt, Certification, chances_of
-from ._summary import Shortfall, Showing
 
 _LOOSEST = 0.9
 _HALVINGS = 9
@@ -18,7 +18,7 @@ def rounded_up(value: float, digits: int = 2) -> float:
     return float(f"{math.ceil(value / step - 1e-9) * step:.{digits}g}")
 
 
-def shortfall_of(certification: Certification, failed: Attempt, showing: Callable[[Rule], Showing]) -> Shortfall:
+def shortfall_of(certification: Certification, failed: Attempt, showing: Callable[[Rule], RuleRates]) -> Shortfall:
     examination, promise = certification.examination, failed.promise
     safest = failed.table.safest(certification.budget)
     names = ["error", *map("recall of {}".format, promise.min_recall)]

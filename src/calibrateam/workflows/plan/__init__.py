@@ -1,1 +1,1 @@
-"""plan: its door, and what its three kinds share."""
+"""The verb plan and its result, and a module for each kind of plan."""

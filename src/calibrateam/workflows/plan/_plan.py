@@ -4,21 +4,120 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from threadpoolctl import threadpool_limits
 
+from ..._base.arrays import MISSING
 from ..._base.errors import InputError, listing, quote
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
+from ...evaluation._abstention import WITHOUT_VOTES
 from ...evaluation._inputs import Request, costs_of
+from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._selection import within_budget
 from ...evaluation._validation import OUTER_FOLDS
+from ...policy._format import PolicyFile
 from ...policy._strategies import STRATEGIES, Strategy
-from ..guarantee._plan import plan_guarantee
+from ...report._document import Document
+from ...report.plan._summary import PlanSummary
+from .._result import VerbResult
 from ..guarantee._promises import USUAL_CONFIDENCE, as_promise, promise_for
-from ..policy._decide import is_bare_output
-from ..solo._plan import WITHOUT_VOTES, plan_solo
-from ..team._plan import plan_team
-from ._result import Plan
+from ..policy._decide import answer, is_bare_output
+from ..policy._policy import Policy
+from ._guarantee import plan_guarantee
+from ._team import plan_team
+from ._without_votes import plan_without_votes
+
+_FIGURES = ("error", "cost", "gain_over_threshold")
+
+
+class Plan(VerbResult[PlanSummary]):
+    """The comparison of strategies, and the policy that runs the best. `save` writes policy.json too."""
+
+    _json_name = "plan.json"
+
+    def __init__(self, _request: Request, _summary: PlanSummary, _policy: PolicyFile) -> None:
+        super().__init__(_summary)
+        self._request, self._policy_file, self._policy = _request, _policy, Policy(_policy)
+
+    @property
+    def certified(self) -> bool | None:
+        """Whether the guarantee could be given; None where none was asked for."""
+        return self._summary.certified
+
+    @property
+    def policy(self) -> Policy:
+        """The rule to deploy: fitted on the whole log or, under a guarantee, the very one that was certified.
+
+        Raises:
+            InputError: The guarantee could not be given, so there is no policy.
+        """
+        if self.certified is False:
+            raise InputError(f"There is no policy. {self.verdict}")
+        return self._policy
+
+    @property
+    def summary(self) -> pl.DataFrame:
+        """A row for each strategy, at the planned budget.
+
+        The columns are `strategy`, `recommended`, `within_budget`, `review_share`, and `error`, `cost` and
+        `gain_over_threshold`, each with its 95% interval in `_low` and `_high`. Where the log gives only bounds,
+        the figure itself is null. A log with assisted labels adds the row "assisted".
+        """
+        rows, choice = [dict(outcome) for outcome in self._summary.strategies], self._summary.recommended
+        if helped := self._summary.assistance:
+            affordable = all(row["within_budget"] for row in rows)
+            rows.append(dict(helped) | {"strategy": "assisted", "within_budget": affordable, "review_share": 1.0})
+        columns = [
+            pl.Series("strategy", [row["strategy"] for row in rows]),
+            pl.Series("recommended", [row["strategy"] == (choice and choice.strategy) for row in rows]),
+            pl.Series("within_budget", [row["within_budget"] for row in rows]),
+            pl.Series("review_share", [row["review_share"] for row in rows], pl.Float64),
+        ]
+        for name in _FIGURES:
+            for suffix, part in (("", "estimate"), ("_low", "low"), ("_high", "high")):
+                columns.append(pl.Series(name + suffix, [getattr(row[name], part, None) for row in rows], pl.Float64))
+        return pl.DataFrame(columns)
+
+    @property
+    def reviewers(self) -> pl.DataFrame:
+        """A row for each named reviewer, best first; none where the log does not name two.
+
+        The columns are `reviewer`, `n_votes`, `observed_accuracy`, and `accuracy` with `accuracy_low` and
+        `accuracy_high`, which is shrunken and allows for how hard each one's items were.
+        """
+        rows = [
+            (each.reviewer, each.n_votes, each.observed_accuracy, *dict(each.accuracy).values())
+            for each in self._summary.reviewers
+        ]
+        figures = dict.fromkeys(("observed_accuracy", "accuracy", "accuracy_low", "accuracy_high"), pl.Float64)
+        return pl.DataFrame(rows, {"reviewer": pl.String, "n_votes": pl.Int64, **figures}, orient="row")
+
+    def items_to_label(self, n: int) -> pl.DataFrame:
+        """The next `n` items whose truth is most worth having: `item`, `truth_prob` and an empty `truth`.
+
+        They are drawn at random, the doubtful ones more often, so that the next plan stays unbiased. Fill in
+        `truth` for all of them, and give the table to `plan` beside the log.
+        """
+        log, n = self._request.log, as_whole(n, "n", 1)
+        if log.items.column is None:
+            raise log.items.table.error("there is no item column, so a list could not name the items. Add one.")
+        rows = np.flatnonzero(log.truth == MISSING)
+        confidence = answer(self._policy_file, log).probs.max(axis=1)[rows]
+        drawn, chance = draw_for_labelling(confidence, log.stake[rows], n, self._request.seed)
+        listed = pl.DataFrame({"item": log.items.ids.gather(rows[drawn]), "truth_prob": chance})
+        return listed.with_columns(truth=pl.lit(None, pl.String))
+
+    def _document(self) -> Document:
+        return self._summary.document()
+
+    def _files(self) -> dict[str, str]:
+        return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()
+
+
+def with_warning(plan: Plan, warning: str) -> Plan:
+    summary = plan._summary.model_copy(update={"warnings": [warning, *plan.warnings]})
+    return Plan(plan._request, summary, plan._policy_file)
 
 
 def plan(
@@ -90,7 +189,7 @@ def plan(
         _check(request)
         if promise is not None:
             return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
-        return Plan(request, *(plan_team(request) if len(read.votes) else plan_solo(request)))
+        return Plan(request, *(plan_team(request) if len(read.votes) else plan_without_votes(request)))
 
 
 def _as_strategy(name: str | None, budget: float | None) -> Strategy | None:

@@ -1,19 +1,54 @@
-"""From cross-validated trials to the figures that compare the strategies."""
+"""Comparing the strategies on a log with votes, at every budget, and what the comparison proves."""
 
 from functools import cache
+from typing import Literal, TypeAlias
 
-from ..._base.progress import steps
-from ...evaluation._inputs import Measure
-from ...evaluation._selection import SHARES, within_budget
-from ...evaluation._tallies import Tally
-from ...evaluation._trials import Trials
-from ...evaluation._validation import Rehearsal, Validation
-from ...policy._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
-from ...stats._intervals import IntervalOrBounds
-from ..plan._summary import Curve, Finding, Outcome, Recommendation
+from .._base.progress import steps
+from .._base.stored import Stored
+from ..policy._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
+from ..stats._intervals import IntervalOrBounds
+from ._inputs import Measure
+from ._selection import SHARES, within_budget
+from ._tallies import Tally
+from ._trials import Trials
+from ._validation import Rehearsal, Validation
 
+Conclusion: TypeAlias = Literal[
+    "beats_both", "beats_model", "not_proven", "reviewers_add_nothing", "too_little_data", "model_adds_nothing",
+    "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
+]  # fmt: skip
 _SLIGHT = 0.15
 """Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
+
+
+class Performance(Stored):
+    """How one strategy did. A gain is the cost that it saved, an item, in pairs on the same items."""
+
+    strategy: Strategy
+    within_budget: bool
+    review_share: float
+    error: IntervalOrBounds
+    cost: IntervalOrBounds
+    gain_over_threshold: IntervalOrBounds
+
+
+class Recommendation(Performance):
+    """The choice at one budget. Its figures include the risk of choosing wrongly: each fold chose for itself."""
+
+    budget: float
+    gain_over_model: IntervalOrBounds
+    gain_over_human: IntervalOrBounds
+    finding: Conclusion
+    agreeing_folds: int
+    strategies: list[Performance]
+
+
+class CostCurve(Stored):
+    """A strategy's cost when it is made to review each share of the items."""
+
+    strategy: Strategy
+    shares: list[float]
+    cost: list[IntervalOrBounds]
 
 
 def recommendations(
@@ -34,10 +69,10 @@ def recommendations(
     def at(budget: float) -> Recommendation:
         tallies = {strategy: validation.deployed(strategy, budget) for strategy in STRATEGIES}
 
-        def outcome(name: Strategy, tally: Tally) -> Outcome:
+        def outcome(name: Strategy, tally: Tally) -> Performance:
             varies = name in ASKS_SOMETIMES
             error, cost = levels(tally, final.deployed(name, budget, validation.items)) if varies else fixed(name)
-            return Outcome(
+            return Performance(
                 strategy=name,
                 within_budget=within_budget(name, budget),
                 review_share=float(tally.reviewed.mean()),
@@ -56,7 +91,7 @@ def recommendations(
             nested = (*levels(tally, None), *(trials.gain(tally, tallies[rival]) for rival in rivals))
             figures = {name: _spanning(each, figures[name]) for name, each in zip(figures, nested, strict=True)}
         over_model, over_human = figures["gain_over_model"], figures["gain_over_human"]
-        finding = _finding(budget, strategy, over_model, over_human, if_alone)
+        finding = _conclusion(budget, strategy, over_model, over_human, if_alone)
         if strategy == forced and strategy in MEMBERS:
             finding = "member_chosen"
         elif finding == "budget_too_small" and budget == 1:
@@ -77,9 +112,9 @@ def _spanning(nested: IntervalOrBounds, own: IntervalOrBounds) -> IntervalOrBoun
     return nested.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
 
 
-def _finding(
-    budget: float, strategy: Strategy, over_model: IntervalOrBounds, over_human: IntervalOrBounds, if_alone: Finding
-) -> Finding:
+def _conclusion(
+    budget: float, strategy: Strategy, over_model: IntervalOrBounds, over_human: IntervalOrBounds, if_alone: Conclusion
+) -> Conclusion:
     """Beating the better member means beating each, so two plain intervals need no correction for being two."""
     if budget == 0:
         return "no_reviews"
@@ -90,7 +125,7 @@ def _finding(
     return "beats_both" if over_human.low > 0 else "beats_model"
 
 
-def _worth_of_reviews(validation: Validation) -> Finding:
+def _worth_of_reviews(validation: Validation) -> Conclusion:
     """Why the model alone may be the choice, judged by what reviews could do with no budget in the way."""
     trials, model = validation.trials, validation.deployed("model", 1)
     gains = [trials.gain(validation.deployed(strategy, 1), model) for strategy in ("consult", "combine")]
@@ -103,8 +138,22 @@ def _worth_of_reviews(validation: Validation) -> Finding:
     )
 
 
-def curves(trials: Trials) -> list[Curve]:
+def cost_curves(trials: Trials) -> list[CostCurve]:
     return [
-        Curve(strategy=name, shares=list(SHARES), cost=[trials.cost(trials.spending(name, share)) for share in SHARES])
+        CostCurve(
+            strategy=name, shares=list(SHARES), cost=[trials.cost(trials.spending(name, share)) for share in SHARES]
+        )
         for name in steps("Tracing curves", ASKS_SOMETIMES)
     ]
+
+
+def sufficient_share(choice: Recommendation, curves: list[CostCurve]) -> float | None:
+    """The least share of reviews that brings nine tenths of a proven gain, where that is far less than planned."""
+    curve = next((curve for curve in curves if curve.strategy == choice.strategy), None)
+    gain, proven = choice.gain_over_model.estimate, choice.finding in ("beats_both", "beats_model")
+    if curve is None or gain is None or not proven or (start := curve.cost[0].estimate) is None:
+        return None
+    for share, cost in zip(curve.shares, curve.cost, strict=True):
+        if cost.estimate is not None and start - cost.estimate >= 0.9 * gain:
+            return share if 0 < share < 0.6 * choice.review_share else None
+    return None

@@ -1,20 +1,37 @@
 """What holds decisions back: scores that do not mean what they say, or scores that cannot tell items apart."""
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ..._base.arrays import Floats
-from ...policy._rules import cost_matrix
-from ._fitting import Solo
-from ._ledger import Ledger
-from ._summary import Bottleneck, Rung
+from .._base.arrays import Floats
+from .._base.stored import Stored
+from ..policy._rules import cost_matrix
+from ..stats._intervals import Interval
+from ..workflows.solo._fitting import Solo
+from ..workflows.solo._ledger import Ledger
+
+Bottleneck: TypeAlias = Literal["calibration", "discrimination", "both", "unclear", "unknown"]
 
 _SLIGHT = 0.1
 """Calibration is no bottleneck where it accounts for less than this share of the cost that could be avoided."""
 
 
-def rungs_of(raw: Floats, solo: Solo, ledger: Ledger) -> list[Rung]:
+class AblationStep(Stored):
+    """The cost without any review, where actions follow some knowledge of the items."""
+
+    knowledge: Literal["none", "logged", "recalibrated", "enriched", "perfect"]
+    """"enriched" adds the features and any further models to the recalibrated scores."""
+    cost: Interval
+    saving: Interval | None
+    """Over the step before, in pairs on the same items."""
+    estimated: float | None
+    """The cost that these probabilities expect, without any truth."""
+    optimism: Interval | None
+    """The cost less the estimate."""
+
+
+def ablation(raw: Floats, solo: Solo, ledger: Ledger) -> list[AblationStep]:
     """From no model to a perfect one. Recalibrating is kept apart from adding features, which also discriminates."""
     checked, scorer = not ledger.assumed.all(), solo.team.scorer
     stages = {"logged": raw} | ({"recalibrated": solo.recalibrated} if checked else {})
@@ -34,7 +51,7 @@ def rungs_of(raw: Floats, solo: Solo, ledger: Ledger) -> list[Rung]:
     matrix = cost_matrix(ledger.costs)
     possible = {"none": matrix[:, np.unique(blind)], "perfect": matrix.min(axis=1)}
     return [
-        Rung(
+        AblationStep(
             knowledge=name,
             cost=ledger.cost(cost, possible.get(name)),
             saving=None if before is None else ledger.saving(cost, before),
@@ -45,8 +62,8 @@ def rungs_of(raw: Floats, solo: Solo, ledger: Ledger) -> list[Rung]:
     ]
 
 
-def bottleneck_of(rungs: list[Rung]) -> Bottleneck:
-    savings = {rung.knowledge: rung.saving for rung in rungs}
+def bottleneck_of(steps: list[AblationStep]) -> Bottleneck:
+    savings = {step.knowledge: step.saving for step in steps}
     repair, rest = savings.get("recalibrated"), savings["perfect"]
     if repair is None or rest is None:
         return "unknown"

@@ -6,26 +6,32 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base.words import Format, amount, percent, share
-from ..stats._intervals import IntervalOrBounds
-from ..workflows.solo._summary import Unit
-from ..workflows.solo._sweeps import Sweep, is_extreme
-from ..workflows.solo._words import in_unit, probability
-from ._charts import BLUE, GREEN, GREY, ORANGE, RED, as_percent, banded, label
-from ._document import Block, Cell, Chart, Cursor, Explorer, Grid, Panels
-from ._figures import cell, live_cell
+from ..._base.words import Format, amount, percent, share
+from ...diagnostics._thresholds import ThresholdSweep, is_extreme
+from ...stats._intervals import IntervalOrBounds
+from .._charts import BLUE, GREEN, GREY, ORANGE, RED, as_percent, banded, label
+from .._document import Block, Cell, Chart, Cursor, Explorer, Grid, Panels
+from .._figures import cell, live_cell
+from ._summary import CostUnit, cost_format, in_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+
 _LINES = ((BLUE, "-"), (RED, "--"), (GREEN, "-."))
 
 
+def probability(value: float) -> str:
+    """A threshold, with enough digits to tell it from 0 and from 1."""
+    edge = min(value, 1 - value)
+    return f"{value:.{2 - int(np.floor(np.log10(edge)))}f}".rstrip("0") if edge > 1e-12 else f"{value:g}"
+
+
 @dataclass(frozen=True)
-class Wording:
+class SweepLabels:
     """What a sweep's numbers stand for. The sweeps of one view share their thresholds."""
 
-    unit: Unit
+    unit: CostUnit
     score: str
     """What the threshold applies to, as in "Probability of default"."""
     flagged: str
@@ -44,7 +50,7 @@ class Wording:
 
     @property
     def show(self) -> Format:
-        return percent if self.unit == "error" else amount
+        return cost_format(self.unit)
 
     def shown(self, costs: Sequence[float]) -> list[float]:
         return [0 - cost if self.unit == "profit" else cost for cost in costs]
@@ -61,17 +67,17 @@ class Wording:
             as_percent(axes.yaxis)
 
 
-def _slider(sweeps: Sequence[Sweep], words: Wording, blocks: Sequence[Block]) -> Explorer:
+def _slider(sweeps: Sequence[ThresholdSweep], words: SweepLabels, blocks: Sequence[Block]) -> Explorer:
     steps = [words.threshold(value) for value in sweeps[0].thresholds]
     steps[words.start] += f" ({words.start_note})"
     return Explorer("Threshold", steps, words.start, blocks)
 
 
-def _outcomes(sweep: Sweep, words: Wording) -> list[Cell]:
+def _outcomes(sweep: ThresholdSweep, words: SweepLabels) -> list[Cell]:
     return [] if sweep.realised is None else [live_cell([words.cell(cost) for cost in sweep.realised])]
 
 
-def _useful_range(values: Sequence[Sequence[float]], words: Wording) -> tuple[float, float]:
+def _useful_range(values: Sequence[Sequence[float]], words: SweepLabels) -> tuple[float, float]:
     """Limits that show the good thresholds closely. A very bad one, such as lending to all, may fall outside."""
     sign = 1 if words.unit == "profit" else -1
     curves = sign * np.array(values, float)
@@ -84,12 +90,12 @@ def _useful_range(values: Sequence[Sequence[float]], words: Wording) -> tuple[fl
     return float(low), float(high)
 
 
-def profit_charts(sweeps: Sequence[Sweep], words: Wording) -> list[Chart]:
+def profit_charts(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> list[Chart]:
     """For each score, on one scale: estimated and realised against the threshold."""
     lines = [words.shown(costs) for each in sweeps for costs in (each.estimated, each.at_thresholds.cost)]
     limits = _useful_range(lines, words)
 
-    def chart(sweep: Sweep) -> Chart:
+    def chart(sweep: ThresholdSweep) -> Chart:
         def draw(axes: "Axes") -> None:
             if sweep.realised is not None:
                 realised = [in_unit(cost, words.unit) for cost in sweep.realised]
@@ -116,7 +122,7 @@ def profit_charts(sweeps: Sequence[Sweep], words: Wording) -> list[Chart]:
     return [chart(sweep) for sweep in sweeps]
 
 
-def profit_view(sweeps: Sequence[Sweep], words: Wording) -> Explorer:
+def profit_view(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> Explorer:
     """Estimated against realised profit, or cost, as the threshold moves."""
     rows = [
         [
@@ -132,7 +138,7 @@ def profit_view(sweeps: Sequence[Sweep], words: Wording) -> Explorer:
     return _slider(sweeps, words, [Panels(charts, 3 if len(charts) == 3 else 2), Grid(columns, rows)])
 
 
-def roc_charts(sweeps: Sequence[Sweep], words: Wording) -> list[Chart]:
+def roc_charts(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> list[Chart]:
     """The ROC curves, and what each point on them comes to."""
     checked, traces = sweeps[0].realised is not None, [sweep.at_thresholds for sweep in sweeps]
     ends = words.shown([sweeps[0].curve.cost[0], sweeps[0].curve.cost[-1]])
@@ -170,7 +176,7 @@ def roc_charts(sweeps: Sequence[Sweep], words: Wording) -> list[Chart]:
     ]
 
 
-def roc_view(sweeps: Sequence[Sweep], words: Wording) -> Explorer:
+def roc_view(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> Explorer:
     """The ROC curves of up to three scores, with the best profit, or least cost, that each allows."""
     rows = [
         [
@@ -185,7 +191,7 @@ def roc_view(sweeps: Sequence[Sweep], words: Wording) -> Explorer:
     return _slider(sweeps, words, [Panels(roc_charts(sweeps, words)), Grid(columns, rows), _ceilings(sweeps, words)])
 
 
-def _ceilings(sweeps: Sequence[Sweep], words: Wording) -> Grid:
+def _ceilings(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> Grid:
     rows = [[Cell(sweep.name.capitalize()), cell(sweep.auroc, "{:.3f}".format)] for sweep in sweeps]
     caption = "AUROC is the area under the ROC curve: 0.5 is chance and 1 perfect."
     if any(sweep.best is None for sweep in sweeps):

@@ -1,21 +1,83 @@
-"""A guarantee, or the want of one, in plain words."""
+"""A plan with a guarantee, or the want of one: its summary, its sentences and its layout."""
 
 import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, Self
 
 from ..._base.errors import quote
 from ..._base.words import amount, counted, joined, percent, share
-from ...diagnostics._log_checks import PersonAssumedRight
+from ...diagnostics._log_checks import Caution, PersonAssumedRight
 from ...evaluation._inputs import Request
+from ...evaluation._rule_rates import RuleRates, Shortfall
 from ...policy._guarantee import Promise
-from ...report._cautions import worded
-from ...report._figures import brief, in_full
-from ...report._notes import terms_notes
 from ...stats._intervals import Interval
-from ._certification import chances_of
-from ._summary import GuaranteeSummary, Shortfall, Showing
+from .._cautions import worded
+from .._charts import BLUE, INK, RED, as_percent, banded, label, whiskers
+from .._document import Block, Cell, Chart, Document, Grid, Panels, Paragraph, Section, Tile
+from .._figures import brief, cell, in_full, tile
+from .._notes import subtitle, terms_notes
+from ._summary import PlanSummary, review_tile, split_unit
+from ._team import TeamSummary
+from ._without_votes import SummaryWithoutVotes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_NAMED = 4
-_MANY_ALARMS = 0.5
+_MOST_CHARTED = 4
+
+
+class GuaranteeSummary(PlanSummary):
+    kind: Literal["guarantee"] = "guarantee"
+    certified: bool
+    guarantee: Promise
+    """What was asked for."""
+    assumes_perfect_reviewers: bool
+    """Whether the log has no votes, so that a person is assumed to be right."""
+    n_fitting: int
+    n_certifying: int
+    test: Literal["binomial", "betting"]
+    rule: RuleRates
+    """The certified policy or, where there is none, the safest rule within the budget."""
+    without_favouring: RuleRates | None
+    """As many reviews without the lean, where there is one."""
+    model_alone: RuleRates
+    shortfall: Shortfall | None
+    by_share: list[RuleRates]
+    """For other shares of reviews, the rule that is forecast to be as safe. These are not certified."""
+    comparison: TeamSummary | SummaryWithoutVotes
+    """The ordinary plan, at the certified share of reviews. It carries no guarantee."""
+
+    def in_words(self, request: Request, cautions: list[Caution]) -> Self:
+        words = {"verdict": _verdict(self), "explanation": _explanation(self)}
+        # The ordinary plan may ask a person where this one does not.
+        inherited = [each for each in self.comparison.warnings if each not in worded([PersonAssumedRight()])]
+        return self.model_copy(
+            update=words | {"warnings": worded(cautions) + inherited, "notes": _notes(request, self)}
+        )
+
+    def document(self) -> Document:
+        table, charts = _table(self), _charts(self)
+        return Document(
+            title="A guarantee for your team" if self.certified else "This guarantee cannot be given",
+            subtitle=subtitle(self.source, self.counts, len(self.classes)),
+            verdict=self.verdict,
+            explanation=self.explanation,
+            warnings=self.warnings,
+            tiles=_tiles(self),
+            sections=[
+                Section("The evidence", [table]),
+                Section("What more or fewer reviews would do", _trade_off(self, charts)),
+                *(self.comparison.member_sections() if isinstance(self.comparison, TeamSummary) else []),
+            ],
+            table=table,
+            chart=charts[0],
+            notes=self.notes,
+            is_bad_news=not self.certified,
+        )
+
+
+# The sentences.
 
 
 def exactly(rate: float) -> str:
@@ -33,7 +95,7 @@ def _seen(rate: Interval | None) -> str:
     return "not known" if rate is None else brief(rate, percent)
 
 
-def _doing(rule: Showing) -> str:
+def _doing(rule: RuleRates) -> str:
     if rule.review_share == 0:
         return "The model can decide every item, with no reviews"
     fate = "merge their vote with the model's scores"
@@ -41,7 +103,7 @@ def _doing(rule: Showing) -> str:
     return f"Send {share(rule.review_share)} of items to a person, and {fate}"
 
 
-def verdict_of(plan: GuaranteeSummary) -> str:
+def _verdict(plan: GuaranteeSummary) -> str:
     promise, confidence = promised(plan.guarantee), f"with {exactly(plan.guarantee.confidence)} confidence"
     condition = ", if the person is always right" * (plan.assumes_perfect_reviewers and plan.rule.review_share > 0)
     if (short := plan.shortfall) is None:
@@ -62,13 +124,13 @@ def verdict_of(plan: GuaranteeSummary) -> str:
     return f"{refusal} It can certify {promised(short.attainable)}, {reviews}{price}{condition}."
 
 
-def _figures(rule: Showing) -> str:
+def _figures(rule: RuleRates) -> str:
     parts = [f"{in_full(rule.error, percent)} wrong answers"] if rule.error else []
     recalls = [(name, rate) for name, rate in rule.recall.items() if rate][:_MOST_NAMED]
     return joined(parts + [f"a recall of {in_full(rate, percent)} for {quote(name)}" for name, rate in recalls])
 
 
-def explanation_of(plan: GuaranteeSummary) -> str:
+def _explanation(plan: GuaranteeSummary) -> str:
     items = f"On the {counted(plan.n_certifying, 'item')} kept aside for the test"
     if plan.shortfall is not None:
         short, reviewed = plan.shortfall, share(plan.rule.review_share)
@@ -122,33 +184,9 @@ def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
     return " ".join(parts)
 
 
-def warnings_of(request: Request, plan: GuaranteeSummary) -> list[str]:
-    log, (truth, review) = request.log, chances_of(request.log)
-    warnings = worded([PersonAssumedRight()]) * (plan.assumes_perfect_reviewers and plan.rule.review_share > 0)
-    for name, alarms in plan.rule.false_alarms.items() if plan.certified else ():
-        if alarms and alarms.estimate > _MANY_ALARMS:
-            warnings.append(
-                f"To meet its floor, the policy answers {percent(alarms.estimate)} of the other items as if they were "
-                f"{quote(name)}. More labelled items of that class, more reviews or a lower floor would reduce that."
-            )
-    if (blind := int((truth == 0).sum())) > 0:
-        warnings.append(
-            f"{counted(blind, 'item has', 'items have')} no truth. Each was counted as a mistake against every bound, "
-            "which makes these figures too poor and the policy more cautious than it need be. Fill them in."
-        )
-    if (blind := int((review == 0).sum())) > 0:
-        remedy = "Log random reviews with apply --explore" + ", which writes review_prob" * (log.review_prob is None)
-        warnings.append(
-            f"{counted(blind, 'item has', 'items have')} no review and no logged chance of one. Where a rule asks "
-            "about such an item, the answer was counted as wrong, which keeps a guarantee valid but may hide a better "
-            f"one. {remedy}."
-        )
-    return warnings + [warning for warning in plan.comparison.warnings if warning not in worded([PersonAssumedRight()])]
-
-
-def notes_of(request: Request, plan: GuaranteeSummary) -> list[str]:
+def _notes(request: Request, plan: GuaranteeSummary) -> list[str]:
     log, promise, cluster = request.log, plan.guarantee, request.wanted.cluster
-    unit = "item" if cluster is None else quote(cluster)
+    unit = split_unit(request)
     test = "exact binomial tests" if plan.test == "binomial" else "betting tests, which hold at any sample size"
     notes = [
         f"The log was split at random by {unit}. {counted(plan.n_fitting, 'item')} fitted the team and put the "
@@ -189,3 +227,93 @@ def _aim(request: Request, plan: GuaranteeSummary) -> str:
         f"reviewing that keeps them with no more {measure} than the model alone or, failing that, with nearly the "
         "least possible."
     )
+
+
+# The layout.
+
+
+def _tiles(plan: GuaranteeSummary) -> list[Tile]:
+    confidence = f"{exactly(plan.guarantee.confidence)} confidence"
+    if not plan.certified:
+        return [Tile("Guarantee", "None", f"at {confidence}"), Tile("Policy", "Not saved")]
+    tiles = [review_tile(plan.rule.review_share, plan.budget)]
+    if plan.guarantee.max_error is not None:
+        tiles.append(Tile("Wrong answers", f"≤ {exactly(plan.guarantee.max_error)}", confidence))
+    floors = list(plan.guarantee.min_recall.items())[:_MOST_CHARTED]
+    tiles += [Tile(f"Recall of {quote(name)}", f"≥ {exactly(floor)}", confidence) for name, floor in floors]
+    if len(floors) == 1:
+        tiles.append(tile("False alarms", plan.rule.false_alarms[floors[0][0]], percent))
+    return tiles + [tile("Wrong answers", plan.rule.error, percent)] * (plan.guarantee.max_error is None)
+
+
+def _table(plan: GuaranteeSummary) -> Grid:
+    alone = "Model alone" + ", at your costs" * (plan.measure == "cost")
+    rules = {"The policy" if plan.certified else "Most cautious rule": plan.rule}
+    if plan.shortfall and plan.shortfall.attainable_rule:
+        rules["The weaker guarantee"] = plan.shortfall.attainable_rule
+    rules |= ({"Without favouring": plan.without_favouring} if plan.without_favouring else {}) | {
+        alone: plan.model_alone
+    }
+    shown, promise = rules.values(), plan.guarantee
+    limit = "" if promise.max_error is None else f"≤ {exactly(promise.max_error)}"
+    budget = "" if plan.budget is None else f"≤ {share(plan.budget)}"
+    rows: list[list[str | Cell]] = [
+        ["Items reviewed", budget, *(share(each.review_share) for each in shown)],
+        ["Wrong answers", limit, *(cell(each.error, percent) for each in shown)],
+    ]
+    for name, floor in promise.min_recall.items():
+        rows += [
+            [f"Recall of {quote(name)}", f"≥ {exactly(floor)}", *(cell(each.recall[name], percent) for each in shown)],
+            [f"False alarms for {quote(name)}", "", *(cell(each.false_alarms[name], percent) for each in shown)],
+        ]
+    if plan.measure == "cost":
+        rows.append(["Cost per item", "", *(cell(each.cost, amount) for each in shown)])
+    caption = f"On {counted(plan.n_certifying, 'item')} kept aside for the test, with two-sided 95% intervals."
+    caption += " A guarantee is one-sided, so an interval may cross its bound." * plan.certified
+    caption += " False alarms are a share of the other items." * bool(promise.min_recall)
+    return Grid(["", "Asked for", *rules], rows, caption)
+
+
+def _chart(
+    plan: GuaranteeSummary, title: str, rate_of: Callable[[RuleRates], Interval | None], bound: float | None
+) -> Chart:
+    points = [(each.review_share, rate) for each in plan.by_share if (rate := rate_of(each))]
+
+    def draw(axes: "Axes") -> None:
+        if len(points) > 1:
+            banded(axes, [x for x, _ in points], [rate for _, rate in points], "Other rules", BLUE, linewidth=2)
+        if own := rate_of(plan.rule):
+            name = "The policy" if plan.certified else "Most cautious rule"
+            whiskers(axes, [plan.rule.review_share], [own], name, INK, markersize=7)
+        if bound is not None:
+            axes.axhline(bound, color=RED, linestyle="--", linewidth=1.5, label="Bound")
+        axes.set(xlabel="Share of items reviewed", ylabel=label(title), xlim=(-0.02, 1.02))
+        as_percent(axes.xaxis)
+        as_percent(axes.yaxis)
+
+    return Chart(title, "On the certifying items, with 95% intervals.", draw)
+
+
+def _charts(plan: GuaranteeSummary) -> list[Chart]:
+    def of_class(name: str, floor: float) -> list[Chart]:
+        return [
+            _chart(plan, f"Recall of {quote(name)}", lambda rule: rule.recall[name], floor),
+            _chart(plan, f"False alarms for {quote(name)}", lambda rule: rule.false_alarms[name], None),
+        ]
+
+    floors = list(plan.guarantee.min_recall.items())[:_MOST_CHARTED]
+    errors = [_chart(plan, "Wrong answers", lambda rule: rule.error, plan.guarantee.max_error)]
+    return errors * (plan.guarantee.max_error is not None) + [chart for floor in floors for chart in of_class(*floor)]
+
+
+def _trade_off(plan: GuaranteeSummary, charts: list[Chart]) -> list[Block]:
+    # The rules that are as cautious as a floor that failed give its class to nearly everything.
+    if len(plan.by_share) < 2 or (plan.guarantee.min_recall and not plan.certified):
+        return []
+    intro = "The line shows other shares of reviews. None of them is certified."
+    if plan.guarantee.min_recall:
+        intro += (
+            " Each favours the class as far as it must to be as safe as the marked rule, and pays in false alarms. "
+            "To certify another, plan again with a budget, a bound on errors or a cost of review."
+        )
+    return [Paragraph(intro), Panels(charts) if len(charts) > 1 else charts[0]]

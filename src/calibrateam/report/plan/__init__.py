@@ -1,0 +1,1 @@
+"""The summaries, sentences and layouts of the three kinds of plan."""

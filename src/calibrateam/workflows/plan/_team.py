@@ -1,0 +1,49 @@
+"""Planning on a log with votes: compare the six strategies, and fit the best."""
+
+import numpy as np
+
+from ..._base.progress import stage
+from ...diagnostics._log_checks import check_team_log
+from ...diagnostics._people import assistance_of, reviewer_accuracies, stated_confidence
+from ...diagnostics._strengths import calibration_by_stage, strengths
+from ...diagnostics._team import findings_that_matter
+from ...evaluation._comparison import cost_curves, recommendations
+from ...evaluation._inputs import Request, design_of, observations_of
+from ...evaluation._selection import SHARES
+from ...evaluation._tallies import Prices
+from ...evaluation._validation import Task, fit_and_select, validate
+from ...policy._format import PolicyFile
+from ...report._diagnostics import diagnoses_of
+from ...report.plan._summary import restated
+from ...report.plan._team import TeamSummary
+
+
+def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
+    log, seed, budget = request.log, request.seed, 1 if request.budget is None else request.budget
+    observations, budgets = observations_of(log), sorted({*SHARES, budget})
+    design, unreached = design_of(log, observations)
+    task = Task(observations, design, Prices(request.costs, request.review_cost), budgets, request.strategy, seed)
+    validation = validate(task)
+    with stage("Fitting the policy"):
+        final = fit_and_select(task, np.ones(len(log), bool))
+
+    by_budget = recommendations(validation, final, request.strategy, request.measure)
+    choice, trials = by_budget[budgets.index(budget)], validation.trials
+    summary = TeamSummary(
+        **restated(request),
+        recommended=choice,
+        strategies=choice.strategies,
+        recalibration=final.fit.recalibration_method,
+        by_budget=by_budget,
+        curves=cost_curves(trials),
+        strengths=strengths(log, validation),
+        reliability=calibration_by_stage(validation.batches, log.form, seed),
+        diagnostics=diagnoses_of(findings_that_matter(log, validation, seed)),
+        reviewers=reviewer_accuracies(log, validation.batches),
+        stated_confidence=stated_confidence(log.classes, validation.batches, seed),
+        assistance=assistance_of(log, validation, budget),
+    )
+    cautions = check_team_log(request, validation, unreached)
+    logged_error = trials.error(trials.arms["threshold"].unaided)
+    summary = summary.in_words(request, design, final.fit, len(validation.batches), logged_error, cautions)
+    return summary, request.policy(final.fit.team, choice.strategy, unreached, final.selection.threshold_limit)
