@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from .teaming._world import World as World
     from .workflows._audit import Audit as Audit
     from .workflows._audit import audit as audit
-    from .workflows.estimate._estimate import estimate as estimate
-    from .workflows.estimate._result import Estimate as Estimate
+    from .workflows._estimate import Estimate as Estimate
+    from .workflows._estimate import estimate as estimate
     from .workflows.plan._plan import Plan as Plan
     from .workflows.plan._plan import plan as plan
     from .workflows.policy._policy import Policy as Policy
@@ -44,7 +44,7 @@ _HOMES = {
     "BucketCombiner": "teaming._combiners",
     "ClassifierCombiner": "teaming._combiners",
     "ConfusionCombiner": "teaming._combiners",
-    "Estimate": "workflows.estimate._result",
+    "Estimate": "workflows._estimate",
     "InputError": "_base.errors",
     "IsotonicCalibration": "calibration._estimators",
     "JointCombiner": "teaming._combiners",
@@ -65,7 +65,7 @@ _HOMES = {
     "best_threshold": "policy._rules",
     "cost_threshold": "policy._rules",
     "delegation_risk": "teaming._rejector",
-    "estimate": "workflows.estimate._estimate",
+    "estimate": "workflows._estimate",
     "plan": "workflows.plan._plan",
     "simulate": "experiments._simulation",
 }

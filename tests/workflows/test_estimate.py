@@ -1,10 +1,8 @@
 import json
 import os
-import pickle
 import re
 import threading
 from datetime import datetime, timedelta
-from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -14,11 +12,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 import calibrateam as ct
-from calibrateam.data import Wanted, _batches, read_table
-from calibrateam.workflows.estimate._chunks import Chunking
-from calibrateam.workflows.estimate._finish import finish
-from calibrateam.workflows.estimate._setup import EstimateRequest, prepare
-from calibrateam.workflows.estimate._tally import Tally
+from calibrateam.data import _batches
 
 FREE = ["metric", "label_free", "label_free_low", "label_free_high"]
 LOAN = {"0": {"lend": -18, "refuse": 0}, "1": {"lend": 240, "refuse": 0}}
@@ -418,19 +412,6 @@ def test_a_named_pipe_is_read_once(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=["score\n0.9\n0.3\n"], daemon=True).start()
     assert row(ct.estimate(pipe))["estimate"] == 0.8
-
-
-def test_partitions_can_be_tallied_elsewhere_and_merged_in_any_order():
-    items, reference = posts(900, 1), posts(400, 2)
-    request = EstimateRequest(Wanted(others=["kind"]), Chunking(rows=250, by=("kind",)), None, None, 0)
-    estimator, learned, _ = prepare(request, _batches.BatchReader(items, Wanted()), reference)
-    sent = pickle.loads(pickle.dumps(estimator))
-    tallies = [sent.tally(read_table(items[start : start + 300], "a part"), start) for start in (600, 0, 300)]
-    merged = reduce(Tally.merge, pickle.loads(pickle.dumps(tallies)))
-    assert (
-        finish(estimator, learned, merged, "the items").to_dict()
-        == ct.estimate(items, reference, 250, by="kind").to_dict()
-    )
 
 
 def test_a_renaming_need_only_fit_one_table_and_tables_can_be_joined():

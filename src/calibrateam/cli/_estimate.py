@@ -55,8 +55,7 @@ def estimate(
     config: Config = None,
 ) -> None:
     """Estimate accuracy and cost on items whose truth is not known yet."""
-    from ..workflows.estimate import _estimate
-    from ..workflows.estimate._result import with_warnings
+    from ..workflows import _estimate
     from ._estimate_limits import Limit
 
     sides = (("below", fail_below), ("above", fail_above))
@@ -82,7 +81,7 @@ def estimate(
             client=client,
         )
     breaches = [*filter(None, (limit.breach(result) for limit in limits))]
-    deliver(with_warnings(result, breaches), out, as_json)
+    deliver(_estimate.with_warnings(result, breaches), out, as_json)
     for breach in breaches:
         say(breach, aside=True)
     if breaches:

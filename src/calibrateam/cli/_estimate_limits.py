@@ -7,7 +7,7 @@ import typer
 
 from .._base.errors import InputError, listing, quote
 from .._base.words import amount, counted, percent
-from ..workflows.estimate._result import Estimate
+from ..workflows._estimate import Estimate
 from ._options import parse_share
 
 _BY_CLASS = ("precision", "recall", "f1")

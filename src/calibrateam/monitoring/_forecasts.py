@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..._base.arrays import MISSING, Floats, Ints
-from ..._base.votes import Votes
-from ...data import ReviewLog
-from ...monitoring._outlook import Outlook, spans
-from ...policy._format import PolicyFile
-from ...policy._strategies import VOTE_STANDS
-from ...stats._softmax import pick, take, times
-from ...teaming._costs import Costs
-from ...teaming._value import VoteForecast
-from ...teaming._view import Prior
-from ..policy._decide import Answers, answer, view_of
-from ..policy._routing import Terms, route
+from .._base.arrays import MISSING, Floats, Ints
+from .._base.votes import Votes
+from ..data import ReviewLog
+from ..policy._format import PolicyFile
+from ..policy._strategies import VOTE_STANDS
+from ..stats._softmax import pick, take, times
+from ..teaming._costs import Costs
+from ..teaming._value import VoteForecast
+from ..teaming._view import Prior
+from ..workflows.policy._decide import Answers, answer, view_of
+from ..workflows.policy._routing import Terms, route
+from ._outcomes import AnswerForecast, item_blocks
 
 UNAIDED, ASKED, ONE_VOTE, SEVERAL_VOTES = STAGES = range(4)
 
@@ -25,14 +25,14 @@ _MOST_VOTES = 16
 
 
 @dataclass(frozen=True)
-class Prospect:
+class ItemForecasts:
     """A block of a log's items."""
 
     rows: slice
-    outlook: Outlook
+    forecast: AnswerForecast
     action: Ints
     """The answer so far."""
-    sureness: Floats
+    confidence: Floats
     """The chance that this is right, according to the log or the policy. It owes nothing to the reference."""
     stage: Ints
     """UNAIDED for an item that may yet be asked about."""
@@ -40,12 +40,12 @@ class Prospect:
     """The chance that it will be."""
 
 
-def of_model(rows: slice, log: ReviewLog, probs: Floats, costs: Costs) -> Prospect:
+def of_model(rows: slice, log: ReviewLog, probs: Floats, costs: Costs) -> ItemForecasts:
     """The answers follow from the scores as logged. `probs` only judge them."""
     raw = log.probs[rows]
     action = costs.answer[raw.argmax(axis=1)] if log.form == "top" else costs.best(raw)
-    stage, sureness = np.full(len(raw), UNAIDED), costs.confidence(raw, action).round(12)
-    return Prospect(rows, Outlook.settled(probs, action), action, sureness, stage, np.zeros(len(raw)))
+    stage, confidence = np.full(len(raw), UNAIDED), costs.confidence(raw, action).round(12)
+    return ItemForecasts(rows, AnswerForecast.settled(probs, action), action, confidence, stage, np.zeros(len(raw)))
 
 
 def chance_of_review(policy: PolicyFile, log: ReviewLog, answers: Answers) -> Floats:
@@ -59,23 +59,23 @@ def chance_of_review(policy: PolicyFile, log: ReviewLog, answers: Answers) -> Fl
     return np.asarray(np.minimum(*chances) * ~answers.reviewed)
 
 
-def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> Iterator[Prospect]:
+def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> Iterator[ItemForecasts]:
     """`coins` turn each chance of a review into a yes or a no."""
     answers, n_votes = answer(policy, log), log.votes.counts(len(log))
     asked = chance_of_review(policy, log, answers)
     asked = asked if coins is None else (coins < asked).astype(np.float64)
     stage = np.select([n_votes > 1, n_votes > 0], [SEVERAL_VOTES, ONE_VOTE], UNAIDED)
-    for rows in spans(len(log), len(log.classes)):
+    for rows in item_blocks(len(log), len(log.classes)):
         probs, action = answers.probs[rows], answers.action[rows]
-        outlook = Outlook.settled(probs, action)
+        forecast = AnswerForecast.settled(probs, action)
         if len(waiting := np.flatnonzero(asked[rows])):
             answered = asked[rows] * policy.team.answer_rate
-            branches = [(outlook.item, action, probs * (1 - answered)[:, None])]
+            branches = [(forecast.item, action, probs * (1 - answered)[:, None])]
             for final, mass in _after_a_vote(policy, view_of(policy, log, waiting + rows.start)):
                 branches.append((waiting, final, mass * answered[waiting, None]))
-            outlook = Outlook.merged(*map(np.concatenate, zip(*branches, strict=True)))
-        sureness = policy.costs.confidence(probs, action).round(10)
-        yield Prospect(rows, outlook, action, sureness, stage[rows], asked[rows])
+            forecast = AnswerForecast.merged(*map(np.concatenate, zip(*branches, strict=True)))
+        confidence = policy.costs.confidence(probs, action).round(10)
+        yield ItemForecasts(rows, forecast, action, confidence, stage[rows], asked[rows])
 
 
 def _after_a_vote(policy: PolicyFile, view: Prior) -> Iterator[tuple[Ints, Floats]]:
@@ -88,7 +88,7 @@ def _after_a_vote(policy: PolicyFile, view: Prior) -> Iterator[tuple[Ints, Float
         chances = view.probs * forecast.hit + forecast.appeal * times(view.probs * forecast.miss, forecast.kernel)
     for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), view.raw):
         if policy.strategy == "abstain":
-            after = Outlook.known(label, label, view.n_classes).mass
+            after = AnswerForecast.known(label, label, view.n_classes).mass
         else:
             after = team.after_vote(view, Votes(np.arange(n), label, np.full(n, MISSING)))
         yield costs.answer[label] if policy.strategy in VOTE_STANDS else costs.best(after), after * chance[:, None]

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import calibrateam as ct
 from calibrateam.data import _batches
-from calibrateam.workflows.estimate import _prospects
+from calibrateam.monitoring import _forecasts
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_with_many_classes_the_unlikely_votes_are_sampled_fairly(monkeypatch):
     log = pl.DataFrame(softmax(odds, axis=1), [f"p_{c}" for c in range(k)]).with_columns(truth=truth, human=human)
     policy = ct.plan(log[:300], strategy="combine").policy
     sampled = row(ct.estimate(unvoted(log), policy=policy))
-    monkeypatch.setattr(_prospects, "_MOST_VOTES", k)
+    monkeypatch.setattr(_forecasts, "_MOST_VOTES", k)
     assert sampled["estimate"] == pytest.approx(row(ct.estimate(unvoted(log), policy=policy))["estimate"], abs=0.002)
 
 

@@ -5,111 +5,102 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.words import counted
-from ...data import MAX_LEVELS, Feature, ReviewLog, find_column, hashed, learn_features, missing_role
-from ...evaluation._inputs import design_of, observations_of
-from ...monitoring._outlook import spans
-from ...monitoring._reweighting import Evidence, Trial
-from ...policy._format import PolicyFile
-from ...stats._folds import assign_folds
-from ...stats._softmax import take
-from ...teaming._costs import Costs
-from ...teaming._learning import INNER_FOLDS, Observations
-from ...teaming._scoring import Scorer, fit_scorer
-from ..policy._decide import answer
-from ._grid import Grid, describe
-from ._prospects import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, Prospect, of_model, of_team
-from ._tally import Estimator
+from .._base.arrays import MISSING, Bools, Floats, Ints
+from ..data import MAX_LEVELS, Feature, ReviewLog, find_column, hashed, learn_features, missing_role
+from ..evaluation._inputs import design_of, observations_of
+from ..policy._format import PolicyFile
+from ..stats._folds import assign_folds
+from ..stats._softmax import take
+from ..teaming._costs import Costs
+from ..teaming._learning import INNER_FOLDS, Observations
+from ..teaming._scoring import Scorer, fit_scorer
+from ..workflows.policy._decide import answer
+from ._forecasts import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, ItemForecasts, of_model, of_team
+from ._outcomes import item_blocks
+from ._reweighting import ReferenceItems, Reweighting
+from ._shift import CellGrid, ReferenceCells
+from ._tally import Monitor
 
 FEWEST_CLUSTERS = 10
 
 
 @dataclass(frozen=True)
-class Reference:
-    """What only the last step needs of the reference."""
+class FittedReference:
+    """What is kept of the reference for drawing conclusions."""
 
     name: str
+    n_items: int
     n_truths: int
+    has_truth_prob: bool
     recalibration: str | None
     """None under a policy."""
-    evidence: Evidence
+    reweighting: Reweighting
+    cells: ReferenceCells
     by_stage: Floats
     """How many items it has at each stage of review."""
-    usual: Floats
-    """Its items in each cell of the grid."""
-    usual_size: float
-    """How many independent items those are worth."""
-    rare: list[float]
-    """For each feature, the share of items that are alone in their level."""
     notes: list[str]
+    """The reader's."""
 
 
 @dataclass(frozen=True)
 class _Replay:
     """A block of the reference as it would have looked before its truth was known, and the answers that it got."""
 
-    prospect: Prospect
+    block: ItemForecasts
     final: Ints
     weights: Floats
     """0 for an item that cannot be scored."""
-    earlier: Prospect | None = None
+    earlier: ItemForecasts | None = None
     """For items with votes: how they looked without."""
 
     @property
     def stage(self) -> Ints:
-        return np.where(self.prospect.asked > 0, ASKED, self.prospect.stage)
+        return np.where(self.block.asked > 0, ASKED, self.block.stage)
 
 
-def learn(estimator: Estimator, log: ReviewLog, features: Sequence[str], seed: int) -> tuple[Estimator, Reference]:
-    """The estimator, now with its recalibration and grid, and the evidence against which it is judged."""
+def fit_reference(
+    monitor: Monitor, log: ReviewLog, features: Sequence[str], seed: int
+) -> tuple[Monitor, FittedReference]:
+    """The monitor, now with its recalibration and grid, and the evidence against which it is judged."""
     known, observations, notes = log.truth != MISSING, observations_of(log), list[str]()
     _check(log, known)
     design = design_of(log, observations)[0]
     weights = known / np.where(known, design.truth_prob, 1)
     weights /= weights[known].mean()
     scorer, method = None, None
-    if estimator.policy is None:
-        scorer, method, replays = _model_replays(log, observations, weights, estimator.costs, seed)
+    if monitor.policy is None:
+        scorer, method, replays = _model_replays(log, observations, weights, monitor.costs, seed)
     else:
-        replays = list(_team_replays(estimator.policy, log, weights, design.review_prob, seed))
+        replays = list(_team_replays(monitor.policy, log, weights, design.review_prob, seed))
 
     used = np.concatenate([replay.weights > 0 for replay in replays])
     if not used.any():
         raise missing_role(log, "human", "both a truth and a vote, though the policy asks about all of them")
     stage = np.concatenate([replay.stage for replay in replays])[used]
-    sureness, action = (
-        np.concatenate([getattr(r.prospect, name) for r in replays])[used] for name in ("sureness", "action")
+    confidence, action = (
+        np.concatenate([getattr(r.block, name) for r in replays])[used] for name in ("confidence", "action")
     )
-    by_stage = [sureness[stage == number] for number in STAGES[: 1 if estimator.policy is None else None]]
-    columns = log.vocabulary.features if estimator.policy is None else learn_features(log.items, features, notes)
-    groups = _groups(log, estimator.chunking.by)
-    grid = Grid.learn(log, np.flatnonzero(known), by_stage, action, len(estimator.actions), columns, groups)
+    by_stage = [confidence[stage == number] for number in STAGES[: 1 if monitor.policy is None else None]]
+    columns = log.vocabulary.features if monitor.policy is None else learn_features(log.items, features, notes)
+    groups = _groups(log, monitor.chunking.by)
+    grid = CellGrid.learn(log, np.flatnonzero(known), by_stage, action, len(monitor.actions), columns, groups)
 
     placed, counts = grid.placed(log), np.array([len(each) for each in by_stage], np.float64)
-    trials = [_trial(replay, log, grid, placed) for replay in replays if replay.weights.any()]
-    covered = known | (design.truth_prob > 0)
-    sizes = np.bincount(log.clusters[covered]).astype(np.float64)
-    if not known.all():
-        chosen = "its column truth_prob" if log.truth_prob is not None else "how often items like them have one"
-        notes.append(f"Of {counted(len(log), 'item')}, {known.sum():,} have a truth. They were weighted by {chosen}.")
-    reference = Reference(
+    blocks = [_reference_items(replay, log, grid, placed) for replay in replays if replay.weights.any()]
+    reference = FittedReference(
         name=log.items.table.name,
+        n_items=len(log),
         n_truths=int(known.sum()),
+        has_truth_prob=log.truth_prob is not None,
         recalibration=method,
-        evidence=Evidence(trials, estimator.costs, grid.ridge(counts)),
+        reweighting=Reweighting(blocks, monitor.costs, grid.ridge(counts)),
+        cells=ReferenceCells.of(grid, log, placed, known | (design.truth_prob > 0)),
         by_stage=counts,
-        usual=np.bincount(placed[covered].ravel(), minlength=grid.size).astype(np.float64),
-        usual_size=float(sizes.sum() ** 2 / (sizes @ sizes)),
-        rare=[
-            _rare(values[covered]) * (c.levels is not None)
-            for c, values in zip(columns, describe(log, columns), strict=True)
-        ],
         notes=[*log.notes, *notes],
     )
     ids = hashed(log.items.names(np.flatnonzero(known)))
     seen = None if log.items.column is None else (np.sort(ids), log.probs.max(axis=1)[known][np.argsort(ids)])
-    return replace(estimator, scorer=scorer, grid=grid, seen=seen), reference
+    return replace(monitor, scorer=scorer, grid=grid, reference_ids=seen), reference
 
 
 def _check(log: ReviewLog, known: Bools) -> None:
@@ -133,10 +124,6 @@ def _groups(log: ReviewLog, names: Sequence[str]) -> list[Feature]:
     return groups
 
 
-def _rare(values: Floats) -> float:
-    return float((np.unique(values, return_counts=True)[1] == 1).sum() / len(values))
-
-
 def _model_replays(
     log: ReviewLog, observations: Observations, weights: Floats, costs: Costs, seed: int
 ) -> tuple[Scorer, str, list[_Replay]]:
@@ -145,9 +132,9 @@ def _model_replays(
     folds = assign_folds(taught.clusters, INNER_FOLDS, seed)
     fit = fit_scorer(taught.inputs, taught.categorical, taught.y, weights[known], folds, taught.clusters, seed)
     place, replays = np.maximum(np.cumsum(known) - 1, 0), []
-    for rows in spans(*log.probs.shape):
-        prospect = of_model(rows, log, take(fit.held_out, place[rows]), costs)
-        replays.append(_Replay(prospect, prospect.action, weights[rows]))
+    for rows in item_blocks(*log.probs.shape):
+        block = of_model(rows, log, take(fit.held_out, place[rows]), costs)
+        replays.append(_Replay(block, block.action, weights[rows]))
     return fit.scorer, fit.method, replays
 
 
@@ -171,25 +158,25 @@ def _team_replays(
         reviewed /= reviewed[reviewed > 0].mean()
     final = answer(policy, once).action
     unvoted = list(of_team(policy, bare, rng.random(len(log))))
-    for prospect in unvoted:
-        at, asked = prospect.rows, prospect.asked > 0
-        yield _Replay(prospect, np.where(asked, final[at], prospect.action), np.where(asked, reviewed[at], weights[at]))
+    for block in unvoted:
+        at, asked = block.rows, block.asked > 0
+        yield _Replay(block, np.where(asked, final[at], block.action), np.where(asked, reviewed[at], weights[at]))
     for version, n_votes, stage in ((once, 1, ONE_VOTE), (log, 2, SEVERAL_VOTES)):
         if version.votes.counts(len(log)).max() >= n_votes:
-            for prospect, earlier in zip(of_team(policy, version, np.ones(len(log))), unvoted, strict=True):
-                yield _Replay(prospect, prospect.action, reviewed[prospect.rows] * (prospect.stage == stage), earlier)
+            for block, earlier in zip(of_team(policy, version, np.ones(len(log))), unvoted, strict=True):
+                yield _Replay(block, block.action, reviewed[block.rows] * (block.stage == stage), earlier)
 
 
-def _trial(replay: _Replay, log: ReviewLog, grid: Grid, placed: Ints) -> Trial:
-    prospect, kept = replay.prospect, replay.weights > 0
-    cells = grid.cells(prospect, placed, asked=False)
-    if prospect.asked.any():
-        cells = np.where(prospect.asked[:, None] > 0, grid.cells(prospect, placed, asked=True), cells)
-    items = prospect.rows.start + np.flatnonzero(kept)
+def _reference_items(replay: _Replay, log: ReviewLog, grid: CellGrid, placed: Ints) -> ReferenceItems:
+    block, kept = replay.block, replay.weights > 0
+    cells = grid.cells(block, placed, asked=False)
+    if block.asked.any():
+        cells = np.where(block.asked[:, None] > 0, grid.cells(block, placed, asked=True), cells)
+    items = block.rows.start + np.flatnonzero(kept)
     truth, stake, clusters = log.truth[items], log.stake[items], log.clusters[items]
     weights, final = replay.weights[kept], replay.final[kept]
-    trial = Trial(prospect.outlook[kept], truth, final, stake, weights, cells[kept, :-2], clusters)
+    scored = ReferenceItems(block.forecast[kept], truth, final, stake, weights, cells[kept, :-2], clusters)
     if (earlier := replay.earlier) is None:
-        return trial
+        return scored
     twins = weights * earlier.asked[kept], grid.cells(earlier, placed, asked=True)[kept, :-2]
-    return replace(trial, twins=twins)
+    return replace(scored, earlier=twins)

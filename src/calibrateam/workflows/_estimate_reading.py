@@ -1,16 +1,23 @@
-"""The first step of an estimate: settling the classes, costs and calibration that all batches share."""
+"""Reading for an estimate: the reference whole, and the new items in batches that share its classes and costs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
-from ..._base.errors import InputError, listing, quote
-from ..._base.progress import steps
-from ...data import (
+from .._base.arrays import Ints
+from .._base.errors import InputError, listing, quote
+from .._base.progress import steps
+from ..data import (
     BatchReader,
     CostsLike,
+    DaskReader,
+    Layout,
     LogLike,
     Names,
     ReviewLog,
+    ScoreForm,
     Table,
+    Vocabulary,
     Wanted,
     check_renames,
     find_column,
@@ -19,17 +26,18 @@ from ...data import (
     load_table,
     need_column,
     read_log,
+    survey,
+    whole_items,
     with_every_label,
 )
-from ...evaluation._inputs import costs_of
-from ...policy._format import PolicyFile
-from ...policy._positive import positive_class
-from ..policy._decide import is_bare_output, read_for, wanted_by
-from ..policy._option import with_its_cluster
-from ._chunks import Chunking
-from ._grid import MAX_FEATURES
-from ._reference import Reference, learn
-from ._tally import Estimator
+from ..evaluation._inputs import costs_of
+from ..monitoring._shift import MAX_FEATURES
+from ..monitoring._tally import Chunking, Monitor, Tally, check_room, fitting_period
+from ..policy._format import PolicyFile
+from ..policy._positive import positive_class
+from ..report.estimate._sentences import READING_NOTES
+from .policy._decide import is_bare_output, read_for, wanted_by
+from .policy._option import with_its_cluster
 
 
 @dataclass(frozen=True)
@@ -66,11 +74,30 @@ class EstimateRequest:
         return replace(merged, lenient={*merged.lenient, *wanted.lenient})
 
 
+@dataclass(frozen=True)
+class ItemReader:
+    """Reads every batch of the new items with the same classes, and their scores in the same form."""
+
+    wanted: Wanted
+    vocabulary: Vocabulary
+    form: ScoreForm
+    policy: PolicyFile | None
+
+    def __call__(self, table: Table) -> ReviewLog:
+        if self.policy is not None:
+            return read_for(self.policy, table, self.wanted, deciding=False)
+        log = read_log(table, self.wanted, self.vocabulary, in_input_order=True)
+        if log.form != self.form:
+            needed = "prediction and confidence" if self.form == "top" else "a probability for each class"
+            raise table.error(f"the scores have another form than in the reference. Give {needed} in both.")
+        return log
+
+
 def prepare(
-    request: EstimateRequest, source: BatchReader, reference: LogLike | None
-) -> tuple[Estimator, Reference | None, list[str]]:
-    """Settle all that the batches share. Also return what was assumed on the way."""
-    head, policy, notes = source.head, request.policy, list[str]()
+    request: EstimateRequest, batches: BatchReader, reference: LogLike | None, notes: list[str]
+) -> tuple[Monitor, ItemReader, ReviewLog | None]:
+    """Settle all that the batches share, and read the reference. What is assumed on the way goes into `notes`."""
+    head, policy = batches.head, request.policy
     if not len(head):
         raise head.error("there are no rows. Give a table with a row for each item.")
     table, log = None, None
@@ -79,38 +106,66 @@ def prepare(
     wanted = with_its_cluster(request.wanted, policy, [head] if table is None else [head, table], notes)
     request = replace(request, wanted=wanted)
     if table is not None:
-        log = _read_reference(request, table, source, notes)
+        log = _read_reference(request, table, batches, notes)
         # A renaming or a cluster need only fit one of the two tables.
         fitting = {role for role, name in wanted.columns.items() if _has(table, role, name)}
         wanted = replace(wanted, lenient=fitting)
         if wanted.cluster and find_column(table, wanted.cluster) and not find_column(head, wanted.cluster):
-            notes.append(f"The items have no column {quote(wanted.cluster)}, so they count as independent.")
+            notes.append(READING_NOTES["items lack cluster"].format(quote(wanted.cluster)))
             wanted = replace(wanted, cluster=None)
     wanted = _fitted_to(request.reading(wanted), head)
     _check_named(head, request, wanted)
 
     if policy is not None:
-        vocabulary = (log or read_for(policy, head, wanted, deciding=True)).vocabulary
-        costs = policy.costs if policy.guarantee is None else policy.guarantee.stated_costs
-        estimator = Estimator(wanted, vocabulary, policy.scores, policy.actions, costs, request.chunking, policy)
+        first = log or read_for(policy, head, wanted, deciding=True)
+        actions, costs = policy.actions, policy.costs if policy.guarantee is None else policy.guarantee.stated_costs
     else:
-        first = log or read_log(head if _names_classes(head, wanted) else with_every_label(source, wanted), wanted)
+        first = log or read_log(head if _names_classes(head, wanted) else with_every_label(batches, wanted), wanted)
         actions, costs = costs_of(request.costs, first.classes, notes)
         if first.form == "top" and log is None and not costs.names_classes:
             raise head.error("a prediction and its confidence say too little for these costs. Give --reference LOG.")
-        estimator = Estimator(wanted, first.vocabulary, first.form, actions, costs, request.chunking)
-    estimator = replace(estimator, cluster=wanted.cluster, positive=_positive(request, estimator, head))
-    estimator.read(head)
-    if log is None:
-        return estimator, None, notes
-    [(estimator, learned)] = (learn(estimator, log, request.features, request.seed) for _ in steps("Calibrating", [0]))
-    return estimator, learned, notes
+    positive = _positive(request, first.classes, wanted.layout(head))
+    read = ItemReader(wanted, first.vocabulary, first.form, policy)
+    read(head)
+    chunking, stake, cluster = request.chunking, wanted.stake, wanted.cluster
+    return Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive), read, log
 
 
-def _positive(request: EstimateRequest, estimator: Estimator, head: Table) -> int | None:
-    classes, name = estimator.vocabulary.classes, request.positive_class
-    if name is None:
-        return positive_class(classes, estimator.wanted.layout(head), request.policy)
+def tally_batches(
+    monitor: Monitor, read: ItemReader, batches: BatchReader, remote: DaskReader | None, notes: list[str]
+) -> tuple[Monitor, Tally]:
+    """The monitor with its period settled by a first pass, and the tally of all the items from a second."""
+    head, chunking = batches.head, monitor.chunking
+    time = None if chunking.time is None else find_column(head, chunking.time)
+    item = read.wanted.layout(head).one("item")
+    found = survey(batches, item, time) if remote is None else remote.survey(item, time)
+    notes += found.notes
+    check_room(-(-found.n_rows // (chunking.rows or found.n_rows)), monitor.width)
+    if time is not None and found.times is None:
+        raise head.error("every date is empty. Name another column.", time)
+    if found.times is not None and chunking.period is None:
+        period = fitting_period(*found.times, has_clock=found.has_clock)
+        monitor = replace(monitor, chunking=replace(chunking, period=period))
+    work = partial(_tally_batch, monitor, read)
+    if remote is not None:
+        return monitor, remote.merged(found, work, Tally.merged)
+
+    def tallies() -> Iterator[Tally]:
+        progress = steps("Estimating", range(found.n_batches + found.n_split_rows // batches.rows + 1))
+        for batch, places in whole_items(batches, found):
+            next(progress, None)
+            yield work(batch, places)
+
+    return monitor, Tally.merged(tallies())
+
+
+def _tally_batch(monitor: Monitor, read: ItemReader, table: Table, places: Ints) -> Tally:
+    return monitor.tally(read(replace(table, notes=())), places)
+
+
+def _positive(request: EstimateRequest, classes: tuple[str, ...], layout: Layout) -> int | None:
+    if (name := request.positive_class) is None:
+        return positive_class(classes, layout, request.policy)
     if (found := Names(classes).find(str(name))) is None:
         raise InputError(f"The positive class is {quote(name)}, but must be one of {listing(classes)}.")
     return found
@@ -157,31 +212,29 @@ def _check_named(table: Table, request: EstimateRequest, wanted: Wanted) -> None
         need_column(table, request.chunking.time, "was named as the time")
 
 
-def _read_reference(request: EstimateRequest, table: Table, source: BatchReader, notes: list[str]) -> ReviewLog:
+def _read_reference(request: EstimateRequest, table: Table, batches: BatchReader, notes: list[str]) -> ReviewLog:
     wanted = request.reading(_lenient(request.wanted))
     wanted, policy = _fitted_to(wanted, table), request.policy
     if not len(table):
         raise table.error("there are no rows. Give a log with true classes.")
     if wanted.cluster and not find_column(table, wanted.cluster):
-        notes.append(f"The reference has no column {quote(wanted.cluster)}, so its items count as independent.")
+        notes.append(READING_NOTES["reference lacks cluster"].format(quote(wanted.cluster)))
         wanted = replace(wanted, cluster=None)
     if wanted.stake and not find_column(table, wanted.stake) and (policy is None or policy.stake is None):
-        notes.append(f"The reference has no column {quote(wanted.stake)}, so its items have equal stakes.")
+        notes.append(READING_NOTES["reference lacks stake"].format(quote(wanted.stake)))
         wanted = replace(wanted, stake=None)
     if absent := [name for name in request.chunking.by if not find_column(table, name)]:
-        notes.append(
-            f"The reference has no column {listing(absent)}, so those groups are assumed to be calibrated alike."
-        )
+        notes.append(READING_NOTES["reference lacks groups"].format(listing(absent)))
     if policy is not None:
         return read_for(policy, table, wanted, deciding=False)
     log = read_log(table, wanted)
     if log.form != "top":
         return log
     # Here the classes are only the labels that were seen, and the new items may have more.
-    theirs = _fitted_to(_lenient(request.wanted), source.head)
-    sample, known = with_every_label(source, theirs), Names(log.classes)
+    theirs = _fitted_to(_lenient(request.wanted), batches.head)
+    sample, known = with_every_label(batches, theirs), Names(log.classes)
     labels = labels_seen(sample, filter(None, map(theirs.layout(sample).one, ("prediction", "truth"))))
     if not (new := [label for label in labels if known.find(label) is None]):
         return log
-    notes.append(f"The reference never has {listing(new)}; check that these are classes, not typos.")
+    notes.append(READING_NOTES["reference lacks classes"].format(listing(new)))
     return read_log(table, wanted, replace(log.vocabulary, classes=in_natural_order([*log.classes, *new])))

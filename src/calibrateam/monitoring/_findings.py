@@ -1,0 +1,420 @@
+"""What a tally of all the items shows: each group's figures, where they change, and the reasons to distrust them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._base.arrays import Bools, Floats
+from .._base.stored import Stored
+from ..data import in_natural_order
+from ..stats._intervals import Interval
+from ..teaming._sampling import FEWEST_TRUTHS
+from ._forecasts import ASKED
+from ._inference import (
+    RATIOS,
+    EstimatedTotals,
+    MetricValues,
+    Rectifier,
+    class_ratio,
+    design_effect,
+    filled_in,
+    label_free,
+    mean_cost,
+    prediction_powered,
+    share_of_items,
+)
+from ._outcomes import RIGHT, OutcomeSums, by_class, cost_range, n_outcomes, products
+from ._reference import FittedReference
+from ._shift import FALSE_ALARMS, Shift, ShiftTests, differs
+from ._tally import (
+    NO_CHANCE,
+    NO_TIME,
+    REVIEWED,
+    REVIEWS,
+    SAME_ID,
+    SAME_ITEM,
+    TO_ASK,
+    GroupKey,
+    GroupSums,
+    Monitor,
+    Tally,
+)
+
+Basis: TypeAlias = Literal["label-free", "corrected", "realised"]
+"""What an estimate rests on: the scores alone, those and some truth, or the truth of every item."""
+
+_CELLS_AT_ONCE = 3_000_000
+_FEWEST_ALIKE = 100
+_FEWEST_AT_A_STAGE = 20
+_FALSE_NEWS = 0.02
+
+
+class MetricEstimate(Stored):
+    """One metric, with 95% intervals for its real value on the same items. None where it cannot be told."""
+
+    estimate: float | None
+    """The best that is known, on the items' basis."""
+    low: float | None
+    high: float | None
+    label_free: float | None
+    """What the scores and the reference say, whatever truth the new items have."""
+    label_free_low: float | None
+    label_free_high: float | None
+    realised: float | None
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """From the fields in their order, with NaN for None."""
+        return cls(**{name: None if x != x else x for name, x in zip(cls.model_fields, values.tolist(), strict=True)})
+
+    @property
+    def best(self) -> Interval | None:
+        return _interval(self.estimate, self.low, self.high)
+
+    @property
+    def without_labels(self) -> Interval | None:
+        return _interval(self.label_free, self.label_free_low, self.label_free_high)
+
+
+def _interval(estimate: float | None, low: float | None, high: float | None) -> Interval | None:
+    return None if estimate is None or low is None or high is None else Interval(estimate=estimate, low=low, high=high)
+
+
+class Performance(Stored):
+    """The figures of some of the new items."""
+
+    n_items: int
+    n_effective: float
+    """The items over their clusters' size, weighted by size. Without clusters, `n_items`."""
+    n_truths: int
+    n_reviewed: int
+    n_to_ask: float
+    basis: Basis
+    contradicted: bool
+    """Whether the truth that has arrived is at odds with the label-free figures."""
+    metrics: dict[str, MetricEstimate]
+
+    @property
+    def error(self) -> Interval:
+        error = self.metrics["error"].best
+        assert error is not None
+        return error
+
+    def is_over(self, budget: float | None) -> bool:
+        """Whether the reviews exceed a budget by more than a tenth, and more than chance explains."""
+        if budget is None:
+            return False
+        slack = max(0.1 * budget, 3.5 * math.sqrt(budget * (1 - budget) / self.n_items))
+        return (self.n_reviewed + self.n_to_ask) / self.n_items > budget + slack
+
+
+@dataclass(frozen=True)
+class Contradiction:
+    """A metric that the truth puts further from its label-free value than chance explains."""
+
+    metric: str
+    with_truth: float
+    label_free: float
+
+
+@dataclass(frozen=True)
+class ErrorTrend:
+    """Where the error is clearly different, as places among the chunks and groups. None where it is not."""
+
+    change: tuple[int, int] | None
+    """The first and the last dated chunk."""
+    worst_chunk: int | None
+    """One that is worse even than the worse end of that change."""
+    worst_group: int | None
+
+
+@dataclass(frozen=True)
+class EstimateFindings:
+    overall: Performance
+    chunks: dict[int, Performance]
+    """By the chunk's number or starting time, in order."""
+    groups: dict[tuple[str, str | None], Performance]
+    """By column and value."""
+    by_class: dict[str, dict[str, MetricEstimate]]
+    confusion: Floats | None
+    """(classes, actions, the fields of a MetricEstimate), in items. None where there are too many cells."""
+    trend: ErrorTrend
+    shift: Shift
+    contradiction: Contradiction | None
+    """The first over all items."""
+    uneven_truth: bool
+    """Whether some chunks have much more truth than others, as when truth comes late."""
+    unrepresentative_truth: bool
+    """Whether the items with a truth, weighted, are clearly easier or harder than the others."""
+    n_without_chance: int
+    """Items whose truth_prob is 0."""
+    n_in_reference: int
+    """Items that the reference holds too, if they are enough to matter."""
+    few_reference_votes: bool
+    """Whether many items are at a stage of review of which the reference has few."""
+    rare_classes: bool
+    """Whether a tenth of the classes have under ten items in a chunk, or in the reference."""
+
+
+def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally) -> EstimateFindings:
+    numbers = sorted(int(number or 0) for column, number in tally.groups if column is None)
+    chunk_keys: list[GroupKey] = [(None, number) for number in numbers]
+    group_keys = list(_group_keys(tally, monitor.chunking.by))
+    sums = monitor.unpacked(np.asarray(sum(tally.groups[key] for key in chunk_keys))[None])
+    uneven = _is_uneven([monitor.unpacked(tally.groups[key][None]).outcomes for key in chunk_keys], sums.outcomes)
+    n_shift_tests = len(numbers) + (len(numbers) > 1)
+    n_tests = n_shift_tests + len(group_keys)
+    whole = _GroupEstimates(monitor, reference, sums, uneven, n_tests)
+
+    def estimates(keys: Sequence[GroupKey], uneven: bool) -> Iterator[_GroupEstimates]:
+        step = max(1, _CELLS_AT_ONCE // monitor.width)
+        for start in range(0, len(keys), step):
+            packed = np.array([tally.groups[key] for key in keys[start : start + step]])
+            yield _GroupEstimates(monitor, reference, monitor.unpacked(packed), uneven, n_tests)
+
+    chunks, tests, shift = [], [], Shift()
+    for some in estimates(chunk_keys, False) if len(numbers) > 1 else [whole]:
+        chunks += some.performances()
+        if reference is not None:
+            tests.append(some.shift_tests(reference, n_shift_tests))
+    if reference is not None:
+        shift = reference.cells.shift(whole.shift_tests(reference, n_shift_tests), ShiftTests.joined(tests))
+    groups = [each for some in estimates(group_keys, uneven) for each in some.performances()]
+    [overall], counts = whole.performances(), sums.counts[0]
+    overlaps = counts[SAME_ITEM] >= max(0.99 * counts[SAME_ID], 0.05 * overall.n_items, 10)
+    return EstimateFindings(
+        overall=overall,
+        chunks=dict(zip(numbers, chunks, strict=True)),
+        groups=dict(zip(group_keys, groups, strict=True)),
+        by_class=whole.by_class(),
+        confusion=None if tally.confusion is None else whole.confusion(tally.confusion),
+        trend=_trend(overall, chunks, groups, last_dated=len(numbers) - 1 - (numbers[-1] == NO_TIME)),
+        shift=shift,
+        contradiction=whole.contradiction(),
+        uneven_truth=uneven,
+        unrepresentative_truth=bool(whole.unrepresentative()[0]),
+        n_without_chance=round(counts[NO_CHANCE]),
+        n_in_reference=round(counts[SAME_ITEM]) if overlaps else 0,
+        few_reference_votes=reference is not None and _few_votes(reference, sums),
+        rare_classes=_has_rare_classes(sums.outcomes, len(chunks), reference),
+    )
+
+
+def _group_keys(tally: Tally, columns: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    for name in columns:
+        levels = in_natural_order(str(level) for column, level in tally.groups if column == name and level is not None)
+        yield from ((name, level) for level in (*levels, None) if (name, level) in tally.groups)
+
+
+def _is_uneven(chunks: Sequence[OutcomeSums], whole: OutcomeSums) -> bool:
+    """Whether the items with a truth, weighted, lie in other chunks than the items that they would stand for."""
+    weights = np.array([each.weights[0, 0] for each in chunks])
+    others = np.array([each.items[0, 0] - each.truths[0, 0] for each in chunks])
+    if len(chunks) == 1 or not weights.any() or not others.any():
+        return False
+    size, labelled_size = (each[0] for each in whole.cluster_sizes())
+    sizes = weights.sum() ** 2 / whole.squared_weights[0] / labelled_size
+    return bool(differs(weights[None], sizes, others, others.sum() / size[0], FALSE_ALARMS, ordered=True)[0])
+
+
+def _few_votes(reference: FittedReference, whole: GroupSums) -> bool:
+    common = whole.cells[0, reference.cells.grid.runs[0]] >= 0.02 * whole.outcomes.items[0]
+    return bool((common & (reference.by_stage < _FEWEST_AT_A_STAGE))[ASKED:].any())
+
+
+def _has_rare_classes(whole: OutcomeSums, n_chunks: int, reference: FittedReference | None) -> bool:
+    hits, _, misses = by_class(whole.means)
+    count = float(np.quantile(hits + misses, 0.1))
+    return count / n_chunks < 10 or (reference is not None and count / whole.items.item() * reference.n_truths < 10)
+
+
+def _standard_error(each: Performance) -> float:
+    """How far luck moves the error from one such set of items to the next (Agresti and Coull 1998).
+
+    A label-free interval is mostly the reference's uncertainty, which all chunks share, so it is not counted.
+    """
+    error, n = each.error, each.n_effective + 4
+    rate = (error.estimate * each.n_effective + 2) / n
+    return max(math.sqrt(rate * (1 - rate) / n), (error.high - error.low) / 4 * (each.basis == "corrected"))
+
+
+def _z_score(one: Performance, other: Performance) -> float:
+    """By how many standard errors the one is wrong more often."""
+    return (one.error.estimate - other.error.estimate) / math.hypot(_standard_error(one), _standard_error(other))
+
+
+def _trend(overall: Performance, chunks: list[Performance], groups: list[Performance], last_dated: int) -> ErrorTrend:
+    def worst(among: list[Performance], above: Performance) -> int | None:
+        least = -ndtri(_FALSE_NEWS / max(len(among), 1))
+        clear = (at for at, each in enumerate(among) if _z_score(each, overall) > least)
+        at = max(clear, key=lambda at: among[at].error.estimate, default=None)
+        return at if at is not None and _z_score(among[at], above) > 2 else None
+
+    rise = _z_score(chunks[last_dated], chunks[0])
+    if abs(rise) <= -ndtri(_FALSE_NEWS / 2):
+        return ErrorTrend(None, worst(chunks, overall), worst(groups, overall))
+    return ErrorTrend((0, last_dated), worst(chunks, chunks[last_dated if rise > 0 else 0]), worst(groups, overall))
+
+
+class _GroupEstimates:
+    """The estimates for some groups at once. Each array has an entry for each.
+
+    With `uneven` truth, the groups span chunks of which some have much more than others. Tests for a contradiction
+    are corrected for `n_tests` groups in all.
+    """
+
+    def __init__(
+        self, monitor: Monitor, reference: FittedReference | None, sums: GroupSums, uneven: bool, n_tests: int
+    ) -> None:
+        self._monitor, self._reference, self._sums, self._uneven = monitor, reference, sums, uneven
+        outcomes, self._n_tests = sums.outcomes, n_tests
+        self._items, self._truths = outcomes.items[:, 0], outcomes.truths[:, 0]
+        # Too few truths would only add noise, and those that were sure to arrive say nothing of other items.
+        telling = (outcomes.weights[:, 0] > 0) | (self._truths == self._items) | uneven
+        self._is_corrected = telling & (self._truths >= np.minimum(FEWEST_TRUTHS, self._items / 2))
+        self._is_realised = (self._truths == self._items) & (sums.counts[:, TO_ASK] == 0)
+
+        self._rectifier, dispersion, correlation = Rectifier.zero(outcomes), np.ones(1), None
+        if reference is not None:
+            cells, reweighting = reference.cells.grid.weighted, reference.reweighting
+            self._rectifier = reweighting.rectifier(sums.cells[:, cells], sums.stakes[:, cells])
+            dispersion, correlation = reweighting.dispersion, reweighting.correlation
+        # Where nothing shows how alike the items of a cluster are, each cluster counts as one item.
+        correlation = np.ones(n_outcomes(len(monitor.classes))) if correlation is None else correlation
+        sizes = outcomes.cluster_sizes()
+        self._effects = [design_effect(correlation, size) for size in sizes]
+        self._effective_items, self._labelled_cluster_size = self._items / sizes[0][:, 0], sizes[1][:, 0]
+
+        root, labelled_root = map(np.sqrt, self._effects)
+        free = label_free(outcomes, self._rectifier, products(root * dispersion))
+        self._free = self._without_guesses(self._metrics(free))
+        if uneven:
+            self._with_truth = self._without_guesses(self._metrics(filled_in(outcomes, free)))
+        else:
+            powered = prediction_powered(outcomes, products(root), products(labelled_root), self._rectifier.covariances)
+            self._with_truth = self._metrics(powered)
+
+    def _metrics(self, totals: EstimatedTotals) -> dict[str, MetricValues]:
+        """Those of single classes are under the metric's name and "_by_class"."""
+        monitor, counts, items, k = self._monitor, self._sums.counts, self._items, self._monitor.positive
+        accuracy = share_of_items(totals, RIGHT)
+        metrics = {"accuracy": accuracy, "error": replace(accuracy, value=1 - accuracy.value)}
+        for name in RATIOS:
+            each, mean = class_ratio(totals, name)
+            metrics[name] = mean if k is None else MetricValues(each.value[:, k], each.variance[:, k])
+            metrics[f"{name}_by_class"] = each
+        if monitor.has_costs:
+            spent = monitor.review_cost * (counts[:, REVIEWS] + counts[:, TO_ASK])
+            metrics["cost"] = cost = mean_cost(totals, cost_range(monitor.costs), spent)
+            metrics["total_cost"] = replace(cost, value=cost.value * items, variance=cost.variance * items**2)
+        if monitor.policy is not None:
+            metrics["review_share"] = MetricValues((counts[:, REVIEWED] + counts[:, TO_ASK]) / items, 0 * items)
+        return metrics
+
+    def _without_guesses(self, metrics: dict[str, MetricValues]) -> dict[str, MetricValues]:
+        """With NaN for the metrics that need the class of each mistake, where nothing says it."""
+        unknown = ("recall", "f1") + ("cost", "total_cost") * (self._monitor.costs.matrix is not None)
+        guessed = [] if self._monitor.knows_mistakes else [name for name in metrics if name.startswith(unknown)]
+        return metrics | {name: replace(metrics[name], value=metrics[name].value * np.nan) for name in guessed}
+
+    def _fields(self, free: MetricValues, with_truth: MetricValues, scale: float = 1) -> Floats:
+        """Those of a MetricEstimate, along a new last axis. Ten digits hide the order in which batches were added."""
+        shape = (-1, *[1] * free.value.ndim)
+        is_corrected, is_realised = self._is_corrected.reshape(shape), self._is_realised.reshape(shape)
+        unaided, aided = (np.stack([each.value, *each.interval()], axis=-1) for each in (free, with_truth))
+        aided = np.where(is_realised, aided[..., :1], aided)
+        best, realised = np.where(is_corrected, aided, unaided), np.where(is_realised, aided[..., :1], np.nan)
+        values = np.concatenate([best, unaided, realised], axis=-1) * scale
+        unit = 10.0 ** (9 - np.floor(np.log10(np.maximum(np.nan_to_num(np.abs(values)), 0.1))))
+        return np.asarray(np.round(values * unit) / unit + 0.0)
+
+    def performances(self) -> list[Performance]:
+        names = [name for name in self._free if not name.endswith("_by_class")]
+        metrics = {name: self._fields(self._free[name], self._with_truth[name]) for name in names}
+        contradicted, counts = np.any([*self._contradicted.values()], axis=0), self._sums.counts
+        return [
+            Performance(
+                n_items=round(self._items[row]),
+                n_effective=round(float(self._effective_items[row]), 4),
+                n_truths=round(self._truths[row]),
+                n_reviewed=round(counts[row, REVIEWED]),
+                n_to_ask=round(float(counts[row, TO_ASK]), 4),
+                basis="realised"
+                if self._is_realised[row]
+                else "corrected"
+                if self._is_corrected[row]
+                else "label-free",
+                contradicted=bool(contradicted[row]),
+                metrics={name: MetricEstimate.of(values[row]) for name, values in metrics.items()},
+            )
+            for row in range(len(self._items))
+        ]
+
+    def by_class(self) -> dict[str, dict[str, MetricEstimate]]:
+        """For a single group."""
+        ratios = {n: self._fields(self._free[f"{n}_by_class"], self._with_truth[f"{n}_by_class"])[0] for n in RATIOS}
+        return {
+            name: {metric: MetricEstimate.of(values[k]) for metric, values in ratios.items()}
+            for k, name in enumerate(self._monitor.classes)
+        }
+
+    def confusion(self, cells: OutcomeSums) -> Floats:
+        """For a single group. Each cell of the matrix is estimated like any other outcome."""
+        n_actions, k = cells.means.shape
+        shared = ("items", "truths", "weights", "squared_weights", "stake")
+        sums = OutcomeSums(*(each.reshape(1, -1) for each in cells.arrays()))
+        sums = replace(sums, **{name: getattr(self._sums.outcomes, name) for name in shared})
+        rectifier = Rectifier.zero(sums)
+        if (reference := self._reference) is not None:
+            value, variance = reference.reweighting.confusion(self._sums.cells[0, reference.cells.grid.weighted])
+            rectifier = replace(self._rectifier, value=value.reshape(1, -1), covariances=variance.reshape(1, -1))
+        effect, labelled_effect = (each[:, -1:] for each in self._effects)
+        expected = label_free(sums, rectifier, effect)
+        free = share_of_items(expected)
+        with_truth = share_of_items(
+            filled_in(sums, expected)
+            if self._uneven
+            else prediction_powered(sums, effect, labelled_effect, rectifier.covariances)
+        )
+        if not self._monitor.knows_mistakes:
+            right = (self._monitor.costs.answer == np.arange(n_actions)[:, None]).ravel()
+            free = replace(free, value=np.where(right, free.value, np.nan))
+            with_truth = replace(with_truth, value=np.where(right | (not self._uneven), with_truth.value, np.nan))
+        return self._fields(free, with_truth, round(self._items[0])).reshape(n_actions, k, -1).transpose(1, 0, 2)
+
+    @cached_property
+    def _contradicted(self) -> dict[str, Bools]:
+        names = ["accuracy", *["cost"] * self._monitor.has_costs]
+        names += ["precision", "recall"] * (self._monitor.positive is not None)
+        z = -ndtri(FALSE_ALARMS / 2 / len(names) / self._n_tests)
+        return {name: (self._truths > 0) & self._with_truth[name].differs(self._free[name], z) for name in names}
+
+    def contradiction(self) -> Contradiction | None:
+        """For a single group."""
+        for name, flags in self._contradicted.items():
+            if flags[0]:
+                return Contradiction(name, float(self._with_truth[name].value[0]), float(self._free[name].value[0]))
+        return None
+
+    def shift_tests(self, reference: FittedReference, n_tests: int) -> ShiftTests:
+        """Overlap is poor where the reweighted reference is worth few items, and the group is big enough to tell."""
+        needed = np.minimum(min(_FEWEST_ALIKE, reference.n_truths / 10), self._effective_items / 10)
+        poor_overlap = self._rectifier.effective_size < needed
+        return reference.cells.test(self._sums.cells, self._effective_items, poor_overlap, n_tests)
+
+    def unrepresentative(self) -> Bools:
+        """Whether the expected accuracy of the items with a truth, weighted, is clearly not that of the others."""
+        sums, others = self._sums.outcomes, self._items - self._truths
+        weights, accuracy = np.maximum(sums.weights[:, 0], 1e-300), sums.means[:, RIGHT] / self._items
+        of_labelled = sums.weighted_right[:, 0] / weights
+        of_others = (sums.means[:, RIGHT] - sums.labelled_right[:, 0]) / np.maximum(others, 1)
+        between_items = np.maximum(accuracy * (1 - accuracy) - sums.covariances[:, RIGHT] / self._items, 0)
+        scale = sums.squared_weights[:, 0] / weights / weights + 1 / np.maximum(others, 1)
+        error = np.sqrt(between_items * self._labelled_cluster_size * scale)
+        is_clear = np.abs(of_labelled - of_others) > np.maximum(4 * error, 0.02)
+        return np.asarray(self._is_corrected & (others > 0) & (not self._uneven) & is_clear)

@@ -1,0 +1,1 @@
+"""The summary, sentences and layout of an estimate."""

@@ -1,0 +1,190 @@
+"""estimate: how the model or the team is doing on items whose truth is not known yet."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from .._base.arrays import Floats
+from .._base.files import PathLike
+from .._base.options import as_name, as_names, as_whole
+from .._base.progress import stage
+from ..data import BatchReader, CostsLike, DaskReader, LogLike, Wanted, check_shared
+from ..monitoring._findings import MetricEstimate, conclude
+from ..monitoring._reference import fit_reference
+from ..monitoring._tally import Chunking
+from ..report._document import Document
+from ..report.estimate._layout import document
+from ..report.estimate._sentences import EstimateWriter
+from ..report.estimate._summary import EstimateSummary, NamedPerformance
+from ._estimate_reading import EstimateRequest, prepare, tally_batches
+from ._result import VerbResult
+from .policy._option import as_policy
+from .policy._policy import Policy
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+_FIGURE: dict[str, Any] = dict.fromkeys(MetricEstimate.model_fields, pl.Float64)
+_ABOUT: dict[str, Any] = {"basis": pl.String, **dict.fromkeys(("n_items", "n_truths", "n_reviewed"), pl.Int64)}
+_ABOUT |= {"n_to_ask": pl.Float64, "contradicted": pl.Boolean}
+
+
+class Estimate(VerbResult[EstimateSummary]):
+    """How the model or the team is doing on new items.
+
+    Every frame has these columns. A figure that is not defined, or cannot be told, is null.
+
+    - `estimate`, `low`, `high`: the best that is known, with a 95% interval for the real value on these items.
+    - `label_free`, `label_free_low`, `label_free_high`: the same, as if no new item had a truth.
+    - `realised`: the real value, where every item has a truth and a final answer.
+
+    `summary`, `table` and `groups` also have the counts `n_items`, `n_truths`, `n_reviewed` and `n_to_ask`; `basis`,
+    which says whether the estimate is "label-free", "corrected" by some truth, or "realised"; and `contradicted`,
+    which says whether that truth is at odds with the label-free figures.
+    """
+
+    _json_name = "estimate.json"
+
+    def __init__(self, _summary: EstimateSummary, _cells: Floats | None) -> None:
+        super().__init__(_summary)
+        self._cells = _cells
+
+    def _document(self) -> Document:
+        return document(self._summary)
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each `chunk`, numbered from 0, and `metric`. Without chunking there is one chunk.
+
+        `name` gives the chunk's rows or period, and `shifted` says whether its items are unlike the reference.
+        """
+        return _frame(self._summary.chunks, {"chunk": pl.Int64}, {"shifted": pl.Boolean, "name": pl.String})
+
+    @property
+    def summary(self) -> pl.DataFrame:
+        """A row for each `metric`, over all items."""
+        return _frame([self._summary.overall], {}, {})
+
+    @property
+    def groups(self) -> pl.DataFrame:
+        """A row for each column `by`, `group` in it, and `metric`."""
+        return _frame(self._summary.groups, {"by": pl.String, "group": pl.String}, {})
+
+    @property
+    def by_class(self) -> pl.DataFrame:
+        """A row for each `class` and `metric`: precision, recall and F1, over all items."""
+        rows = [
+            (name, metric, *vars(figure).values())
+            for name, metrics in self._summary.by_class.items()
+            for metric, figure in metrics.items()
+        ]
+        return pl.DataFrame(rows, {"class": pl.String, "metric": pl.String, **_FIGURE}, orient="row")
+
+    @property
+    def confusion(self) -> pl.DataFrame:
+        """A row for each `truth` and `answer`, with the number of items. It is empty beyond 1,200,000 cells."""
+        cells = np.zeros((0, 1, len(_FIGURE))) if self._cells is None else self._cells
+        truth, answer = np.divmod(np.arange(cells[..., 0].size), cells.shape[1])
+        columns = [
+            pl.Series("truth", self._summary.classes).gather(truth),
+            pl.Series("answer", self._summary.actions).gather(answer),
+            *(pl.Series(name, cells[..., at].ravel(), nan_to_null=True) for at, name in enumerate(_FIGURE)),
+        ]
+        return pl.DataFrame(columns)
+
+
+def with_warnings(result: Estimate, first: Sequence[str]) -> Estimate:
+    summary = result._summary
+    return Estimate(summary.model_copy(update={"warnings": [*first, *summary.warnings]}), result._cells)
+
+
+def _frame(slices: Sequence[NamedPerformance], first: dict[str, Any], last: dict[str, Any]) -> pl.DataFrame:
+    last = _ABOUT | last
+    rows = [
+        (*(getattr(each, name) for name in first), metric, *vars(figure).values(), *(getattr(each, n) for n in last))
+        for each in slices
+        for metric, figure in each.metrics.items()
+    ]
+    return pl.DataFrame(rows, first | {"metric": pl.String} | _FIGURE | last, orient="row")
+
+
+def estimate(
+    items: LogLike,
+    reference: LogLike | None = None,
+    chunk: int | None = None,
+    *,
+    time: str | None = None,
+    period: str | None = None,
+    by: str | Sequence[str] = (),
+    features: str | Sequence[str] = (),
+    positive_class: str | None = None,
+    policy: Policy | PathLike | None = None,
+    costs: CostsLike | None = None,
+    stake: str | None = None,
+    cluster: str | None = None,
+    abstentions: str | Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    seed: int = 0,
+    client: "Client | None" = None,
+) -> Estimate:
+    """Estimate accuracy, precision, recall, F1, cost and the confusion matrix on items without their truth.
+
+    Calibrated probabilities say how often each class is the true one, so a loss averaged over them estimates the
+    real loss. That cannot see a change in P(y | x). Truth that has arrived can, and is used where there is some.
+
+    Args:
+        items: The new items: a path, which is read in batches; a data frame; or a list, to be joined on the item.
+        reference: A log with true classes, to calibrate on. Without it the scores are taken to be calibrated.
+        chunk: Also estimate each run of so many rows, in input order.
+        time: A column of dates. Also estimate each period.
+        period: "hour", "day", "week", "month", "quarter" or "year". By default, one that suits the dates.
+        by: Columns whose groups are estimated too.
+        features: Columns in which the new items may differ from the reference, which is reweighted to match.
+            A policy adds its own.
+        positive_class: The class whose precision, recall and F1 are given. By default it is the one with a guaranteed
+            recall or, of two, the one called 1, true, yes or positive, or the only one with a score column.
+            Failing those, the figures are means over the classes.
+        policy: A policy or its file. Judge the team that it runs, and not the model alone.
+        costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
+        stake: A column that multiplies each item's costs.
+        cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
+        abstentions: Votes that mean that the reviewer gave no answer.
+        columns: Which column plays a role, as in `plan`. It applies to both tables.
+        seed: The random seed.
+        client: A Dask client, whose workers then read and sum up the files of `items`.
+
+    Raises:
+        InputError: A table or an option cannot be used. The message says where and why.
+
+    >>> import polars as pl
+    >>> result = estimate(pl.DataFrame({"score": [0.9, 0.2, 0.7, 0.4] * 50}), chunk=100)
+    >>> result.table.filter(metric="accuracy")["estimate"].to_list()
+    [0.75, 0.75]
+    """
+    chunking = Chunking.checked(chunk, time, period, as_names(by, "by"))
+    wanted = Wanted(
+        columns={} if columns is None else columns,
+        features=as_names(features, "features"),
+        cluster=as_name(cluster, "cluster"),
+        stake=as_name(stake, "stake"),
+        others=(*chunking.by, *filter(None, [chunking.time])),
+        abstentions=as_names(abstentions, "abstentions"),
+    )
+    request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed"), positive_class)
+    request.check(reference)
+    check_shared(client, items)
+    with threadpool_limits(1):
+        batches, notes, fitted = BatchReader(items, request.reading(wanted)), list[str](), None
+        monitor, read, log = prepare(request, batches, reference, notes)
+        if log is not None:
+            with stage("Calibrating"):
+                monitor, fitted = fit_reference(monitor, log, request.features, request.seed)
+        batches.make_room(len(monitor.classes))
+        remote = None if client is None else DaskReader(client, items, batches)
+        monitor, tally = tally_batches(monitor, read, batches, remote, notes)
+        found = conclude(monitor, fitted, tally)
+    summary = EstimateWriter(found, monitor, fitted, tally.batches).summary(batches.head.name, notes)
+    return Estimate(summary, found.confusion)

@@ -1,1 +1,0 @@
-"""estimate: how things are going where there is no truth yet."""
