@@ -2,13 +2,14 @@ import csv
 import gzip
 import io
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from calibrateam import InputError
 from calibrateam.data import read_table
-from calibrateam.data.formats import _delimited, _records, _streams
+from calibrateam.data.formats import _delimited, _text
 
 CLEAN = "item,score,truth\n007,0.87,NA\n12345678901234567890123,0.5,Zoë\nc,0.125,None\n"
 TABS = CLEAN.replace(",", "\t")
@@ -175,8 +176,8 @@ def test_cells_are_those_that_the_standard_library_wrote(tmp_path_factory, rows,
     path = tmp_path_factory.mktemp("cells") / "log.csv"
     path.write_bytes("".join(lines).encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_streams, "BLOCK_BYTES", block)
-        patch.setattr(_delimited, "_HEAD_BYTES", 30)
+        patch.setattr(_text, "BLOCK_SIZE", block)
+        patch.setattr(_delimited, "_HEAD_SIZE", 30)
         table = read_table(path, "the log")
     assert table.frame.fill_null("").rows() == rows
     assert table.rows.spots[1].tolist() == list(range(2, len(rows) + 2))
@@ -186,9 +187,9 @@ def test_cells_are_those_that_the_standard_library_wrote(tmp_path_factory, rows,
     st.lists(st.sampled_from(["a", ",", '"', '""', "\n", "\r", " ", 'a,"b"\n', '"x\ny",\r\n', "a,b\n"]), max_size=40)
 )
 def test_the_fast_parser_takes_only_what_the_careful_one_reads_alike(parts):
-    block = ("a,b\n" + "".join(parts) + "\n").encode()
-    split = _records.split_regular(block, b",", 2)
-    if split is not None:
-        careful = list(_records.records(block[: split.size], b",", final=True))
-        assert split.frame.fill_null("").rows() == [(*map(bytes.decode, c), "")[:2] for c, _, _ in careful]
-        assert split.lines[-1] == sum(height for _, height, _ in careful)
+    block = "a,b\n" + "".join(parts) + "\n"
+    parsed = _delimited._by_polars(block, ",", 2)
+    if parsed is not None:
+        careful = list(_delimited._records(block[: parsed.size], ",", final=True))
+        assert parsed.frame.fill_null("").rows() == [tuple(cells) or ("", "") for cells, _, _ in careful]
+        assert np.diff(parsed.lines).tolist() == [height for _, height, _ in careful]

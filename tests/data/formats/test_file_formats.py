@@ -16,7 +16,7 @@ import xlsxwriter
 
 from calibrateam import InputError
 from calibrateam.data import read_batches, read_table
-from calibrateam.data.formats import _delimited, _limits, _parquet, _streams
+from calibrateam.data.formats import _delimited, _limits, _parquet, _text
 
 LOG = pl.DataFrame({"item": ["007", "b", "c"], "score": [1e-12, 0.1234567890123456, 1.0], "truth": ["NA", None, "ë"]})
 
@@ -99,8 +99,8 @@ def test_a_json_column_of_fractions_may_hold_other_values(tmp_path, odd):
         ('[\n{"a": 1},\n]', "line [23]"),
         ("[]", "no records"),
         ('{"cat": {"cat": 0, "dog": 1}, "dog": {"cat": 5, "dog": 0}}', "by rows or by columns"),
-        ("[" * 100_000, "nested more than 64 deep"),
-        ('{"a": 1}\n{"a": ' + "[" * 100_000 + "]" * 100_000 + "}", "line 2: the JSON is nested more than 64"),
+        ("[" * 100_000, "nested too deeply"),
+        ('{"a": 1}\n{"a": ' + "[" * 100_000 + "]" * 100_000 + "}", "line 2.*nested too deeply"),
     ],
     ids=range(8),
 )
@@ -246,8 +246,8 @@ def test_batches_have_the_cells_numbers_and_notes_of_the_whole(tmp_path, monkeyp
     (tmp_path / "log.jsonl").write_text("\n".join(lines))
     frame.write_parquet(tmp_path / "log.parquet", row_group_size=6)
     whole = read_table(tmp_path / name, "the log")
-    monkeypatch.setattr(_streams, "BLOCK_BYTES", 150)
-    monkeypatch.setattr(_delimited, "_HEAD_BYTES", 100)
+    monkeypatch.setattr(_text, "BLOCK_SIZE", 150)
+    monkeypatch.setattr(_delimited, "_HEAD_SIZE", 100)
     monkeypatch.setattr(_parquet, "_PIECE_CELLS", 30)
 
     def everything(table):

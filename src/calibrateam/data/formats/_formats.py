@@ -11,15 +11,16 @@ import polars as pl
 from ..._base.errors import InputError, quote
 from .._cells import nested
 from .._table import Notes, Origin, Table
+from . import _limits
 from ._delimited import read_delimited
 from ._json import read_json, read_json_lines
 from ._parquet import read_parquet
 from ._sources import File
-from ._streams import unpacked, whole_lines, widened
+from ._text import text_blocks, unpacked
 from ._workbooks import read_workbook
 
-_JSON_START = re.compile(rb'\s*(?:\{\s*["}]|\[\s*[\[{\]])')
-_FIRST_LINE = re.compile(rb"\s*+([^\r\n]*+)\s*+(.?)", re.DOTALL)
+_JSON_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*[\[{\]])')
+_FIRST_LINE = re.compile(r"\s*+([^\r\n]*+)\s*+(.?)", re.DOTALL)
 _FOREIGN = {
     rb"\xd0\xcf\x11\xe0": "an old Excel file, or one with a password. Save it as .xlsx without one, or as CSV",
     rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not with gzip. Unpack it first",
@@ -39,6 +40,8 @@ def as_input_errors(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or quote(error, 200)}. Check the file.") from None
+    except RecursionError:
+        raise InputError(f"Cannot read {name}: its values are nested too deeply. Flatten them.") from None
     except BaseException as error:
         # A panic in Rust is no Exception, and each library has its own class for it.
         if not isinstance(error, pl.exceptions.PolarsError) and type(error).__name__ != "PanicException":
@@ -55,25 +58,31 @@ def read_pieces(file: File, origin: Origin, notes: Notes, *, whole: bool) -> tup
         return "parquet", read_parquet(file.path, origin, notes, whole=whole)
     if magic.startswith(b"PK\x03\x04"):
         return "grid", read_workbook(file.path, file.sheet, origin, notes)
-    blocks = widened(unpacked(file.path, file.name), file.name)
-    start = next(blocks, b"")
-    for pattern, problem in _FOREIGN.items():
-        if re.match(pattern, start, re.DOTALL):
-            raise InputError(f"Cannot read {file.name}: it is {problem}.")
+    with unpacked(file.path, file.name) as stream:
+        _refuse_foreign(stream.read(512), file.name)
+    blocks = text_blocks(file.path, file.name, notes)
+    start = next(blocks, "")
+    _refuse_foreign(start[: _limits.MB].encode(), file.name)
     blocks = chain([start], blocks)
     suffixes = {suffix.lower() for suffix in file.path.suffixes[-2:]}
-    named_json = suffixes & {".json", ".jsonl", ".ndjson"} and start.lstrip().startswith((b"{", b"["))
+    named_json = suffixes & {".json", ".jsonl", ".ndjson"} and start.lstrip().startswith(("{", "["))
     if not (_JSON_START.match(start) or named_json):
-        return "grid", read_delimited(whole_lines(blocks, file.name, notes), origin, notes)
+        return "grid", read_delimited(blocks, origin, notes)
     if _is_json_lines(start, bool(suffixes & {".jsonl", ".ndjson"})):
-        return "lines", read_json_lines(whole_lines(blocks, file.name, notes), origin, notes)
+        return "lines", read_json_lines(blocks, origin, notes)
     return "json", read_json(blocks, origin, notes)
 
 
-def _is_json_lines(start: bytes, named_so: bool) -> bool:
+def _refuse_foreign(start: bytes, name: str) -> None:
+    for pattern, problem in _FOREIGN.items():
+        if re.match(pattern, start, re.DOTALL):
+            raise InputError(f"Cannot read {name}: it is {problem}.")
+
+
+def _is_json_lines(start: str, named_so: bool) -> bool:
     found = _FIRST_LINE.match(start)
     assert found is not None
-    line, more = found[1].decode(errors="replace").strip(), bool(found[2])
+    line, more = found[1].strip(), bool(found[2])
     if more:
         return nested(line) is not None or (named_so and line.endswith("}"))
     # One line alone may be a whole document. If it is a list of {label, score}, the name decides.

@@ -12,17 +12,19 @@ from ..._base.errors import InputError, quote
 from .._cells import as_cell, nested
 from .._layout import count_known
 from .._table import Notes, Origin, Rows, Table
-from . import _bits, _limits
+from . import _limits
 from ._grid import with_headers
-from ._streams import as_utf8
+from ._text import check_line_lengths
 
 BARE = "scores"
 """The column for records that are lists, as a classifier's output is."""
 
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"{}[]:n\n'))
-_STEP = np.zeros(256, np.int8)
-_STEP[list(b"{[")], _STEP[list(b"}]")] = 1, -1
-_HALF_PAIR = re.compile(rb"\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])")
+SHAPE = 'Give a list of objects, or one object a line, such as {"item": "a", "score": 0.9}.'
+
+_STRING = r'"(?:[^"\\\n]|\\[^u\n]|\\u(?i:[^d]|d[0-7]|d[89ab]..\\ud[c-f]))*"'
+"""Without half of a surrogate pair, which polars turns into another character."""
+_MEMBER = rf" *{_STRING}: *(?:{_STRING}|[-+.0-9A-Za-z]+) *"
+_FLAT_LINES = rf"\A(?:\{{{_MEMBER}(?:,{_MEMBER})*\}} *\n)+\z"
 _BLANK = re.compile(r"\s*")
 
 
@@ -36,24 +38,6 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
-
-
-def _structure(text: bytes) -> bytes:
-    """The brackets, colons, line ends and first letters of null that lie outside strings."""
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = text.translate(None, _NOT_STRUCTURE)
-    [quotes] = _bits.find(marks, b'"')
-    return bytes(np.frombuffer(marks, np.uint8)[_bits.as_mask(~(_bits.within(quotes) | quotes), len(marks))])
-
-
-def _check_depth(text: bytes, place: str) -> None:
-    steps = _STEP[np.frombuffer(_structure(text), np.uint8)]
-    if steps.cumsum(dtype=np.int32).max(initial=0) > _limits.MAX_NESTING:
-        raise InputError(
-            f"In {place}: the JSON is nested more than {_limits.MAX_NESTING} deep. "
-            "Close the brackets that are left open, or flatten it."
-        )
 
 
 def records_table(values: Sequence[Any], rows: Rows, size: int, notes: Notes) -> Table:
@@ -86,7 +70,9 @@ def _decode(text: str, position: int, name: str, first_line: int) -> tuple[Any, 
         return _DECODER.raw_decode(text, position)
     except json.JSONDecodeError as error:
         raise _invalid(text, error.pos, name, first_line, error.msg.removesuffix(" at").lower()) from None
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise _invalid(text, position, name, first_line, "it is nested too deeply") from None
+    except ValueError as error:
         raise _invalid(text, position, name, first_line, str(error)[:100]) from None
 
 
@@ -96,15 +82,16 @@ def _invalid(text: str, position: int, name: str, first_line: int, problem: str)
     return InputError(f"In {name}, line {line}, character {column}: this is not valid JSON ({problem}). {remedy}")
 
 
-def read_json_lines(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> Iterator[Table]:
+def read_json_lines(blocks: Iterable[str], origin: Origin, notes: Notes) -> Iterator[Table]:
     """Pieces that each have the keys found in them, from blocks of whole lines."""
     origin.unit, line = "line", 1
     keys: dict[str, type[pl.DataType]] = {}
     for block in blocks:
+        check_line_lengths(block, origin.name, line)
         block = _with_line_feeds(block)
-        block += b"" if block.endswith(b"\n") else b"\n"
-        count = _bits.count_lines(block)
-        if not keys and isinstance(first := nested(block[: block.find(b"\n")].decode()), dict):
+        block += "" if block.endswith("\n") else "\n"
+        count = block.count("\n")
+        if not keys and isinstance(first := nested(block[: block.find("\n")]), dict):
             # A column of fractions holds no ids, and parses faster as floats.
             is_fraction = {key: isinstance(value, float) and value % 1 > 0 for key, value in first.items()}
             keys = {as_cell(key) or "": pl.Float64 if is_fraction[key] else pl.String for key in first}
@@ -119,37 +106,33 @@ def read_json_lines(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> It
         line += count
 
 
-def _with_line_feeds(text: bytes) -> bytes:
-    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+def _with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _flat(block: bytes, keys: dict[str, type[pl.DataType]], count: int) -> pl.DataFrame | None:
-    """Let polars parse lines that are each one object without nesting, and check that it kept every value."""
-    marks = _structure(block)
-    if (
-        not block.startswith(b"{")
-        or not keys
-        or len(keys) * count > len(block)
-        or marks.translate(None, b":n") != b"{}\n" * count
-    ):
+def _flat(block: str, keys: dict[str, type[pl.DataType]], count: int) -> pl.DataFrame | None:
+    """Let polars parse lines that are each one object without nesting, unless it would drop a value.
+
+    It does so in silence for a key that is new or comes twice.
+    """
+    if not keys or len(keys) * count > len(block) or not pl.Series([block]).str.contains(_FLAT_LINES).item():
         return None
-    if b"\\" in block and _HALF_PAIR.search(block):
-        return None  # polars turns half of a surrogate pair into another character.
     try:
-        frame = pl.read_ndjson(block, schema=keys)
+        frame = pl.read_ndjson(block.encode(), schema=keys)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
-    filled = sum(column.count() for column in frame)
-    return frame if frame.shape == (count, len(keys)) and filled == marks.count(b":") - marks.count(b"n") else None
+    # Text inside a string can only add to this count, and so only send the block the careful way.
+    dropped = block.count('":') - sum(column.count() for column in frame)
+    if dropped:
+        dropped -= block.count('":null') + block.count('": null')
+    return None if dropped or frame.shape != (count, len(keys)) else frame
 
 
-def _line_by_line(block: bytes, first_line: int, origin: Origin, notes: Notes) -> Table:
+def _line_by_line(block: str, first_line: int, origin: Origin, notes: Notes) -> Table:
     values, lines = [], []
-    for line, raw in enumerate(block.split(b"\n"), first_line):
-        text = raw.decode().removeprefix("\ufeff").rstrip()
+    for line, raw in enumerate(block.split("\n"), first_line):
+        text = raw.removeprefix("\ufeff").rstrip()
         if text:
-            if raw.count(b"[") + raw.count(b"{") > _limits.MAX_NESTING:
-                _check_depth(raw, f"{origin.name}, line {line}")
             value, end = _decode(text, len(text) - len(text.lstrip()), origin.name, line)
             if end < len(text):
                 raise _invalid(text, end, origin.name, line, "more follows the line's first value")
@@ -158,19 +141,17 @@ def _line_by_line(block: bytes, first_line: int, origin: Origin, notes: Notes) -
     return records_table(values, Rows.of(origin, np.array(lines, np.int64)), len(block), notes)
 
 
-def read_json(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> Iterator[Table]:
+def read_json(blocks: Iterable[str], origin: Origin, notes: Notes) -> Iterator[Table]:
     """The one piece of a JSON document."""
     origin.unit, name = "record", origin.name
-    whole = bytearray()
+    held: list[str] = []
     for block in blocks:
-        whole += block
-        if len(whole) > _limits.MAX_WHOLE_BYTES:
+        held.append(block)
+        if sum(map(len, held)) > _limits.MAX_WHOLE_BYTES:
             limit = _limits.MAX_WHOLE_BYTES // _limits.MB
             raise InputError(f"In {name}: a JSON document may have {limit:,} MB at most. Save it as JSON Lines.")
-    data = as_utf8(_with_line_feeds(bytes(whole)), name, 1, notes)
-    del whole
-    _check_depth(data, name)
-    text, values = data.decode(), []
+    text, values = _with_line_feeds("".join(held)), []
+    del held
     position = _skip(text, 0)
     while position < len(text):
         value, end = _decode(text, position, name, 1)
@@ -178,15 +159,12 @@ def read_json(blocks: Iterable[bytes], origin: Origin, notes: Notes) -> Iterator
         position = _skip(text, end)
     if len(values) == 1:
         values = values[0] if isinstance(values[0], list) else records_in(values[0], name, notes)
-    yield records_table(values, Rows.of(origin, np.arange(1, len(values) + 1)), len(data), notes)
+    yield records_table(values, Rows.of(origin, np.arange(1, len(values) + 1)), len(text), notes)
 
 
 def _skip(text: str, position: int) -> int:
     blank = _BLANK.match(text, position)
     return blank.end() if blank else position
-
-
-SHAPE = 'Give a list of objects, or one object a line, such as {"item": "a", "score": 0.9}.'
 
 
 def records_in(value: Any, name: str, notes: Notes) -> list[Any]:

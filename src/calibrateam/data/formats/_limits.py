@@ -4,9 +4,8 @@ from ..._base.errors import InputError
 
 MB = 2**20
 
-MAX_LINE_BYTES = 16 * MB
+MAX_LINE = 16 * MB
 MAX_COLUMNS = 20_000
-MAX_NESTING = 64
 MAX_WHOLE_BYTES = 2048 * MB
 """For a JSON document and an unpacked workbook, which cannot be read piece by piece."""
 MAX_SHEET_CELLS = 50_000_000
@@ -38,6 +37,6 @@ def check_density(cells: int, size: int, name: str) -> None:
 
 def line_too_long(name: str, line: int) -> InputError:
     return InputError(
-        f"In {name}, line {line}: the row is longer than {MAX_LINE_BYTES // MB} MB. "
+        f"In {name}, line {line}: the row is longer than {MAX_LINE // MB} MB. "
         "Look for a quotation mark that is never closed, or shorten the row."
     )
