@@ -2,7 +2,9 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import softmax
+from scipy.special import expit, logit, softmax
+
+LOAN = {"repays": {"lend": -18, "refuse": 0}, "defaults": {"lend": 240, "refuse": 0}}
 
 
 def make_log(n, *, k=3, votes=1, model=1.8, human=1.8, shared=0.3, sharpness=1.5, seed=0, names=None):
@@ -46,3 +48,21 @@ def deploy(policy, log, budget=None):
     asked = (policy.apply(unreviewed(log), budget)["action"] == "ask").to_numpy()
     final = policy.apply(hide(log.drop("truth"), "human", ~asked), budget=0)
     return final.with_columns(truth=log["truth"], asked=asked, wrong=final["label"] != log["truth"])
+
+
+def specialists(n, seed):
+    """Simulated reviewers: "ex<k>" is right 97% of the time where the class is k or k + 1, else 55%."""
+    log, rng = make_log(n, k=4, seed=seed), np.random.default_rng(seed + 100)
+    truth = log["truth"].str.slice(1).cast(int).to_numpy()
+    votes = {}
+    for k in (0, 2):
+        right = rng.random(n) < np.where(truth // 2 == k // 2, 0.97, 0.55)
+        votes[f"ex{k}"] = [f"c{j}" for j in np.where(right, truth, (truth + rng.integers(1, 4, n)) % 4)]
+    return pl.concat([log.with_columns(human=pl.Series(said), reviewer=pl.lit(name)) for name, said in votes.items()])
+
+
+def loans(n, *, shift=0.0, separation=2.0, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.random(n) < 0.35
+    p = expit(logit(0.35) + separation**2 * (y - 0.5) + separation * rng.standard_normal(n) + shift)
+    return pl.DataFrame({"p_defaults": p, "p_repays": 1 - p, "truth": np.where(y, "defaults", "repays")})

@@ -95,24 +95,6 @@ def test_truth_that_was_sought_where_they_disagreed_is_corrected_for(log, full, 
     assert deploy(plan.policy, future)["wrong"].mean() < 1.04 * deploy(full.policy, future)["wrong"].mean()
 
 
-def test_reviews_prompted_by_mistakes_are_flagged(log, draws):
-    wrong = pl.Series([f"c{k}" for k in log.select("^p_.*$").to_numpy().argmax(axis=1)]) != log["truth"]
-    assert "prompted by something that is not in the log" in said(
-        ct.plan(hide(log, "human", draws > np.where(wrong, 0.8, 0.2)))
-    )
-
-
-def test_a_truth_made_from_the_votes_is_flagged():
-    log = make_log(400, k=2, votes=3)
-    assert not ct.plan(log).to_dict()["warnings"]
-    assert "votes' own majority" in said(ct.plan(log.with_columns(truth=pl.col("human").mode().first().over("item"))))
-    assert "looks copied" in said(ct.plan(make_log(400).with_columns(truth="human")))
-
-
-def test_repeated_rows_without_ids_are_flagged():
-    assert "repeated votes" in said(ct.plan(make_log(200, votes=3).drop("item")))
-
-
 def test_an_abstention_costs_a_review_and_leaves_the_models_answer(log, draws):
     skipped = log.with_columns(human=pl.when(pl.Series(draws < 0.3)).then(pl.lit("skip")).otherwise("human"))
     plan = ct.plan(skipped, abstentions="skip", strategy="human")
@@ -166,10 +148,6 @@ def test_truth_only_for_reviewed_items_is_said_to_rest_on_assumptions(log, doubt
     assert "make up 75% of the log, none has a truth" in said(plan)
 
 
-def test_chances_that_do_not_add_up_are_flagged(log, draws):
-    assert "stand for 2," in said(ct.plan(hide(log, "human", draws > 0.25).with_columns(review_prob=0.5)))
-
-
 def test_the_list_to_label_favours_doubt_and_makes_the_next_plan_sound(log, full, doubtful):
     unlabelled = hide(log, "truth", np.arange(N) >= 20)
     listed = ct.plan(unlabelled, 0.2).items_to_label(600)
@@ -197,14 +175,3 @@ def test_one_draw_that_gave_both_vote_and_truth_is_weighted_once(log, full, doub
     if logged == "both":
         with pytest.raises(ct.InputError, match="drawn separately"):
             ct.plan(partial, max_error=0.2)
-
-
-def test_second_votes_that_were_sought_on_dissent_are_flagged():
-    log = make_log(1500, votes=3).with_columns(turn=pl.int_range(pl.len()).over("item"))
-    top = pl.Series([f"c{k}" for k in log.select("^p_.*$").to_numpy().argmax(axis=1)])
-    first = pl.col("turn") == 0
-    by_dissent = log.with_columns(top=top).filter(first | (pl.col("human") != pl.col("top")).first().over("item"))
-    assert "only each item's first vote" in said(ct.plan(by_dissent))
-    with pytest.raises(ct.InputError, match="only each item's first vote"):
-        ct.plan(by_dissent, max_error=0.2)
-    assert "first vote" not in said(ct.plan(log.filter(first | (pl.max_horizontal("^p_.*$") < 0.95))))

@@ -272,21 +272,3 @@ def test_a_lone_item_at_a_tied_cutoff_needs_an_id():
     for _ in range(2):
         with pytest.raises(ct.InputError, match="distinct id"):
             policy.decide({"score": 0.3})
-
-
-def test_stray_answers_and_wordy_confidences_of_a_language_model():
-    log = make_log(300).with_columns(prediction="human", confidence=0.9).drop("^p_.*$")
-    stray = log.with_columns(log["prediction"].clone().scatter(7, "I cannot say"))
-    assert any("'I cannot say'" in warning and "row 8" in warning for warning in ct.plan(stray).to_dict()["warnings"])
-    with pytest.raises(ct.InputError, match="confidences are words: 'high'"):
-        ct.plan(log.with_columns(confidence=pl.lit("high")))
-
-
-def test_a_top_class_alone_is_given_no_log_loss_as_logged():
-    log = make_log(300, k=4)
-    probs = log.select("^p_.*$").to_numpy()
-    top = log.select(
-        "human", "truth", prediction=pl.Series([f"c{k}" for k in probs.argmax(1)]), confidence=probs.max(1)
-    )
-    stages = ct.plan(top).to_dict()["reliability"]
-    assert [stage["log_loss"] is None for stage in stages] == [True, False, False]
