@@ -1,9 +1,10 @@
 """What a rejector loses by being too coarse, and by not seeing what the human sees.
 
-Eq. 4 of "Human-AI Teaming Through the Lens of Calibration" hands an item over where rho exceeds the model's
-confidence. Only items on which exactly one member is right can tell who is better, and there the odds that it is the
-person start at rho (1 - confidence) : confidence (1 - rho). Finer rules are learned as shifts of those log odds, on
-other folds than they are scored on. So each figure is what a finer rule really gains, and a floor under the loss.
+Eq. 4 of "Human-AI Teaming Through the Lens of Calibration" hands an item over where rho, the chance that the person
+is right, exceeds the model's confidence. Only items on which exactly one member is right can tell who is better, and
+there the odds that it is the person start at rho (1 - confidence) : confidence (1 - rho). Finer rules are learned as
+corrections to those log odds, on other folds than they are scored on. So each figure is what a finer rule really
+gains, and a floor under the loss.
 """
 
 from collections.abc import Sequence
@@ -47,8 +48,10 @@ _WORTH_LISTING = 0.9
 
 @dataclass(frozen=True)
 class Reversal:
-    """A cell in which the member that the rule passes over is the better one. It is given by those of the first four
-    fields that are not empty."""
+    """A cell in which the member that the rule passes over is the better one.
+
+    The first four fields describe the cell. Those that it does not depend on are empty.
+    """
 
     model_confidence: str | None
     model_answer: str | None
@@ -119,7 +122,7 @@ class RejectorView:
 
     rho: Floats
     confidence: Floats
-    columns: Factors
+    factors: Factors
     """The first holds bands of the margin; the last `n_hidden` are seen only by the person."""
     n_hidden: int
 
@@ -129,7 +132,7 @@ class RejectorView:
         return cls(rho, confidence, Factors.of(margins, *visible, *hidden), len(hidden))
 
     def __getitem__(self, rows: Ints) -> "RejectorView":
-        return RejectorView(self.rho[rows], self.confidence[rows], self.columns[rows], self.n_hidden)
+        return RejectorView(self.rho[rows], self.confidence[rows], self.factors[rows], self.n_hidden)
 
     @property
     def margin(self) -> Floats:
@@ -138,7 +141,7 @@ class RejectorView:
 
     @property
     def n_visible(self) -> int:
-        return len(self.columns.sizes) - self.n_hidden
+        return len(self.factors.sizes) - self.n_hidden
 
 
 @dataclass(frozen=True)
@@ -158,29 +161,29 @@ class FinerRules:
     With `by_confidence`, the model is scored by its confidence, as in Eqs. 3, 5 and 7, and not by its answers.
     """
 
-    def __init__(self, judged: Judged, routing: RejectorView, seed: int, *, by_confidence: bool = False) -> None:
-        self._judged, self._routing, self._folds = judged, routing, judged.folds(seed)
+    def __init__(self, judged: Judged, view: RejectorView, seed: int, *, by_confidence: bool = False) -> None:
+        self._judged, self._view, self._folds = judged, view, judged.folds(seed)
         model = judged.model_confidence if by_confidence else judged.model_answer == judged.y
         self._lead: Floats = (judged.vote == judged.y) * 1.0 - model
         self._finer: list[CellEffects] = []
         self._informed: list[CellEffects] = []
-        wins, stakes, margin = (self._lead > 0) * 1.0, judged.weights * np.abs(self._lead), routing.margin
+        wins, stakes, margin = (self._lead > 0) * 1.0, judged.weights * np.abs(self._lead), view.margin
         for fold in range(FOLDS):
             rows = np.flatnonzero(self._folds != fold)
-            self._learn(CellEffectLearner(wins, margin, stakes, judged.clusters, routing.columns, rows))
+            self._learn(CellEffectLearner(wins, margin, stakes, judged.clusters, view.factors, rows))
         self._defers: Bools = margin > 0
         self._finer_defers, self._informed_defers = (
-            margin + out_of_fold(learned, routing.columns, self._folds) > 0 for learned in (self._finer, self._informed)
+            margin + out_of_fold(learned, view.factors, self._folds) > 0 for learned in (self._finer, self._informed)
         )
 
     def _learn(self, learner: CellEffectLearner) -> None:
-        columns, n_visible = self._routing.columns, self._routing.n_visible
+        factors, n_visible = self._view.factors, self._view.n_visible
         visible: list[Interaction] = [(column,) for column in range(n_visible)]
-        hidden: list[Interaction] = [(column,) for column in range(n_visible, len(columns.sizes))]
+        hidden: list[Interaction] = [(column,) for column in range(n_visible, len(factors.sizes))]
 
         def joined(pairs: Sequence[tuple[Interaction, Interaction]]) -> list[Interaction]:
             terms = (tuple(sorted(one + other)) for one, other in pairs)
-            return [term for term in terms if columns.n_cells(term) <= _MOST_CELLS]
+            return [term for term in terms if factors.n_cells(term) <= _MOST_CELLS]
 
         leading = learner.ranked(visible)[:_MOST_PAIRED]
         finer = informed = learner.refine(visible + joined(list(combinations(leading, 2))))
@@ -220,7 +223,7 @@ class FinerRules:
         if not len(changed):
             return []
         term, judged, gains = max(firsts, key=firsts.count), self._judged, self._gains(before, after)
-        cells = np.unique(2 * self._routing.columns.cells(term)[changed] + after[changed], return_inverse=True)[1]
+        cells = np.unique(2 * self._view.factors.cells(term)[changed] + after[changed], return_inverse=True)[1]
         errors, sums = (
             max(_ERRORS, float(ndtri(1 - 0.025 / (cells.max() + 1)))),
             totals(cells, (gains * judged.weights)[changed]),
@@ -240,13 +243,13 @@ class FinerRules:
         An item's own hidden values are not used. It borrows in turn those of random judged items in its band of the
         margin. `folds` says which fold's rules may be used on each item.
         """
-        judged, own, rng = self._judged, self._routing, np.random.default_rng(seed)
+        judged, own, rng = self._judged, self._view, np.random.default_rng(seed)
         worth, defers = np.zeros(len(folds)), np.zeros(len(folds), bool)
         scale = judged.mean(np.abs(self._lead)) / max(judged.mean(_decisive(own)), 1e-12)
-        for band, members in enumerate(rows_by_code(items.columns.codes[_MARGIN])):
-            chances = judged.weights * np.where(own.columns.codes[_MARGIN] == band, 1, 1e-9)
+        for band, members in enumerate(rows_by_code(items.factors.codes[_MARGIN])):
+            chances = judged.weights * np.where(own.factors.codes[_MARGIN] == band, 1, 1e-9)
             donors = rng.choice(len(judged), (1, _DONORS), p=chances / chances.sum())
-            borrowed = [column[donors] for column in own.columns.codes[own.n_visible :]]
+            borrowed = [column[donors] for column in own.factors.codes[own.n_visible :]]
             for fold, in_fold in enumerate(rows_by_code(folds[members])):
                 for block in blocks(len(in_fold), _DONORS):
                     rows = members[in_fold[block]]
@@ -255,19 +258,19 @@ class FinerRules:
         return worth, defers
 
     def _if_seen(self, items: RejectorView, borrowed: list[Ints], fold: int) -> tuple[Floats, Bools]:
-        seen = [column[:, None] for column in items.columns.codes[: items.n_visible]]
-        columns, shape = Factors([*seen, *borrowed], items.columns.sizes), (len(items.rho), _DONORS)
+        seen = [column[:, None] for column in items.factors.codes[: items.n_visible]]
+        factors, shape = Factors([*seen, *borrowed], items.factors.sizes), (len(items.rho), _DONORS)
         margins = np.broadcast_to(items.margin[:, None], shape).copy()
         for term, table in self._informed[fold].steps:
-            margins += table[columns.cells(term)]
+            margins += table[factors.cells(term)]
         leads = np.tanh(margins / 2) * _decisive(items)[:, None]
         saved = leads.clip(min=0).mean(axis=1) - leads.mean(axis=1).clip(min=0)
-        return saved, items.margin + self._finer[fold].at(items.columns) > 0
+        return saved, items.margin + self._finer[fold].at(items.factors) > 0
 
 
-def _decisive(routing: RejectorView) -> Floats:
+def _decisive(view: RejectorView) -> Floats:
     """The chance that exactly one member is right, were they independent."""
-    return routing.rho * (1 - routing.confidence) + routing.confidence * (1 - routing.rho)
+    return view.rho * (1 - view.confidence) + view.confidence * (1 - view.rho)
 
 
 # The findings, on a log.
@@ -315,14 +318,14 @@ class DelegationCheck:
         ]
         self._visible, self._groupings = visible, dict(enumerate([*own, *visible, *hidden], _CONFIDENCE))
         seen, unseen = ([each.codes for each in part] for part in ([*own, *visible], hidden))
-        self._routing = RejectorView.of(expected.rho, expected.confidence, seen, unseen)
-        self._rules = FinerRules(judged, self._routing[rows], seed)
+        self._view = RejectorView.of(expected.rho, expected.confidence, seen, unseen)
+        self._rules = FinerRules(judged, self._view[rows], seed)
         answers = np.where(judged.rho > judged.model_confidence, judged.vote, judged.model_answer)
         self._least = _NEGLIGIBLE * judged.mean(answers != judged.y)
 
     @cached_property
     def _by_confidence(self) -> FinerRules:
-        return FinerRules(self._judged, self._routing[self._rows], self._seed, by_confidence=True)
+        return FinerRules(self._judged, self._view[self._rows], self._seed, by_confidence=True)
 
     def regret(self, used: set[str], *, always_in_full: bool = True) -> RejectorRegret:
         """`used` names the team's features. Scoring by confidence takes a second fit, which a plan skips if it can."""
@@ -386,7 +389,7 @@ class DelegationCheck:
     def _boundary(self, log: ReviewLog) -> Boundary:
         fold_of = np.arange(log.clusters.max() + 1) % FOLDS
         fold_of[log.clusters[self._rows]] = self._judged.folds(self._seed)
-        worth, defers = self._rules.worth_of_looking(self._routing, fold_of[log.clusters], self._seed)
+        worth, defers = self._rules.worth_of_looking(self._view, fold_of[log.clusters], self._seed)
         worth = worth.round(9)
         order = np.argsort(-worth, kind="stable")
         last = np.cumsum(worth[order]).searchsorted(_WORTH_LISTING * worth.sum())
@@ -396,8 +399,8 @@ class DelegationCheck:
             BoundaryItem(
                 item=name,
                 goes_to="human" if defers[at] else "model",
-                model_confidence=self._routing.confidence[at],
-                human_accuracy=self._routing.rho[at],
+                model_confidence=self._view.confidence[at],
+                human_accuracy=self._view.rho[at],
                 expected_gain=worth[at],
             )
             for name, at in zip(log.items.names(shown), shown, strict=True)

@@ -165,18 +165,18 @@ class PartitionCheck:
             gaps.append(self._gap(shifts, beyond, len(partitions)))
         return gaps
 
-    def _learners(self, columns: Factors) -> list[CellEffectLearner]:
+    def _learners(self, factors: Factors) -> list[CellEffectLearner]:
         rows = (np.flatnonzero(self._folds != fold) for fold in range(FOLDS))
         weights, clusters = self._judged.weights, self._judged.clusters
-        return [CellEffectLearner(self._right, self._offset, weights, clusters, columns, each) for each in rows]
+        return [CellEffectLearner(self._right, self._offset, weights, clusters, factors, each) for each in rows]
 
     def _shifts(self, cells: Ints) -> tuple[Floats, Floats]:
         """Out-of-fold corrections to the log odds, without the cells and with them."""
-        columns, terms = Factors.of(*self._own, cells), [(_CELL,), *((_CELL, other) for other in range(_CELL))]
+        factors, terms = Factors.of(*self._own, cells), [(_CELL,), *((_CELL, other) for other in range(_CELL))]
         learned: list[CellEffects] = [
-            learner.refine(terms, shared) for learner, shared in zip(self._learners(columns), self._shared, strict=True)
+            learner.refine(terms, shared) for learner, shared in zip(self._learners(factors), self._shared, strict=True)
         ]
-        return out_of_fold(self._shared, columns, self._folds), out_of_fold(learned, columns, self._folds)
+        return out_of_fold(self._shared, factors, self._folds), out_of_fold(learned, factors, self._folds)
 
     def _gap(self, shifts: Floats, evidence: Floats, n_tests: int) -> Effect:
         judged, signed = self._judged, np.sign(shifts) * (self._right - self._judged.confidence)
