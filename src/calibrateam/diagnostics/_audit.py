@@ -26,7 +26,7 @@ from ._discrimination import DiscriminationFindings, discrimination_of
 from ._forecasts import Forecasts, of_model, of_team
 from ._groupings import Grouping, feature_grouping, intersections
 from ._judged import TeamFinding
-from ._log_checks import NEGLIGIBLE_SHARE, Caution, check_table
+from ._log_checks import NEGLIGIBLE_SHARE, Caution, StrataWithoutTruth, check_table
 from ._repair import Repair, repair_of
 from ._team import deployed_team, diagnose, fitted_team, is_diagnosable
 
@@ -199,11 +199,6 @@ class FewTruths(Caution):
 
 
 @dataclass(frozen=True)
-class NeverGivenTruth(Caution):
-    share: float
-
-
-@dataclass(frozen=True)
 class AskedWithoutVotes(Caution):
     """The policy sends a share of the items for review, and the log has no votes at all."""
 
@@ -243,7 +238,7 @@ def _cautions(
     if (n_truths := int((log.truth != MISSING).sum())) < min(FEWEST_TRUTHS, len(log) / 2):
         yield FewTruths(n_truths, len(log))
     elif share := _share(design.truth_prob == 0):
-        yield NeverGivenTruth(share)
+        yield StrataWithoutTruth(share)
     if asked is not None:
         if asked.any() and not len(log.votes):
             yield AskedWithoutVotes(float(asked.mean()))

@@ -233,7 +233,7 @@ def answer_agreement(judged: Judged, *, only_wrong: bool = False) -> Agreement:
     return agreement(replace(judged, probs=answers.astype(np.float64)))
 
 
-class TemperatureSweep(Stored):
+class LossByTemperature(Stored):
     """Log loss by the temperature of the recalibrated model: alone, and multiplied by the confusion matrix."""
 
     temperatures: list[float]
@@ -245,7 +245,7 @@ class TemperatureSweep(Stored):
     """What the product loses at the model's best temperature against its own, with both chosen on other folds."""
 
 
-def temperature_sweep(judged: Judged, seed: int) -> TemperatureSweep:
+def temperature_sweep(judged: Judged, seed: int) -> LossByTemperature:
     folds, floor = judged.folds(seed), zero_floor(judged.probs)
     losses = np.empty((2, len(TEMPERATURES), len(judged)))
     for fold in range(FOLDS):
@@ -261,7 +261,7 @@ def temperature_sweep(judged: Judged, seed: int) -> TemperatureSweep:
         cost[folds == fold] = (losses[1, for_model] - losses[1, for_team])[folds == fold]
     model, team = ([judged.effect(row, 0) for row in member] for member in losses)
     model_best, team_best = TEMPERATURES[_best(losses, judged.weights)].tolist()
-    return TemperatureSweep(
+    return LossByTemperature(
         temperatures=TEMPERATURES.tolist(),
         model=model,
         team=team,
@@ -313,10 +313,10 @@ class DoubleCounting(TeamFinding):
     of_answers: bool
     """Only the model's top class was logged, so `agreement` is with that alone."""
     shared_mistakes: Agreement
-    sweep: TemperatureSweep | None
+    sweep: LossByTemperature | None
 
 
-def double_counting(judged: Judged, form: ScoreForm, sweep: TemperatureSweep | None = None) -> DoubleCounting:
+def double_counting(judged: Judged, form: ScoreForm, sweep: LossByTemperature | None = None) -> DoubleCounting:
     found = answer_agreement(judged) if form == "top" else agreement(judged)
     matters = found.excess.low > 0 and found.excess.estimate >= _NEGLIGIBLE * (1 - found.if_independent)
     shared = answer_agreement(judged, only_wrong=True)

@@ -14,10 +14,10 @@ from ..diagnostics._judged import TeamFinding
 from ..diagnostics._merging import (
     DoubleCounting,
     HumanPartitionGap,
+    LossByTemperature,
     ModelPartitionGap,
     StandInGap,
     StandInKind,
-    TemperatureSweep,
     VoteWorth,
 )
 from ..stats._intervals import Interval
@@ -79,7 +79,7 @@ class Diagnosis(Stored):
     stand_ins: list[StandInRow] = Field(default_factory=list)
     shared_mistakes: Interval | None = None
     """The share of items on which both give the same wrong answer, less what independence implies."""
-    sweep: TemperatureSweep | None = None
+    sweep: LossByTemperature | None = None
     reversals: list[ReversalRow] = Field(default_factory=list)
     boundary: Boundary | None = None
 
@@ -349,7 +349,7 @@ def _stand_ins(stand_ins: Sequence[StandInRow]) -> Grid:
     )
 
 
-def _sweep(sweep: TemperatureSweep) -> Chart:
+def _sweep(sweep: LossByTemperature) -> Chart:
     def draw(axes: "Axes") -> None:
         curves = (
             ("Model alone", "Model's best", sweep.model, sweep.model_best, INK, "s"),

@@ -1,5 +1,7 @@
 """The notes that several results share: what was read, what was done and what was assumed."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from .._base.arrays import MISSING, Bools, Floats
@@ -80,3 +82,11 @@ def subtitle(source: str, counts: Counts, n_classes: int) -> str:
     facts += [counted(counts.n_reviewers, "reviewer")] * (counts.n_reviewers > 0)
     facts += [counted(counts.n_truths, "true label")] * (counts.n_truths < counts.n_items)
     return f"From {source}: {', '.join(facts)}."
+
+
+def lookalike_notes(column: str, labels: Sequence[str]) -> list[str]:
+    """Groups are taken as they are spelled, though classes are not."""
+    counts = Counter(label.strip().casefold() for label in labels)
+    alike = [label for label in labels if counts[label.strip().casefold()] > 1]
+    note = f"In {quote(column)}, {listing(alike, 6)} are separate groups, though some differ only in case or spaces."
+    return [note] if alike else []

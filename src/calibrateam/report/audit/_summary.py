@@ -13,13 +13,12 @@ from ...diagnostics._audit import (
     FewTruths,
     GuaranteeUnchecked,
     HiddenUnjudged,
-    NeverGivenTruth,
     OutputOfApply,
 )
 from ...diagnostics._calibration import MOST_CLASSES, CalibrationFindings
 from ...diagnostics._discrimination import DiscriminationFindings
 from ...diagnostics._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
-from ...diagnostics._log_checks import Caution
+from ...diagnostics._log_checks import Caution, StrataWithoutTruth
 from ...diagnostics._merging import HumanPartitionGap
 from ...diagnostics._repair import Repair
 from ...diagnostics._team import FEWEST_CLUSTERS, N_TEAMS
@@ -28,8 +27,8 @@ from ...policy._format import PolicyFile
 from ...policy._strategies import Strategy
 from .._cautions import worded
 from .._diagnostics import Diagnosis, diagnoses_of
-from .._notes import coverage_notes
-from .._summary import VerbSummary, lookalike_notes
+from .._notes import coverage_notes, lookalike_notes
+from .._summary import VerbSummary
 from ._verdict import Subject, explanation, verdict
 
 
@@ -80,7 +79,7 @@ def _caution(caution: Caution) -> str:
                 f"Only {n_truths} of the {n_items:,} items have a truth. The figures describe those alone, and hold "
                 "for the rest only if they were picked at random."
             )
-        case NeverGivenTruth():
+        case StrataWithoutTruth():
             return (
                 f"Kinds of item that make up {share(caution.share)} of the log never have a truth, so they could not "
                 "be judged and the figures describe only the rest. Establish the truth of a random sample to cover "

@@ -15,8 +15,7 @@ from ...monitoring._shift import ScoreShift
 from ...monitoring._tally import BatchNotes, Monitor
 from ...teaming._sampling import FEWEST_TRUTHS
 from .._figures import in_full
-from .._notes import RECALIBRATIONS
-from .._summary import lookalike_notes
+from .._notes import RECALIBRATIONS, lookalike_notes
 from ._summary import (
     ChunkPerformance,
     EstimateSummary,
