@@ -6,7 +6,7 @@ from sklearn.metrics import accuracy_score, confusion_matrix, log_loss
 
 from calibrateam.experiments._sweep import (
     METRICS,
-    TemperatureSweep,
+    SweepScores,
     VotedItems,
     draw,
     equation_1,
@@ -82,7 +82,7 @@ def optimum_of(losses):
     """The middle temperature is the best calibrated."""
     losses = np.array(losses, float)
     scores = {"accuracy": -losses, "ece": losses, "log_loss": losses}
-    optima = TemperatureSweep(np.array([0.5, 1, 2]), np.tile([0.2, 0.1, 0.3], (len(losses), 1)), scores).optima()
+    optima = SweepScores(np.array([0.5, 1, 2]), np.tile([0.2, 0.1, 0.3], (len(losses), 1)), scores).optima()
     assert optima["accuracy"].model_copy(update={"value": -optima["accuracy"].value}) == optima["ece"]
     return optima["ece"]
 

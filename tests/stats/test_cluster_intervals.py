@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from calibrateam.stats._cluster_intervals import bootstrap, mean_interval, rate_interval
+from calibrateam.stats._cluster_intervals import bootstrap, mean_interval, rate_interval, wilson
 
 
 def test_the_mean_gets_students_interval_and_the_bootstrap_agrees():
@@ -29,3 +29,9 @@ def test_rows_without_weight_do_not_count_towards_a_rate():
     rows = np.arange(30)
     found = rate_interval((rows >= 15) * 1.0, (rows < 20) * 1.0, rows)
     assert (found.low, found.high) == pytest.approx(tuple(stats.binomtest(5, 20).proportion_ci()))
+
+
+@pytest.mark.parametrize("hits", [0, 1, 17, 50])
+def test_wilsons_interval_is_scipys(hits):
+    expected = stats.binomtest(hits, 50).proportion_ci(method="wilson")
+    assert wilson(hits / 50, 1 / 50, stats.norm.ppf(0.975)) == pytest.approx(tuple(expected))

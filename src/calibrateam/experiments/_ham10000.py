@@ -14,7 +14,7 @@ from . import _sweep_report as report
 from ._datasets import CREDITS, load_ham10000
 from ._ham_experts import CALIBRATION, EXPERTS, TEST, WITHOUT_METADATA, HamExperts, read_own_scores, stand_ins
 from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
-from ._sweep import METRICS, SplitRun, TemperatureSweep, VotedRows, draw, equation_1, sweep
+from ._sweep import METRICS, SplitRun, SweepScores, VotedRows, draw, equation_1, sweep
 
 _RUNS, _CALIBRATION_VOTES = 5, 4
 _IMAGE, _, _BOTH, _METADATA = EXPERTS.values()
@@ -42,7 +42,7 @@ def _alone(casts: Sequence[HamExperts], expert: str) -> dict[str, float]:
     return dict(zip(("accuracy", "vote_accuracy", "log_loss"), np.mean(scores, axis=0).tolist(), strict=True))
 
 
-def _claims(sweeps: Mapping[str, TemperatureSweep]) -> list[Claim]:
+def _claims(sweeps: Mapping[str, SweepScores]) -> list[Claim]:
     said = {
         _METADATA: ["no"] * 3,
         _IMAGE: ["yes, by the worst", "yes, by the fifth-best", "yes, by the fifth-best"],

@@ -19,7 +19,7 @@ from ._sweep import (
     TEMPERATURES,
     SplitRun,
     SweepMetric,
-    TemperatureSweep,
+    SweepScores,
     VotedItems,
     VotedRows,
     equation_1,
@@ -36,7 +36,7 @@ _NOISE, _RUNS, _BATCH = 80, 20, 5
 _SMOOTHINGS = (0.0, 0.01, 0.1, 1.0, 3.0, 10.0, 30.0)
 
 
-def _near(found: TemperatureSweep) -> list[bool]:
+def _near(found: SweepScores) -> list[bool]:
     """For each metric, whether the optimum lies where the paper has it."""
     return [abs(best.model_ece - _PUBLISHED[metric]) <= _NEAR for metric, best in found.optima().items()]
 
@@ -45,15 +45,15 @@ def _near(found: TemperatureSweep) -> list[bool]:
 class _Search:
     """Eq. 1 under the choices that the paper leaves open, and at the other noise levels."""
 
-    smoothing: dict[int, dict[str, TemperatureSweep]]
+    smoothing: dict[int, dict[str, SweepScores]]
     """By noise level."""
-    grids: dict[str, TemperatureSweep]
-    many: TemperatureSweep
-    independent: TemperatureSweep
-    weaker: TemperatureSweep
+    grids: dict[str, SweepScores]
+    many: SweepScores
+    independent: SweepScores
+    weaker: SweepScores
     """The same votes, with the model's scores on the noisiest copies of the images."""
 
-    def settings(self) -> list[TemperatureSweep]:
+    def settings(self) -> list[SweepScores]:
         by_noise = [found for level in self.smoothing.values() for found in level.values()]
         return [*by_noise, *self.grids.values(), self.many]
 
@@ -95,7 +95,7 @@ def _search(items: Mapping[int, VotedItems], runs: Sequence[SplitRun], seed: int
     )
 
 
-def _claims(found: TemperatureSweep, many: TemperatureSweep) -> list[Claim]:
+def _claims(found: SweepScores, many: SweepScores) -> list[Claim]:
     optima = found.optima()
     ranks = [best.better_calibrated for best in optima.values()]
     return [
@@ -173,7 +173,7 @@ def run(settings: Settings) -> Reproduction:
     return Reproduction(findings, report.panels(lines, _PUBLISHED), _sections(search, main, lines["Model alone"].sweep))
 
 
-def _sections(search: _Search, main: TemperatureSweep, alone: TemperatureSweep) -> list[Section]:
+def _sections(search: _Search, main: SweepScores, alone: SweepScores) -> list[Section]:
     curve, n_runs, many = alone.curve(), len(main.model_ece), search.many
     flatter = slice(int(np.argmin(curve.model_ece)), None)
     needed = np.interp(list(_PUBLISHED.values()), curve.model_ece[flatter], curve.temperature[flatter])
@@ -221,7 +221,7 @@ def _sections(search: _Search, main: TemperatureSweep, alone: TemperatureSweep) 
     ]
 
 
-def _draw_drift(sweeps: Mapping[str, TemperatureSweep], axes: "Axes") -> None:
+def _draw_drift(sweeps: Mapping[str, SweepScores], axes: "Axes") -> None:
     for (metric, name), colour, marker in zip(METRICS.items(), (BLUE, ORANGE, PURPLE), "osx", strict=True):
         optima = [found.optima()[metric].model_ece for found in sweeps.values()]
         axes.plot(optima, color=colour, marker=marker, markersize=5, label=f"Best {name}")

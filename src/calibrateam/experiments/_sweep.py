@@ -129,16 +129,16 @@ class Optimum(Stored):
 
 
 @dataclass(frozen=True)
-class TemperatureSweep:
+class SweepScores:
     temperatures: Floats
     model_ece: Floats
     """(runs, temperatures)."""
     scores: dict[SweepMetric, Floats]
     """Each (runs, temperatures)."""
 
-    def part(self, runs: slice = slice(None), temperatures: slice = slice(None)) -> "TemperatureSweep":
+    def part(self, runs: slice = slice(None), temperatures: slice = slice(None)) -> "SweepScores":
         scores = {metric: values[runs, temperatures] for metric, values in self.scores.items()}
-        return TemperatureSweep(self.temperatures[temperatures], self.model_ece[runs, temperatures], scores)
+        return SweepScores(self.temperatures[temperatures], self.model_ece[runs, temperatures], scores)
 
     def curve(self) -> TemperatureCurve:
         means = {str(metric): values.mean(axis=0).tolist() for metric, values in self.scores.items()}
@@ -211,7 +211,7 @@ def joint(run: SplitRun) -> Callable[[float, Floats], Floats]:
 
 def sweep(
     stage: str, runs: Sequence[SplitRun], teams: Sequence[TeamFitter], temperatures: Floats = TEMPERATURES
-) -> list[TemperatureSweep]:
+) -> list[SweepScores]:
     """Score each team on the same runs. The ECE is of the top class, in 15 bins of equal mass."""
     model_ece = np.empty((len(runs), len(temperatures)))
     scores = np.empty((len(teams), len(METRICS), *model_ece.shape))
@@ -224,4 +224,4 @@ def sweep(
                 said = predict(temperature, probs)
                 accuracy = (said.argmax(axis=1) == truth).mean()
                 scores[index, :, row, column] = accuracy, metrics.ece(truth, said), metrics.log_loss(truth, said)
-    return [TemperatureSweep(temperatures, model_ece, dict(zip(METRICS, each, strict=True))) for each in scores]
+    return [SweepScores(temperatures, model_ece, dict(zip(METRICS, each, strict=True))) for each in scores]

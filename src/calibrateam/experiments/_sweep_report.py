@@ -19,7 +19,7 @@ from ._sweep import (
     Optimum,
     SplitRun,
     SweepMetric,
-    TemperatureSweep,
+    SweepScores,
     equation_1,
     joint,
     model_alone,
@@ -52,7 +52,7 @@ _ZOOM = 0.25
 
 @dataclass(frozen=True)
 class SweepLine:
-    sweep: TemperatureSweep
+    sweep: SweepScores
     colour: str
     ringed: bool = True
     """Whether its optima are of interest."""
@@ -107,15 +107,15 @@ def beaten_on(optima: Mapping[SweepMetric, Optimum]) -> str:
     return "on " + (joined([METRICS[metric] for metric, best in optima.items() if best.beaten]) or "no measure")
 
 
-def numbers(found: TemperatureSweep) -> dict[str, JsonValue]:
+def numbers(found: SweepScores) -> dict[str, JsonValue]:
     return {**found.curve().model_dump(), "optima": optima_numbers(found)}
 
 
-def optima_numbers(found: TemperatureSweep) -> dict[str, JsonValue]:
+def optima_numbers(found: SweepScores) -> dict[str, JsonValue]:
     return {metric: best.model_dump() for metric, best in found.optima().items()}
 
 
-def optima_table(heading: str, sweeps: Mapping[str, TemperatureSweep], caption: str = "") -> Grid:
+def optima_table(heading: str, sweeps: Mapping[str, SweepScores], caption: str = "") -> Grid:
     """Where each sweep's optima lie."""
     rows: list[list[str | Cell]] = [
         [

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from .._base.arrays import Bools, Floats
+from ..stats._cluster_intervals import wilson
 from ..stats._intervals import critical_value
 from ._outcomes import COST, OutcomeSums, by_class
 
@@ -156,11 +157,8 @@ class MetricValues:
             return low, high
         margin = np.clip(error, 1e-15, 0.5)
         rate = np.clip(self.value, margin, 1 - margin)
-        # In Wilson's formula this is z^2 / n, where n = rate (1 - rate) / variance is the effective number of items.
-        pull = z**2 * self.variance / (rate * (1 - rate))
-        centre = (self.value + pull / 2) / (1 + pull)
-        half = np.sqrt(pull * self.value * (1 - self.value) + pull**2 / 4) / (1 + pull)
-        return np.minimum(low, centre - half).clip(min=0), np.maximum(high, centre + half).clip(max=1)
+        wilson_low, wilson_high = wilson(self.value, self.variance / (rate * (1 - rate)), z)
+        return np.minimum(low, wilson_low).clip(min=0), np.maximum(high, wilson_high).clip(max=1)
 
     def differs(self, other: "MetricValues", z: float) -> Bools:
         """Whether the interval for the difference of two independent estimates leaves out 0 (Newcombe 1998)."""

@@ -55,6 +55,16 @@ def clopper_pearson(rate: Floats, size: Floats, level: float) -> tuple[Floats, F
     )
 
 
+def wilson(rate: Floats, inverse_size: Floats, z: float) -> tuple[Floats, Floats]:
+    """The ends (r + z^2 / 2n -+ z sqrt(r (1 - r) / n + z^2 / 4n^2)) / (1 + z^2 / n) of Wilson's score interval.
+
+    It takes 1 / n, which is 0 for a rate that is known exactly.
+    """
+    centre = rate + z**2 * inverse_size / 2
+    half_width = z * np.sqrt(rate * (1 - rate) * inverse_size + (z * inverse_size / 2) ** 2)
+    return (centre - half_width) / (1 + z**2 * inverse_size), (centre + half_width) / (1 + z**2 * inverse_size)
+
+
 def rates_by_cell(
     outcome: Floats, weights: Floats, cells: Ints, clusters: Ints, level: float
 ) -> tuple[Floats, Floats, Floats]:

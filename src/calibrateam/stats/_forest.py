@@ -20,7 +20,7 @@ _ROWS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
-class _Lookup:
+class _LeafTable:
     """For one feature and a run of trees: the leaves that each value leaves open."""
 
     feature: int
@@ -108,7 +108,7 @@ class Forest(Stored):
         return total
 
     @cached_property
-    def _runs(self) -> list[tuple[Ints, list[_Lookup]]]:
+    def _runs(self) -> list[tuple[Ints, list[_LeafTable]]]:
         """Tables for a few trees at a time, which keeps their size linear in the size of the forest."""
         tree = np.repeat(np.arange(self.n_trees), self.n_leaves - 1)
         first_leaves = np.cumsum(self.n_leaves) - self.n_leaves
@@ -123,7 +123,7 @@ class Forest(Stored):
             runs.append((leaves, lookups))
         return runs
 
-    def _lookup(self, splits: Ints, categorical: bool, trees: Ints, n_trees: int) -> _Lookup:
+    def _lookup(self, splits: Ints, categorical: bool, trees: Ints, n_trees: int) -> _LeafTable:
         listed = np.flatnonzero(np.isin(self.level_split, splits)) if categorical else splits[:0]
         keys = np.append(np.unique(self.level[listed] if categorical else self.threshold[splits]), np.inf)
         open_leaves = np.full((len(keys) + 1, n_trees), _ALL_LEAVES)
@@ -134,7 +134,7 @@ class Forest(Stored):
                 left = np.append(keys <= self.threshold[split], self.gap_left[split] == 1)
             branch = 2 ** int(self.left_stop[split]) - 2 ** int(self.left_start[split])
             open_leaves[~left, tree] &= ~np.uint32(branch)
-        return _Lookup(int(self.feature[splits[0]]), categorical, keys, open_leaves)
+        return _LeafTable(int(self.feature[splits[0]]), categorical, keys, open_leaves)
 
 
 def _within(values: Ints, start: int, stop: int | Ints) -> bool:
