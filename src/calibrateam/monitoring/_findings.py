@@ -85,7 +85,7 @@ def _interval(estimate: float | None, low: float | None, high: float | None) -> 
     return None if estimate is None or low is None or high is None else Interval(estimate=estimate, low=low, high=high)
 
 
-class Performance(Stored):
+class SliceEstimate(Stored):
     """The figures of some of the new items."""
 
     n_items: int
@@ -135,10 +135,10 @@ class ErrorTrend:
 
 @dataclass(frozen=True)
 class EstimateFindings:
-    overall: Performance
-    chunks: dict[int, Performance]
+    overall: SliceEstimate
+    chunks: dict[int, SliceEstimate]
     """By the chunk's number or starting time, in order."""
-    groups: dict[tuple[str, str | None], Performance]
+    groups: dict[tuple[str, str | None], SliceEstimate]
     """By column and value."""
     by_class: dict[str, dict[str, MetricEstimate]]
     confusion: Floats | None
@@ -169,23 +169,23 @@ def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally) 
     uneven = _is_uneven([monitor.unpacked(tally.groups[key][None]).outcomes for key in chunk_keys], sums.outcomes)
     n_shift_tests = len(numbers) + (len(numbers) > 1)
     n_tests = n_shift_tests + len(group_keys)
-    whole = _GroupEstimates(monitor, reference, sums, uneven, n_tests)
+    whole = _Estimation(monitor, reference, sums, uneven, n_tests)
 
-    def estimates(keys: Sequence[GroupKey], uneven: bool) -> Iterator[_GroupEstimates]:
+    def estimates(keys: Sequence[GroupKey], uneven: bool) -> Iterator[_Estimation]:
         step = max(1, _CELLS_AT_ONCE // monitor.width)
         for start in range(0, len(keys), step):
             packed = np.array([tally.groups[key] for key in keys[start : start + step]])
-            yield _GroupEstimates(monitor, reference, monitor.unpacked(packed), uneven, n_tests)
+            yield _Estimation(monitor, reference, monitor.unpacked(packed), uneven, n_tests)
 
     chunks, tests, shift = [], [], Shift()
     for some in estimates(chunk_keys, False) if len(numbers) > 1 else [whole]:
-        chunks += some.performances()
+        chunks += some.slices()
         if reference is not None:
             tests.append(some.shift_tests(reference, n_shift_tests))
     if reference is not None:
         shift = reference.cells.shift(whole.shift_tests(reference, n_shift_tests), ShiftTests.joined(tests))
-    groups = [each for some in estimates(group_keys, uneven) for each in some.performances()]
-    [overall], counts = whole.performances(), sums.counts[0]
+    groups = [each for some in estimates(group_keys, uneven) for each in some.slices()]
+    [overall], counts = whole.slices(), sums.counts[0]
     overlaps = counts[SAME_ITEM] >= max(0.99 * counts[SAME_ID], 0.05 * overall.n_items, 10)
     return EstimateFindings(
         overall=overall,
@@ -233,7 +233,7 @@ def _has_rare_classes(whole: OutcomeSums, n_chunks: int, reference: FittedRefere
     return count / n_chunks < 10 or (reference is not None and count / whole.items.item() * reference.n_truths < 10)
 
 
-def _standard_error(each: Performance) -> float:
+def _standard_error(each: SliceEstimate) -> float:
     """How far luck moves the error from one such set of items to the next (Agresti and Coull 1998).
 
     A label-free interval is mostly the reference's uncertainty, which all chunks share, so it is not counted.
@@ -243,13 +243,15 @@ def _standard_error(each: Performance) -> float:
     return max(math.sqrt(rate * (1 - rate) / n), (error.high - error.low) / 4 * (each.basis == "corrected"))
 
 
-def _z_score(one: Performance, other: Performance) -> float:
+def _z_score(one: SliceEstimate, other: SliceEstimate) -> float:
     """By how many standard errors the one is wrong more often."""
     return (one.error.estimate - other.error.estimate) / math.hypot(_standard_error(one), _standard_error(other))
 
 
-def _trend(overall: Performance, chunks: list[Performance], groups: list[Performance], last_dated: int) -> ErrorTrend:
-    def worst(among: list[Performance], above: Performance) -> int | None:
+def _trend(
+    overall: SliceEstimate, chunks: list[SliceEstimate], groups: list[SliceEstimate], last_dated: int
+) -> ErrorTrend:
+    def worst(among: list[SliceEstimate], above: SliceEstimate) -> int | None:
         least = -ndtri(_FALSE_NEWS / max(len(among), 1))
         clear = (at for at, each in enumerate(among) if _z_score(each, overall) > least)
         at = max(clear, key=lambda at: among[at].error.estimate, default=None)
@@ -261,7 +263,7 @@ def _trend(overall: Performance, chunks: list[Performance], groups: list[Perform
     return ErrorTrend((0, last_dated), worst(chunks, chunks[last_dated if rise > 0 else 0]), worst(groups, overall))
 
 
-class _GroupEstimates:
+class _Estimation:
     """The estimates for some groups at once. Each array has an entry for each.
 
     With `uneven` truth, the groups span chunks of which some have much more than others. Tests for a contradiction
@@ -333,12 +335,12 @@ class _GroupEstimates:
         unit = 10.0 ** (9 - np.floor(np.log10(np.maximum(np.nan_to_num(np.abs(values)), 0.1))))
         return np.asarray(np.round(values * unit) / unit + 0.0)
 
-    def performances(self) -> list[Performance]:
+    def slices(self) -> list[SliceEstimate]:
         names = [name for name in self._free if not name.endswith("_by_class")]
         metrics = {name: self._fields(self._free[name], self._with_truth[name]) for name in names}
         contradicted, counts = np.any([*self._contradicted.values()], axis=0), self._sums.counts
         return [
-            Performance(
+            SliceEstimate(
                 n_items=round(self._items[row]),
                 n_effective=round(float(self._effective_items[row]), 4),
                 n_truths=round(self._truths[row]),

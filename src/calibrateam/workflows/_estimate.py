@@ -18,7 +18,7 @@ from ..monitoring._tally import Chunking
 from ..report._document import Document
 from ..report.estimate._layout import document
 from ..report.estimate._sentences import EstimateWriter
-from ..report.estimate._summary import EstimateSummary, NamedPerformance
+from ..report.estimate._summary import EstimateSummary, NamedEstimate
 from ._estimate_reading import EstimateRequest, prepare, tally_batches
 from ._result import VerbResult
 from .policy._option import as_policy
@@ -101,7 +101,7 @@ def with_warnings(result: Estimate, first: Sequence[str]) -> Estimate:
     return Estimate(summary.model_copy(update={"warnings": [*first, *summary.warnings]}), result._cells)
 
 
-def _frame(slices: Sequence[NamedPerformance], first: dict[str, Any], last: dict[str, Any]) -> pl.DataFrame:
+def _frame(slices: Sequence[NamedEstimate], first: dict[str, Any], last: dict[str, Any]) -> pl.DataFrame:
     last = _ABOUT | last
     rows = [
         (*(getattr(each, name) for name in first), metric, *vars(figure).values(), *(getattr(each, n) for n in last))

@@ -13,7 +13,7 @@ from ...stats._intervals import Interval
 from .._charts import BLUE, INK, ORANGE, as_percent, label, whiskers
 from .._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tabs, Tile
 from .._figures import cell, tile
-from ._summary import ChunkPerformance, EstimateSummary, NamedPerformance
+from ._summary import ChunkEstimate, EstimateSummary, NamedEstimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -93,15 +93,15 @@ def _main_chart(summary: EstimateSummary) -> Chart:
     return _list_chart("Estimated performance", rows)
 
 
-def _name(each: NamedPerformance) -> Cell:
-    flags = ["shift"] * (isinstance(each, ChunkPerformance) and each.shifted) + ["contradicted"] * each.contradicted
+def _name(each: NamedEstimate) -> Cell:
+    flags = ["shift"] * (isinstance(each, ChunkEstimate) and each.shifted) + ["contradicted"] * each.contradicted
     return Cell(each.name, ", ".join([each.basis] * (each.basis != "label-free") + flags))
 
 
 def _grid(
     summary: EstimateSummary,
     first: str,
-    slices: Sequence[NamedPerformance],
+    slices: Sequence[NamedEstimate],
     metric: str,
     caption: str,
     also: Sequence[str] = (),
@@ -109,7 +109,7 @@ def _grid(
     """One metric: label-free and, where any truth was used, with it. Otherwise there is room for those in `also`."""
     beside = metric != "review_share" and any(each.basis != "label-free" for each in slices)
 
-    def figures(each: NamedPerformance) -> list[Cell]:
+    def figures(each: NamedEstimate) -> list[Cell]:
         if not beside:
             return [cell(each.metrics[name].best, _show(name)) for name in (metric, *also)]
         figure, show = each.metrics[metric], _show(metric)
@@ -119,14 +119,12 @@ def _grid(
     names = [_title(summary, name) for name in (metric, *also)]
     names = [f"{names[0]}, label-free", "With truth"] if beside else names
     faulty = [
-        at
-        for at, each in enumerate(slices)
-        if each.contradicted or (isinstance(each, ChunkPerformance) and each.shifted)
+        at for at, each in enumerate(slices) if each.contradicted or (isinstance(each, ChunkEstimate) and each.shifted)
     ]
     return Grid([first, "Items", *names], rows, f"With 95% intervals.{caption}", faulty=faulty)
 
 
-def _picked(chunks: Sequence[ChunkPerformance], most: int) -> tuple[list[ChunkPerformance], str]:
+def _picked(chunks: Sequence[ChunkEstimate], most: int) -> tuple[list[ChunkEstimate], str]:
     """The latest chunks, and the worst of the others."""
     if len(chunks) <= most:
         return list(chunks), ""
@@ -136,7 +134,7 @@ def _picked(chunks: Sequence[ChunkPerformance], most: int) -> tuple[list[ChunkPe
     return [*sorted(worst, key=lambda chunk: chunk.chunk), *chunks[-n_latest:]], words + " The JSON has all."
 
 
-def _largest(groups: Sequence[NamedPerformance], most: int) -> tuple[list[NamedPerformance], str]:
+def _largest(groups: Sequence[NamedEstimate], most: int) -> tuple[list[NamedEstimate], str]:
     kept = sorted(sorted(range(len(groups)), key=lambda at: -groups[at].n_items)[:most])
     words = f" These are the {most} largest of {len(groups):,} groups. The JSON has all." * (len(groups) > most)
     return [groups[at] for at in kept], words
@@ -264,7 +262,7 @@ def _steps(axes: "Axes", figures: list[tuple[int, Interval]], name: str) -> None
     axes.plot(x, middle, color=BLUE, linewidth=1.5, label=name)
 
 
-def _shade(axes: "Axes", chunks: Sequence[ChunkPerformance]) -> None:
+def _shade(axes: "Axes", chunks: Sequence[ChunkEstimate]) -> None:
     if shifted := [(chunk.chunk - 0.5, 1.0) for chunk in chunks if chunk.shifted]:
         style = {"transform": axes.get_xaxis_transform(), "linewidth": 0, "label": "Unlike the reference"}
         axes.broken_barh(shifted, (0, 1), color=ORANGE, alpha=0.2, antialiased=False, **style)  # type: ignore[arg-type]

@@ -17,10 +17,10 @@ from ...teaming._sampling import FEWEST_TRUTHS
 from .._figures import in_full
 from .._notes import RECALIBRATIONS, lookalike_notes
 from ._summary import (
-    ChunkPerformance,
+    ChunkEstimate,
     EstimateSummary,
-    GroupPerformance,
-    NamedPerformance,
+    GroupEstimate,
+    NamedEstimate,
     listed_cells,
     named_chunks,
     named_groups,
@@ -61,7 +61,7 @@ class EstimateWriter:
             positive_class=None if monitor.positive is None else monitor.classes[monitor.positive],
             period=monitor.chunking.period,
             chunk_rows=monitor.chunking.rows,
-            overall=NamedPerformance(name="all items", **dict(found.overall)),
+            overall=NamedEstimate(name="all items", **dict(found.overall)),
             chunks=self._chunks,
             groups=self._groups,
             classes=list(monitor.classes),
@@ -75,11 +75,11 @@ class EstimateWriter:
         return sum(batch.n_rows for batch in self.batches)
 
     @cached_property
-    def _chunks(self) -> list[ChunkPerformance]:
+    def _chunks(self) -> list[ChunkEstimate]:
         return named_chunks(self.found, self.monitor.chunking, self._n_rows)
 
     @cached_property
-    def _groups(self) -> list[GroupPerformance]:
+    def _groups(self) -> list[GroupEstimate]:
         return named_groups(self.found)
 
     def _in_chunks(self, flags: Sequence[bool] | Bools) -> str:
@@ -305,7 +305,7 @@ class EstimateWriter:
             )
 
 
-def _which(among: Sequence[NamedPerformance], flags: Sequence[bool] | Bools, noun: str) -> str:
+def _which(among: Sequence[NamedEstimate], flags: Sequence[bool] | Bools, noun: str) -> str:
     """Words such as "in 2 of 12 chunks (2024-01; 2024-02)"."""
     names = [each.name.removeprefix(f"{noun} of ") for each, flag in zip(among, flags, strict=True) if flag]
     more = f"; and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)

@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.arrays import Floats
 from ..._base.stored import Stored
 from ...diagnostics._groupings import EMPTY
-from ...monitoring._findings import EstimateFindings, MetricEstimate, Performance
+from ...monitoring._findings import EstimateFindings, MetricEstimate, SliceEstimate
 from ...monitoring._tally import NO_TIME, Chunking, Monitor
 from ...policy._strategies import Strategy
 from .._summary import VerbSummary
@@ -23,11 +23,11 @@ class _Name(Stored):
     """Words such as "all items", "2024-03" or "language = fr"."""
 
 
-class NamedPerformance(Performance, _Name):
+class NamedEstimate(SliceEstimate, _Name):
     pass
 
 
-class ChunkPerformance(NamedPerformance):
+class ChunkEstimate(NamedEstimate):
     chunk: int
     """From 0. Chunks without items keep their numbers."""
     shifted: bool
@@ -39,7 +39,7 @@ class ChunkPerformance(NamedPerformance):
         return self.name.replace("week of", "the week of")
 
 
-class GroupPerformance(NamedPerformance):
+class GroupEstimate(NamedEstimate):
     by: str
     group: str
 
@@ -63,9 +63,9 @@ class EstimateSummary(VerbSummary):
     """The class whose precision, recall and F1 are shown. None where they are means over the classes."""
     period: str | None
     chunk_rows: int | None
-    overall: NamedPerformance
-    chunks: list[ChunkPerformance]
-    groups: list[GroupPerformance]
+    overall: NamedEstimate
+    chunks: list[ChunkEstimate]
+    groups: list[GroupEstimate]
     classes: list[str]
     actions: list[str]
     by_class: dict[str, dict[str, MetricEstimate]]
@@ -74,10 +74,10 @@ class EstimateSummary(VerbSummary):
     """Every cell of a small matrix, and the commonest mistakes of a large one."""
 
 
-def named_chunks(found: EstimateFindings, chunking: Chunking, n_rows: int) -> list[ChunkPerformance]:
+def named_chunks(found: EstimateFindings, chunking: Chunking, n_rows: int) -> list[ChunkEstimate]:
     positions = chunking.positions(list(found.chunks))
     return [
-        ChunkPerformance(
+        ChunkEstimate(
             name=_chunk_name(chunking, number, n_rows),
             chunk=positions[at],
             shifted=found.shift.touches(at),
@@ -99,9 +99,9 @@ def _chunk_name(chunking: Chunking, number: int, n_rows: int) -> str:
     return (names | {"quarter": f"{day[:4]}-Q{(start.month + 2) // 3}"}).get(chunking.period or "", day)
 
 
-def named_groups(found: EstimateFindings) -> list[GroupPerformance]:
+def named_groups(found: EstimateFindings) -> list[GroupEstimate]:
     return [
-        GroupPerformance(name=f"{by} = {level or EMPTY}", by=by, group=level or EMPTY, **dict(each))
+        GroupEstimate(name=f"{by} = {level or EMPTY}", by=by, group=level or EMPTY, **dict(each))
         for (by, level), each in found.groups.items()
     ]
 
