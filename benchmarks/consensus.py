@@ -17,8 +17,9 @@ import polars as pl
 from calibrateam._base.arrays import MISSING
 from calibrateam._base.votes import Votes
 from calibrateam.stats._softmax import pick
+from calibrateam.teaming._design import Observations
 from calibrateam.teaming._em import infer_truth
-from calibrateam.teaming._learning import Observations, fit_team
+from calibrateam.teaming._fitting import fit_team
 
 LOGS = [*(f"imagenet16h-noise{noise}" for noise in (80, 95, 110, 125)), "cifar10h-resnet110", "cifar10h-weak"]
 N_FOLDS = 6
@@ -40,8 +41,8 @@ def read(folder, name, votes_name=None):
 
 
 def infer(log, known, scores=True, **options):
-    raw, y = log.raw if scores else None, np.where(known, log.y, MISSING)
-    return infer_truth(raw, y, log.votes, log.n_reviewers, log.raw.shape[1], **options).posterior
+    raw, y = log.logged if scores else None, np.where(known, log.y, MISSING)
+    return infer_truth(raw, y, log.votes, log.n_reviewers, log.logged.shape[1], **options).posterior
 
 
 def error_and_loss(probs, y):
@@ -52,14 +53,14 @@ def one_fold(log, test, n_labels, rng):
     """Scores on the test items, whose truth is never shown: of the posterior, then of a team that sees one vote."""
     known = np.isin(np.arange(len(log)), rng.permutation(np.flatnonzero(~test))[:n_labels])
     held, train = log[test], log[~test]
-    posterior, top, votes = infer(log, known)[test], held.raw.argmax(axis=1), held.votes
+    posterior, top, votes = infer(log, known)[test], held.logged.argmax(axis=1), held.votes
     implied = [posterior.max(axis=1), pick(posterior, top), posterior[votes.item, votes.label]]
 
     # The team learns from other items alone, with a label drawn from the posterior for each.
     drawn = (infer(train, known[~test]).cumsum(axis=1)[:, :-1] < rng.random((len(train), 1))).sum(axis=1)
-    team = fit_team(Observations(train.raw, drawn, train.votes, train.n_reviewers, train.clusters), seed=0).team
+    team = fit_team(Observations(train.logged, drawn, train.votes, train.n_reviewers, train.clusters), seed=0).team
     alone = Votes(np.arange(len(votes)), votes.label, votes.reviewer)
-    merged = team.after_votes(team.view(held.raw[votes.item], None), alone)
+    merged = team.after_votes(team.prior(held.logged[votes.item], None), alone)
     return [
         *error_and_loss(posterior, held.y),
         *(100 * (1 - chances.mean()) for chances in implied),
@@ -73,7 +74,7 @@ def label_curve(folder):
     for name in LOGS:
         log = read(folder, name)
         folds = np.random.default_rng(0).permutation(len(log)) % N_FOLDS
-        model, human = error_and_loss(log.raw, log.y)[0], 100 * (log.votes.label != log.y[log.votes.item]).mean()
+        model, human = error_and_loss(log.logged, log.y)[0], 100 * (log.votes.label != log.y[log.votes.item]).mean()
         print(f"| {name} | real | | | | {model:.1f} | {human:.1f} | | |")
         for n_labels in (0, 10, 100, 1000):
             rows = [one_fold(log, folds == fold, n_labels, np.random.default_rng(fold)) for fold in range(N_FOLDS)]
@@ -100,7 +101,7 @@ def beside_peers(folder):
 
     def crowdlab():
         extras = {"return_detailed_quality": False, "return_annotator_stats": False, "verbose": False}
-        found = get_label_quality_multiannotator(wide, log.raw, **extras)["label_quality"]
+        found = get_label_quality_multiannotator(wide, log.logged, **extras)["label_quality"]
         return found["consensus_label"].to_numpy(), found["consensus_quality_score"].to_numpy(), ""
 
     methods = {

@@ -10,9 +10,9 @@ from scipy.special import expit, logit
 
 from calibrateam import Policy
 from calibrateam.data import Wanted, load_table, read_log
+from calibrateam.evaluation._certification import Certification
 from calibrateam.evaluation._inputs import Request, costs_of
 from calibrateam.policy._guarantee import Promise
-from calibrateam.workflows.guarantee._certification import Certification
 
 NAMES = pl.Series(["healthy", "ill"])
 

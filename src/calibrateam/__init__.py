@@ -32,9 +32,9 @@ if TYPE_CHECKING:
     from .workflows._audit import audit as audit
     from .workflows._estimate import Estimate as Estimate
     from .workflows._estimate import estimate as estimate
+    from .workflows._policy import Policy as Policy
     from .workflows.plan._plan import Plan as Plan
     from .workflows.plan._plan import plan as plan
-    from .workflows.policy._policy import Policy as Policy
 
 # Each name is imported when it is first used, so that the command line starts without the numeric libraries.
 _HOMES = {
@@ -52,7 +52,7 @@ _HOMES = {
     "Multicalibration": "calibration._estimators",
     "Plan": "workflows.plan._plan",
     "PlattScaling": "calibration._estimators",
-    "Policy": "workflows.policy._policy",
+    "Policy": "workflows._policy",
     "Rejector": "teaming._rejector",
     "RunWarning": "_base.errors",
     "TemperatureScaling": "calibration._estimators",

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from calibrateam.diagnostics._forecasts import Forecasts
 from calibrateam.evaluation._risk_tests import Units, binomial_p
-from calibrateam.evaluation._sequence import Aim, Forecasts
+from calibrateam.evaluation._sequence import Aim
 
 CASES = [(0, 59, 0.05), (3, 200, 0.05), (40, 1000, 0.05), (9, 10, 0.5), (2, 5000, 0.001)]
 

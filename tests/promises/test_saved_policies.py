@@ -27,14 +27,17 @@ def schema(version):
     return json.loads((Path(__file__).parents[2] / f"docs/policy-{version}.schema.json").read_text(encoding="utf-8"))
 
 
-def rules(part):
-    """A schema without its prose, and without what versions of pydantic write differently."""
+def rules(part, definitions=None):
+    """A schema without its prose, the names of its definitions, and what versions of pydantic write differently."""
+    definitions = definitions or part["$defs"]
     if isinstance(part, list):
-        return list(map(rules, part))
+        return [rules(each, definitions) for each in part]
     if not isinstance(part, dict):
         return part
-    dropped = {"title", "description", "$schema", *(("enum", "type") if "const" in part else ())}
-    return {key: rules(value) for key, value in part.items() if key not in dropped}
+    if "$ref" in part:
+        part = part | definitions[part["$ref"].removeprefix("#/$defs/")]
+    dropped = {"title", "description", "$schema", "$defs", "$ref", *(("enum", "type") if "const" in part else ())}
+    return {key: rules(value, definitions) for key, value in part.items() if key not in dropped}
 
 
 @each(SAVED)

@@ -10,9 +10,9 @@ import pytest
 from clinics import SCENARIOS
 from scipy import stats
 
+from calibrateam.evaluation._certification import CertifyingSet, places_of
 from calibrateam.evaluation._inputs import observations_of
 from calibrateam.evaluation._risk_tests import Units
-from calibrateam.workflows.guarantee._certification import Examination, places_of
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def test_a_guarantee_at_95_percent_is_seldom_broken(name):
     for seed in range(RUNS):
         log = scenario.request(seed).log
         place, fitting = places_of(log, seed)
-        test = Examination(certification.candidates, log, observations_of(log), ~fitting, place, seed)
+        test = CertifyingSet(certification.candidates, log, observations_of(log), ~fitting, place, seed)
         certified += test.passes(rules[0], scenario.promise)
         broken += all(test.passes(rule, scenario.promise) for rule in reversed(rules[: first_bad + 1]))
     assert certified > RUNS / 2

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from logs import hide, make_log, unreviewed
 
 import calibrateam as ct
-from calibrateam.workflows.policy._single import Decider
+from calibrateam.workflows._decide import Decider
 
 P = pl.col("^p_.*$")
 
@@ -167,10 +167,10 @@ def test_single_precision_does_not_depend_on_the_rest_of_the_batch(case):
 
 def test_the_cases_reach_what_they_are_named_for():
     featured_team = planned("features and stake")._file.team
-    assert featured_team.ease or featured_team.scorer.groups
-    assert planned("stated confidence")._file.team.candour
-    assert planned("confidence in words")._file.team.candour
-    assert planned("unreached kinds")._file.unreached
+    assert featured_team.feature_effect or featured_team.scorer.groups
+    assert planned("stated confidence")._file.team.stated_confidence
+    assert planned("confidence in words")._file.team.stated_confidence
+    assert planned("unreached kinds")._file.unreviewed
     assert planned("abstentions")._file.team.answer_rate < 1
 
 

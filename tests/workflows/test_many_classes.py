@@ -8,10 +8,8 @@ from logs import hide, make_log
 import calibrateam as ct
 from calibrateam.data import MAX_CLASSES
 from calibrateam.teaming._costs import Costs
-from calibrateam.teaming._effects import EffectTable
-from calibrateam.teaming._hits import HitModel
-from calibrateam.teaming._misses import MissModel
-from calibrateam.teaming._scoring import Scorer
+from calibrateam.teaming._prior import Scorer
+from calibrateam.teaming._reviewers import AccuracyModel, ConfusionModel, EffectTable
 
 CLASSES, REVIEWERS, ROWS = 1000, 10_000, 300
 
@@ -27,9 +25,11 @@ def large():
 
     by_class, skill = rng.normal(0, 0.1, CLASSES), rng.normal(0, 0.5, REVIEWERS)
     people = {"skill": skill, "speciality": effects(REVIEWERS), "n_votes": np.ones(REVIEWERS)}
-    hits = HitModel(common=file.team.hits.common, level=by_class, slope=by_class, anyone=[0, 1], **people)
-    misses = MissModel(lure=[0.2, 0], popularity=by_class, confusion=effects(CLASSES), leaning=effects(REVIEWERS))
-    parts = {"n_classes": CLASSES, "scorer": Scorer.unchanged(1), "hits": hits, "misses": misses}
+    hits = AccuracyModel(
+        common=file.team.accuracy.coefficients, level=by_class, slope=by_class, anyone=[0, 1], **people
+    )
+    misses = ConfusionModel(lure=[0.2, 0], popularity=by_class, confusion=effects(CLASSES), leaning=effects(REVIEWERS))
+    parts = {"n_classes": CLASSES, "scorer": Scorer.unchanged(1), "accuracy": hits, "confusion": misses}
     classes = tuple(f"c{k}" for k in range(CLASSES))
     names = {"classes": classes, "actions": classes, "reviewers": tuple(f"r{n}" for n in range(REVIEWERS))}
     return file.model_copy(update={"team": file.team.model_copy(update=parts), **names})

@@ -10,7 +10,7 @@ from logs import hide, make_log, unreviewed
 from polars.testing import assert_frame_equal
 
 import calibrateam as ct
-from calibrateam.workflows.policy import _decide
+from calibrateam.policy import _step
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +27,7 @@ def test_many_blocks_side_by_side_give_what_one_gives(policy, batch, monkeypatch
     items = hide(batch, "human", np.arange(1000) % 3 == 0)
     expected = policy.apply(items, max_reviews=2)
     monkeypatch.setattr(pl, "thread_pool_size", lambda: 4)
-    monkeypatch.setattr(_decide, "blocks", lambda n, _: (slice(at, min(at + 37, n)) for at in range(0, n, 37)))
+    monkeypatch.setattr(_step, "blocks", lambda n, _: (slice(at, min(at + 37, n)) for at in range(0, n, 37)))
     assert_frame_equal(policy.apply(items, max_reviews=2), expected, rel_tol=1e-12, abs_tol=1e-14)
 
 

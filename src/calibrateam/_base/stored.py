@@ -19,7 +19,7 @@ LARGEST_IN_SINGLE = 1e8
 class Stored(BaseModel):
     """Learned numbers together with the arithmetic that applies them."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, populate_by_name=True)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and self.model_dump() == other.model_dump()

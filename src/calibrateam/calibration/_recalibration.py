@@ -18,7 +18,7 @@ from .._base.arrays import Floats, Ints
 from ..stats._bins import totals
 from ..stats._cluster_intervals import effective_count
 from ..stats._fitting import fit_many, fit_softmax, label_smoothing
-from ..stats._intervals import Sample
+from ..stats._intervals import ClusterSample
 from ..stats._softmax import blocks, take
 from ._maps import Isotonic, Recalibration, Scaling, Unchanged, floored_log, standardised, zero_floor
 from ._scores import log_losses
@@ -263,7 +263,7 @@ def choose_recalibration(data: Labelled, folds: Ints, clusters: Ints) -> ChosenR
             candidates["matrix"] = validation.best_matrix(candidates["vector"])
         candidates["isotonic"] = validation.run(fit_isotonic)
 
-    sample, method = Sample(clusters[validation.test_rows]), "none"
+    sample, method = ClusterSample(clusters[validation.test_rows]), "none"
     for name, candidate in candidates.items():
         gains = candidates[method].losses - candidate.losses
         if gains.mean() > sample.standard_error(gains) + 1e-9:

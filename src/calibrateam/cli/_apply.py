@@ -40,8 +40,8 @@ def apply(
 ) -> None:
     """Decide who handles each new item, and what the answer is."""
     from ..data import check_output_path
-    from ..workflows.policy._policy import Policy
-    from ..workflows.policy._streaming import check_apart
+    from ..workflows._policy import Policy
+    from ..workflows._streaming import check_apart
 
     check_output_path(out)
     if as_json and out == "-":

@@ -19,8 +19,7 @@ from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
 from ..stats._cluster_intervals import rate_interval
 from ..stats._intervals import Interval
-from ..teaming._learning import Observations
-from ..teaming._sampling import FEWEST_TRUTHS, Design
+from ..teaming._design import FEWEST_TRUTHS, Design, Observations
 from ._calibration import CalibrationFindings, calibration_of
 from ._discrimination import DiscriminationFindings, discrimination_of
 from ._forecasts import Forecasts, of_model, of_team

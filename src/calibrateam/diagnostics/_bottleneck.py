@@ -6,10 +6,9 @@ import numpy as np
 
 from .._base.arrays import Floats
 from .._base.stored import Stored
+from ..evaluation._without_votes import AnswerScores, Solo
 from ..policy._rules import cost_matrix
 from ..stats._intervals import Interval
-from ..workflows.solo._fitting import Solo
-from ..workflows.solo._ledger import Ledger
 
 Bottleneck: TypeAlias = Literal["calibration", "discrimination", "both", "unclear", "unknown"]
 
@@ -31,9 +30,9 @@ class AblationStep(Stored):
     """The cost less the estimate."""
 
 
-def ablation(raw: Floats, solo: Solo, ledger: Ledger) -> list[AblationStep]:
+def ablation(raw: Floats, solo: Solo, scores: AnswerScores) -> list[AblationStep]:
     """From no model to a perfect one. Recalibrating is kept apart from adding features, which also discriminates."""
-    checked, scorer = not ledger.assumed.all(), solo.team.scorer
+    checked, scorer = not scores.assumed.all(), solo.team.scorer
     stages = {"logged": raw} | ({"recalibrated": solo.recalibrated} if checked else {})
     if scorer.groups is not None or len(scorer.pool) > 1 or not np.array_equal(solo.probs, solo.recalibrated):
         stages["enriched"] = solo.probs
@@ -41,22 +40,22 @@ def ablation(raw: Floats, solo: Solo, ledger: Ledger) -> list[AblationStep]:
     blind = np.empty(len(raw), np.int64)
     for fold in np.unique(solo.folds):
         others = solo.folds != fold if checked else slice(None)
-        blind[solo.folds == fold] = ledger.action_costs[others].sum(axis=0).argmin()
-    costs: dict[Any, Floats] = {"none": ledger.taking(blind).cost}
+        blind[solo.folds == fold] = scores.action_costs[others].sum(axis=0).argmin()
+    costs: dict[Any, Floats] = {"none": scores.taking(blind).cost}
     promised = {}
     for name, probs in stages.items():
-        action = ledger.costs.best(probs)
-        costs[name], promised[name] = ledger.taking(action).cost, ledger.taking(action, probs).cost
-    costs["perfect"] = ledger.foresight()
-    matrix = cost_matrix(ledger.costs)
+        action = scores.costs.best(probs)
+        costs[name], promised[name] = scores.taking(action).cost, scores.taking(action, probs).cost
+    costs["perfect"] = scores.foresight()
+    matrix = cost_matrix(scores.costs)
     possible = {"none": matrix[:, np.unique(blind)], "perfect": matrix.min(axis=1)}
     return [
         AblationStep(
             knowledge=name,
-            cost=ledger.cost(cost, possible.get(name)),
-            saving=None if before is None else ledger.saving(cost, before),
+            cost=scores.cost(cost, possible.get(name)),
+            saving=None if before is None else scores.saving(cost, before),
             estimated=float(promised[name].mean()) if name in promised else None,
-            optimism=ledger.saving(promised[name], cost) if name in promised and checked else None,
+            optimism=scores.saving(promised[name], cost) if name in promised and checked else None,
         )
         for (name, cost), before in zip(costs.items(), [None, *costs.values()], strict=False)
     ]

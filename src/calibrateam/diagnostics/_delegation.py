@@ -20,12 +20,12 @@ from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import Stored
 from .._base.words import percent
 from ..data import ReviewLog
-from ..evaluation._tallies import HeldOut
+from ..evaluation._replay import HeldOut
 from ..stats._bins import rows_by_code, totals
-from ..stats._intervals import Interval, Sample
+from ..stats._intervals import ClusterSample, Interval
 from ..stats._significance import is_clear_gain
 from ..stats._softmax import blocks
-from ..teaming._view import log_odds
+from ..teaming._prior import log_odds
 from ._cell_effects import CellEffectLearner, CellEffects, Factors, Interaction, bands, out_of_fold
 from ._groupings import REST, Grouping, number_grouping
 from ._judged import FOLDS, Effect, Judged, TeamFinding, at_least_zero
@@ -291,7 +291,7 @@ class Expectations:
     @classmethod
     def of_batches(cls, batches: Sequence[HeldOut], items: Ints) -> "Expectations":
         """In the order of the log, all of whose items the batches hold."""
-        views = ((batch.team, batch.view[rows]) for batch in batches for rows in blocks(*batch.view.probs.shape))
+        views = ((batch.team, batch.prior[rows]) for batch in batches for rows in blocks(*batch.prior.probs.shape))
         parts = [(team.rho(view), view.probs.max(axis=1), view.probs.argmax(axis=1)) for team, view in views]
         order = np.argsort(items)
         rho, confidence, answer = (np.concatenate(part)[order] for part in zip(*parts, strict=True))
@@ -363,7 +363,7 @@ class DelegationCheck:
 
     def _reversal(self, switch: Switch) -> Reversal:
         judged, rows = self._judged, switch.rows
-        sample, weights, first = Sample(judged.clusters[rows]), judged.weights[rows], self._rows[rows[0]]
+        sample, weights, first = ClusterSample(judged.clusters[rows]), judged.weights[rows], self._rows[rows[0]]
         leads = (judged.rho - judged.model_confidence)[rows]
         columns = [self._groupings[at] for at in switch.term if at >= _FIRST_COLUMN]
 

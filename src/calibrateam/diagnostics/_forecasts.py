@@ -9,12 +9,12 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..calibration._inputs import top_label
 from ..data import ReviewLog
+from ..evaluation._replay import replay
+from ..policy._decisions import asked_as_planned
 from ..policy._format import PolicyFile
-from ..policy._strategies import VOTE_STANDS
-from ..stats._softmax import blocks, take
-from ..teaming._sampling import Design
-from ..workflows.policy._decide import answer, view_of
-from ..workflows.policy._routing import Terms, route
+from ..policy._step import without_reviews
+from ..stats._softmax import take
+from ..teaming._design import Design
 from ._judged import few_each
 
 _MOST_TRIALS = 1_000_000
@@ -124,7 +124,7 @@ class Deployment:
 def _review_chance(log: ReviewLog, design: Design, waits: Bools) -> Floats:
     """Among the items that a policy asks about. Chances that are estimated from the whole log blur at its cutoff."""
     chance, seen = design.review_prob, log.reviewed[waits]
-    if log.review_prob is not None or design.together.any() or not seen.any():
+    if log.review_prob is not None or design.jointly_sampled.any() or not seen.any():
         return chance
     if seen.all():
         return np.ones(len(log))
@@ -133,28 +133,12 @@ def _review_chance(log: ReviewLog, design: Design, waits: Bools) -> Floats:
 
 def of_team(policy: PolicyFile, log: ReviewLog, design: Design, seed: int) -> Deployment:
     """Replay a policy. A vote counts only where the policy would have asked for it, and then as one trial."""
-    nobody, costs = slice(0, 0), policy.costs
-    before = replace(log.ballots, votes=log.votes[nobody], abstentions=log.ballots.abstentions[nobody])
-    unreviewed = replace(log, ballots=before)
-    unaided = answer(policy, unreviewed)
-    asked, known = route(policy, unreviewed, unaided, Terms()).asked, log.truth != MISSING
+    run, costs = replay(policy, log, design), policy.costs
+    asked = asked_as_planned(policy, without_reviews(log), run.priority)
     waits = asked & (len(log.votes) > 0)
-
-    n_votes = log.votes.counts(len(log))
-    answered = n_votes / np.maximum(n_votes + design.n_abstentions, 1)
-    alone = np.flatnonzero(known & (~waits | (design.n_abstentions > 0)))
-    votes = log.votes[(known & waits)[log.votes.item]]
-    votes = votes[few_each(votes, _MOST_TRIALS, seed)]
-    items = np.concatenate([alone, votes.item])
+    final = run.outcomes(waits, _review_chance(log, design, waits), lambda votes: few_each(votes, _MOST_TRIALS, seed))
+    items, probs, action, weights = final.item, final.probs, final.action, final.weight
     if not len(items):
         return Deployment(None, asked)
-    probs, action = take(unaided.probs, items), unaided.action[items]
-    for rows in blocks(len(votes), len(log.classes)):
-        some, at = votes[rows], slice(len(alone) + rows.start, len(alone) + rows.stop)
-        probs[at] = after = policy.team.after_vote(view_of(policy, log, some.item), some)
-        action[at] = costs.answer[some.label] if policy.strategy in VOTE_STANDS else costs.best(after)
-
-    shares = np.concatenate([np.where(waits, 1 - answered, 1)[alone], votes.shares() * answered[votes.item]])
-    weights = shares / (design.truth_prob * np.where(waits, _review_chance(log, design, waits), 1))[items]
     right, confidence = 1 - costs.wrong(log.truth[items], action), costs.confidence(probs, action).clip(max=1)
     return Deployment(_forecasts(log, items, probs, action, right, confidence, weights), asked)

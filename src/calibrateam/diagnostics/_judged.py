@@ -9,12 +9,12 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._scores import log_losses
-from ..evaluation._tallies import HeldOut
+from ..evaluation._replay import HeldOut
 from ..stats._folds import assign_folds
-from ..stats._intervals import Interval, Sample
+from ..stats._intervals import ClusterSample, Interval
+from ..stats._sampling import subsample
 from ..stats._significance import is_clear_gain
 from ..stats._softmax import blocks, pick
-from ..teaming._teaching import thinned
 
 FOLDS = 5
 _MOST_CELLS = 1_000_000
@@ -61,8 +61,8 @@ class Judged:
         return pick(self.probs, self.model_answer)
 
     @cached_property
-    def _sample(self) -> Sample:
-        return Sample(self.clusters)
+    def _sample(self) -> ClusterSample:
+        return ClusterSample(self.clusters)
 
     def folds(self, seed: int) -> Ints:
         return assign_folds(self.clusters, FOLDS, seed)
@@ -126,9 +126,9 @@ def _usable(batch: HeldOut) -> Bools:
 
 def judge(batches: Sequence[HeldOut], items: Ints, most: int, seed: int) -> Judged:
     """Try up to about `most` of the batches' votes, of which some must have a truth. `items` names their items."""
-    most = min(most, max(_FEWEST_KEPT, _MOST_CELLS // batches[0].view.n_classes))
+    most = min(most, max(_FEWEST_KEPT, _MOST_CELLS // batches[0].prior.n_classes))
     starts = np.cumsum([len(batch) for batch in batches])[:-1]
-    chosen = thinned(np.concatenate([_usable(batch) for batch in batches]), most, seed)
+    chosen = subsample(np.concatenate([_usable(batch) for batch in batches]), most, seed)
     parts = [
         part
         for batch, names, kept in zip(batches, np.split(items, starts), np.split(chosen, starts), strict=True)
@@ -144,9 +144,9 @@ def _parts(batch: HeldOut, names: Ints, kept: Bools, most: int, seed: int) -> li
     everyone, design, parts = batch.votes[kept[batch.votes.item]], batch.design, []
     tried = everyone[few_each(everyone, most, seed)]
     weights = tried.shares() / (design.review_prob * design.truth_prob)[tried.item]
-    for rows in blocks(len(tried), batch.view.n_classes):
+    for rows in blocks(len(tried), batch.prior.n_classes):
         votes = tried[rows]
-        view, y = batch.view[votes.item], batch.y[votes.item]
+        view, y = batch.prior[votes.item], batch.y[votes.item]
         after = batch.team.after_vote(view, votes)
         answer = after.argmax(axis=1)
         neighbours = everyone[slice(*everyone.item.searchsorted([votes.item[0], votes.item[-1] + 1]))]

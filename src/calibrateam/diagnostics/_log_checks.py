@@ -13,8 +13,8 @@ from ..data import Feature, ReviewLog, Wanted, lacking_roles, unread_labels
 from ..evaluation._inputs import Request
 from ..evaluation._rule_rates import RuleRates
 from ..evaluation._validation import Validation
-from ..teaming._kinds import Stratum
-from ..teaming._sampling import FEWEST_TRUTHS, second_votes_follow_dissent
+from ..teaming._design import FEWEST_TRUTHS, second_votes_follow_dissent
+from ..teaming._strata import Stratum
 
 _FEW_ITEMS = 200
 NEGLIGIBLE_SHARE = 0.002
@@ -189,7 +189,7 @@ def check_team_log(request: Request, validation: Validation, unreached: tuple[St
 
 
 def _inferred_truth(request: Request, validation: Validation) -> Iterator[Caution]:
-    log, trials = request.log, validation.trials
+    log, trials = request.log, validation.comparison
     if (inferred := float((trials.design.truth_prob == 0).mean())) == 0:
         return
     yield TruthInferred(request.counts.n_truths, inferred)
@@ -199,7 +199,7 @@ def _inferred_truth(request: Request, validation: Validation) -> Iterator[Cautio
 
 
 def _review_coverage(log: ReviewLog, validation: Validation, unreached: tuple[Stratum, ...]) -> Iterator[Caution]:
-    design = validation.trials.design
+    design = validation.comparison.design
     if (never := float((design.review_prob == 0).mean())) > NEGLIGIBLE_SHARE:
         yield NeverReviewed(never, unreached, log.classes, log.vocabulary.features)
     seldom = (design.review_prob > 0) & (design.review_prob < 0.2)
@@ -212,7 +212,7 @@ def _review_coverage(log: ReviewLog, validation: Validation, unreached: tuple[St
 
 
 def _logged_chances(log: ReviewLog, validation: Validation) -> Iterator[Caution]:
-    design, rows = validation.trials.design, validation.items
+    design, rows = validation.comparison.design, validation.items
     reviewed, known = log.reviewed[rows], log.truth[rows] != MISSING
     draws: dict[tuple[str, ...], tuple[Floats, Bools]] = {}
     if log.review_prob is not None:
@@ -238,9 +238,9 @@ def _votes_and_stakes(log: ReviewLog) -> Iterator[Caution]:
 
 def _hidden_selection(validation: Validation) -> Iterator[Caution]:
     """If reviews went only by what the log shows, the reviewed items, weighted, are as hard as all items."""
-    trials, design = validation.trials, validation.trials.design
-    reviewed = np.concatenate([b.votes.counts(len(b)) + b.design.n_abstentions > 0 for b in validation.batches])
-    expected = np.concatenate([1 - batch.view.probs.max(axis=1) for batch in validation.batches])
+    trials, design = validation.comparison, validation.comparison.design
+    reviewed = np.concatenate([b.votes.counts(len(b)) + b.design.n_abstentions > 0 for b in validation.held_out])
+    expected = np.concatenate([1 - batch.prior.probs.max(axis=1) for batch in validation.held_out])
     chance = np.where((design.review_prob > 0) & (design.truth_prob > 0), design.review_prob, np.nan)
     excess = np.nan_to_num(reviewed / chance - 1) * (trials.arms["model"].unaided.wrong - expected)
     if trials.prices.costs.matrix is None and excess.mean() > 3.5 * trials.sample.standard_error(excess) > 0:

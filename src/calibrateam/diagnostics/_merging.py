@@ -22,7 +22,7 @@ from ..data import ScoreForm
 from ..stats._bins import cell_cluster_pairs, totals
 from ..stats._intervals import Interval
 from ..stats._softmax import blocks, pick
-from ..teaming._view import log_odds
+from ..teaming._prior import log_odds
 from ._cell_effects import CellEffectLearner, CellEffects, Factors, bands, out_of_fold
 from ._groupings import Grouping
 from ._judged import FOLDS, Effect, Judged, TeamFinding, at_least_zero

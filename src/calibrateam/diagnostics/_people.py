@@ -11,16 +11,18 @@ from .._base.stored import Stored
 from ..calibration._ece import ece_interval
 from ..calibration._scores import log_losses
 from ..data import ReviewLog
-from ..evaluation._tallies import HeldOut, Tally
+from ..evaluation._losses import Losses, ObservedLoss
+from ..evaluation._replay import HeldOut, Replay
 from ..evaluation._validation import Validation
+from ..policy._strategies import BY_NAME
 from ..stats._bins import assign_bins, assign_cells
 from ..stats._cluster_intervals import bootstrap, mean_interval
-from ..stats._intervals import Interval, Sample
+from ..stats._intervals import ClusterSample, Interval
+from ..stats._sampling import subsample
 from ..stats._softmax import pick
+from ..teaming._prior import log_odds
 from ..teaming._skills import confusions, skills
-from ..teaming._teaching import thinned
 from ..teaming._team import opinion_shares
-from ..teaming._view import log_odds
 
 _MOST_CONFUSIONS = 3
 _MOST_VOTES = 10_000
@@ -107,7 +109,7 @@ def _named_votes(batch: HeldOut) -> Floats:
         hit = np.where(inferred, batch.posterior[votes.item, votes.label], hit)
         truth = np.where(inferred, batch.posterior.argmax(axis=1)[votes.item], truth)
     odds, weights = (
-        log_odds(batch.team.rho(batch.view))[votes.item],
+        log_odds(batch.team.rho(batch.prior))[votes.item],
         opinion_shares(votes) / np.where(inferred, 1, chance),
     )
     return np.array([votes.reviewer, truth, votes.label, hit, odds, weights])[:, used]
@@ -207,15 +209,15 @@ def stated_confidence(classes: tuple[str, ...], batches: list[HeldOut], seed: in
 
 def _stated_votes(batch: HeldOut, seed: int) -> Floats:
     design, every = batch.design, batch.votes
-    used = thinned(~np.isnan(np.asarray(every.confidence)) & (batch.y[every.item] != MISSING), _MOST_VOTES, seed)
+    used = subsample(~np.isnan(np.asarray(every.confidence)) & (batch.y[every.item] != MISSING), _MOST_VOTES, seed)
     votes = every[used]
-    view, truth = batch.view[votes.item], batch.y[votes.item]
-    event = np.ones(len(votes), np.int64) if view.n_classes == 2 else view.raw.argmax(axis=1)
+    view, truth = batch.prior[votes.item], batch.y[votes.item]
+    event = np.ones(len(votes), np.int64) if view.n_classes == 2 else view.logged.argmax(axis=1)
     with_it, without = (batch.team.after_vote(view, each) for each in (votes, replace(votes, confidence=None)))
     errors = [(probs.argmax(axis=1) != truth) * 1.0 for probs in (without, with_it)]
     losses = [log_losses(truth, probs) for probs in (without, with_it)]
     weights = every.shares()[used] / (design.truth_prob * design.review_prob)[votes.item]
-    forecast = [truth == event, pick(view.raw, event), pick(with_it, event), votes.label == event, votes.confidence]
+    forecast = [truth == event, pick(view.logged, event), pick(with_it, event), votes.label == event, votes.confidence]
     return np.array([*forecast, errors[0] - errors[1], losses[0] - losses[1], weights, design.clusters[votes.item]])
 
 
@@ -267,29 +269,31 @@ class Assistance(Stored):
 
 def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assistance | None:
     """Compare, in pairs, on the items that have an assisted label and a truth. Only what was seen is counted."""
-    assisted, trials, design = log.ballots.assisted, validation.trials, validation.trials.design
+    assisted, trials, design = log.ballots.assisted, validation.comparison, validation.comparison.design
     judged = (assisted.counts(len(log)) > 0)[validation.items] & (log.truth != MISSING)[validation.items]
     if len(np.unique(design.clusters[judged])) < 2:
         return None
     costs, parts = trials.prices.costs, []
-    for number, batch in enumerate(validation.batches):
+    for number, batch in enumerate(validation.held_out):
         labels = assisted.on(np.isin(np.arange(len(log)), validation.items[trials.batch == number]))
         answers = [(labels, costs.answer[labels.label]), (batch.votes, costs.answer[batch.votes.label])]
         by_people = [
-            [votes.mean(each, len(batch)) for each in batch.real_losses(costs, votes.item, action)]
-            for votes, action in (*answers, (batch.votes, batch.merged(costs)[0]))
+            [votes.mean(each, len(batch)) for each in ObservedLoss(costs, batch.y).of(votes.item, action)]
+            for votes, action in (*answers, (batch.votes, Replay(replace(batch), BY_NAME["consult"], costs).after_vote))
         ]
         parts.append(
-            np.array([*by_people, batch.real_losses(costs, np.arange(len(batch)), costs.best(batch.view.raw))])
+            np.array(
+                [*by_people, ObservedLoss(costs, batch.y).of(np.arange(len(batch)), costs.best(batch.prior.logged))]
+            )
         )
     own, human, combine, logged = (
-        Tally(np.full(len(wrong), asked), wrong, design.stake * cost + asked * trials.prices.review)
+        Losses(np.full(len(wrong), asked), wrong, design.stake * cost + asked * trials.prices.review)
         for (wrong, cost), asked in zip(np.concatenate(parts, axis=2), (1.0, 1.0, 1.0, 0.0), strict=True)
     )
     least, most = np.multiply(costs.extremes(), design.stake.mean())
 
-    def rival(name: str, tally: Tally, rows: Bools) -> AssistedComparison:
-        sample, weights = Sample(design.clusters[rows]), 1 / design.truth_prob[rows]
+    def rival(name: str, tally: Losses, rows: Bools) -> AssistedComparison:
+        sample, weights = ClusterSample(design.clusters[rows]), 1 / design.truth_prob[rows]
         return AssistedComparison(
             name=name,
             n_items=int(rows.sum()),
@@ -325,7 +329,7 @@ def _reliance(log: ReviewLog, truth_prob: Floats) -> dict[str, Reliance | None]:
         if not rows.any():
             return None
         items = after.item[rows]
-        found = Sample(log.clusters[items]).weighted_mean(values[rows], 1 / truth_prob[items], 0, 1)
+        found = ClusterSample(log.clusters[items]).weighted_mean(values[rows], 1 / truth_prob[items], 0, 1)
         return Reliance(rate=found.clipped(0, 1), n_votes=len(items))
 
     return {

@@ -15,8 +15,8 @@ from ..stats._cluster_intervals import mean_interval, rate_interval
 from ..stats._folds import assign_folds
 from ..stats._intervals import Interval
 from ..stats._softmax import take
-from ..teaming._learning import INNER_FOLDS
-from ..teaming._scoring import Inputs, fit_scorer
+from ..teaming._fitting import INNER_FOLDS, fit_scorer
+from ..teaming._prior import Inputs
 from ._forecasts import Forecasts
 from ._groupings import Grouping
 from ._merging import shares_removed
@@ -78,9 +78,9 @@ def repair_of(
     folds = assign_folds(units[fitted], INNER_FOLDS, seed)
     fit = fit_scorer(inputs(fitted), categorical, labels[fitted], weights, folds, units[fitted], seed)
     held = inputs(scored)
-    stages: dict[Stage, Floats] = {"logged": held.raw}
+    stages: dict[Stage, Floats] = {"logged": held.logged}
     if fit.method != "none":
-        stages["recalibrated"] = fit.scorer.transform(Inputs(held.raw))
+        stages["recalibrated"] = fit.scorer.transform(Inputs(held.logged))
     if fit.scorer.groups is not None:
         stages["multicalibrated"] = fit.scorer.transform(held)
 

@@ -14,13 +14,13 @@ from ..calibration._inputs import top_label
 from ..calibration._ranking import auroc_interval
 from ..calibration._scores import log_losses
 from ..data import Feature, ReviewLog, ScoreForm
-from ..evaluation._tallies import HeldOut
+from ..evaluation._replay import HeldOut
 from ..evaluation._validation import Validation
 from ..stats._bins import assign_bins, rows_by_code
 from ..stats._cluster_intervals import mean_interval
-from ..stats._intervals import Interval, Sample
+from ..stats._intervals import ClusterSample, Interval, weight_variance
+from ..stats._sampling import subsample
 from ..stats._softmax import blocks
-from ..teaming._teaching import thinned
 from ._groupings import Grouping, feature_grouping, number_grouping
 
 Stage: TypeAlias = Literal["logged", "recalibrated", "team"]
@@ -54,17 +54,17 @@ class ErrorBreakdown(Stored):
 
 def strengths(log: ReviewLog, validation: Validation) -> list[ErrorBreakdown]:
     """Compare the two on the items for which both can be judged, by things that are known before a review."""
-    trials = validation.trials
-    model, human = trials.arms["model"].unaided.wrong, trials.arms["human"].reviewed.wrong
-    judged = np.flatnonzero(trials.design.review_prob > 0)
+    comparison = validation.comparison
+    model, human = comparison.arms["model"].unaided.wrong, comparison.arms["human"].reviewed.wrong
+    judged = np.flatnonzero(comparison.design.review_prob > 0)
     reviewed = log.reviewed[validation.items]
     groupings = list(_groupings(log, validation, judged))
     n_tests = sum(min(len(each.labels), _MOST_GROUPS) for _, each in groupings)
 
     def compare(name: str, at: Ints) -> GroupErrors:
-        sample, lead = Sample(trials.design.clusters[at]), human[at] - model[at]
-        weights = 1 / np.where(trials.design.truth_prob[at] > 0, trials.design.truth_prob[at], 1)
-        extra = [float(w @ w / w.sum()) - 1 for w in (weights, weights / trials.design.review_prob[at])]
+        sample, lead = ClusterSample(comparison.design.clusters[at]), human[at] - model[at]
+        weights = 1 / np.where(comparison.design.truth_prob[at] > 0, comparison.design.truth_prob[at], 1)
+        extra = [weight_variance(w) for w in (weights, weights / comparison.design.review_prob[at])]
         # A verdict is corrected for the number of groups; the intervals beside it are not.
         interval, freedom = sample.difference(lead, 1, extra[1]), max(sample.n_clusters - 1, 1)
         stretch = stdtrit(freedom, 1 - 0.025 / n_tests) / stdtrit(freedom, 0.975)
@@ -88,10 +88,10 @@ def strengths(log: ReviewLog, validation: Validation) -> list[ErrorBreakdown]:
 
 
 def _groupings(log: ReviewLog, validation: Validation, judged: Ints) -> Iterator[tuple[Axis, Grouping]]:
-    rows, costs = validation.items[judged], validation.trials.prices.costs
+    rows, costs = validation.items[judged], validation.comparison.prices.costs
     yield "confidence", number_grouping("confidence", log.probs.max(axis=1)[rows], _MOST_CODES, percent)
     if costs.names_classes and costs.n_actions == costs.n_classes:
-        answers = np.concatenate([costs.best(batch.view.probs) for batch in validation.batches])
+        answers = np.concatenate([costs.best(batch.prior.probs) for batch in validation.held_out])
         yield "answer", Grouping("answer", log.classes, answers[judged])
     else:
         yield "top_class", Grouping("top_class", log.classes, log.probs.argmax(axis=1)[rows])
@@ -117,17 +117,17 @@ def calibration_by_stage(batches: list[HeldOut], form: ScoreForm, seed: int) -> 
     parts: dict[Stage, list[Floats]] = {"logged": [], "recalibrated": [], "team": []}
     for batch in batches:
         design, known = batch.design, batch.y != MISSING
-        items = np.flatnonzero(thinned(known, _MOST_ROWS, seed))
-        for stage, probs in zip(parts, (batch.view.raw, batch.view.probs), strict=False):
+        items = np.flatnonzero(subsample(known, _MOST_ROWS, seed))
+        for stage, probs in zip(parts, (batch.prior.logged, batch.prior.probs), strict=False):
             parts[stage].append(
                 _forecasts(probs[items], batch.y[items], 1 / design.truth_prob[items], design.clusters[items])
             )
-        used = thinned(known[batch.votes.item], _MOST_ROWS, seed)
+        used = subsample(known[batch.votes.item], _MOST_ROWS, seed)
         votes, shares = batch.votes[used], batch.votes.shares()[used]
-        for rows in blocks(len(votes), batch.view.n_classes):
+        for rows in blocks(len(votes), batch.prior.n_classes):
             items = votes.item[rows]
             weights = shares[rows] / (design.truth_prob[items] * design.review_prob[items])
-            after = batch.team.after_vote(batch.view[items], votes[rows])
+            after = batch.team.after_vote(batch.prior[items], votes[rows])
             parts["team"].append(_forecasts(after, batch.y[items], weights, design.clusters[items]))
     joined = {stage: np.hstack(rows) for stage, rows in parts.items() if rows}
     judged = [_calibration(stage, *rows) for stage, rows in joined.items() if rows.shape[1] >= _FEWEST_ROWS]

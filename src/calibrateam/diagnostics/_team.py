@@ -8,14 +8,14 @@ import numpy as np
 from .._base.arrays import MISSING, Ints
 from .._base.progress import steps
 from ..data import ReviewLog
-from ..evaluation._tallies import HeldOut
+from ..evaluation._replay import HeldOut
 from ..evaluation._validation import Validation
 from ..policy._format import PolicyFile
+from ..policy._step import prior_of
 from ..stats._folds import assign_folds
-from ..teaming._learning import Observations
-from ..teaming._sampling import Design
-from ..teaming._teaching import teach, thinned
-from ..workflows.policy._decide import view_of
+from ..stats._sampling import subsample
+from ..teaming._design import Design, Observations
+from ..teaming._fitting import fit_to_log
 from ._delegation import DelegationCheck, Expectations
 from ._groupings import Grouping, feature_grouping
 from ._judged import TeamFinding, few_each, judge
@@ -48,7 +48,7 @@ def findings_that_matter(log: ReviewLog, validation: Validation, seed: int) -> l
     """The faults that a plan's own held-out batches show. No team is fitted."""
     if not is_diagnosable(log):
         return []
-    judged = judge(validation.batches, validation.items, _MOST_IN_A_PLAN, seed)
+    judged = judge(validation.held_out, validation.items, _MOST_IN_A_PLAN, seed)
     values = () if log.features is None else log.features[judged.item].T
     features = [feature_grouping(*pair) for pair in zip(log.vocabulary.features, values, strict=True)]
     used = {feature.name for feature in features}
@@ -84,7 +84,7 @@ def diagnose(
 
 
 def deployed_team(policy: PolicyFile, log: ReviewLog, design: Design) -> CrossFit:
-    view = view_of(policy, log, slice(0, len(log)))
+    view = prior_of(policy, log, slice(0, len(log)))
     return CrossFit(log, [HeldOut(policy.team, view, log.truth, log.votes, design)], np.arange(len(log)))
 
 
@@ -105,15 +105,19 @@ def fitted_team(log: ReviewLog, observations: Observations, design: Design, seed
     most, batches = int(np.clip(_MOST_CELLS // len(log.classes), _ALWAYS_FITTED, _MOST_ITEMS)), []
     for fold in steps("Fitting a team", range(N_TEAMS)):
         held = folds == fold
-        pool = thinned(~held & known & voted, most, seed)
-        pool = pool | thinned(~held & known & ~voted, max(most - int(pool.sum()), most // 2), seed)
+        pool = subsample(~held & known & voted, most, seed)
+        pool = pool | subsample(~held & known & ~voted, max(most - int(pool.sum()), most // 2), seed)
         lessons = observations[pool]
         lessons = replace(lessons, votes=lessons.votes[few_each(lessons.votes, 2 * most, seed)])
         everything = np.ones(len(lessons), bool)
-        team = teach(lessons, design[pool], everything, everything, seed).team
+        team = fit_to_log(lessons, design[pool], everything, everything, seed).team
         batches.append(
             HeldOut(
-                team, observations[held].seen_by(team), observations.y[held], observations.votes.on(held), design[held]
+                team,
+                observations[held].prior_under(team),
+                observations.y[held],
+                observations.votes.on(held),
+                design[held],
             )
         )
     return CrossFit(log, batches, np.argsort(folds, kind="stable"))

@@ -13,13 +13,12 @@ from .._base.stored import Stored
 from ..calibration._ranking import Ranking
 from ..evaluation._abstention import review_gain
 from ..evaluation._inputs import Request
+from ..evaluation._without_votes import AnswerScores, Solo
 from ..policy._rules import break_even, cheapest_cut, cost_matrix
 from ..stats._cluster_intervals import bootstrap
 from ..stats._intervals import Interval
+from ..stats._sampling import subsample
 from ..teaming._costs import Costs
-from ..teaming._teaching import thinned
-from ..workflows.solo._fitting import Solo
-from ..workflows.solo._ledger import Ledger
 
 _CURVE_POINTS = 120
 _MOST_RESAMPLED = 30_000
@@ -116,20 +115,20 @@ def is_extreme(threshold: float) -> bool:
 
 
 def threshold_sweeps(
-    request: Request, solo: Solo, ledger: Ledger, review_share: float
+    request: Request, solo: Solo, scores: AnswerScores, review_share: float
 ) -> tuple[list[ThresholdSweep], int]:
     """Sweep the logged and the recalibrated scores. Also return which of the thresholds is the policy's."""
-    costs, scores = request.costs, {"logged": request.log.probs, "recalibrated": solo.probs}
-    if ledger.assumed.all():
-        del scores["recalibrated" if solo.team.scorer.is_identity else "logged"]
+    costs, stages = request.costs, {"logged": request.log.probs, "recalibrated": solo.probs}
+    if scores.assumed.all():
+        del stages["recalibrated" if solo.team.scorer.is_identity else "logged"]
     if (planned := decision_threshold(costs)) is not None:
         thresholds, k = _probability_thresholds(planned), watched_class(costs)
-        sweeps = [class_sweep(name, probs, k, thresholds, ledger, solo.folds) for name, probs in scores.items()]
+        sweeps = [class_sweep(name, probs, k, thresholds, scores, solo.folds) for name, probs in stages.items()]
     else:
-        gain = review_gain(solo.probs, costs, ledger.stake)
+        gain = review_gain(solo.probs, costs, scores.stake)
         planned = float(np.quantile(gain, 1 - review_share))
         thresholds = _gain_thresholds(planned, gain)
-        sweeps = [_gain_sweep(name, probs, request.review_cost, thresholds, ledger) for name, probs in scores.items()]
+        sweeps = [_gain_sweep(name, probs, request.review_cost, thresholds, scores) for name, probs in stages.items()]
     return sweeps, thresholds.index(planned)
 
 
@@ -150,24 +149,24 @@ def _gain_thresholds(planned: float, gain: Floats) -> list[float]:
 
 
 def class_sweep(
-    name: str, probs: Floats, k: int, thresholds: list[float], ledger: Ledger, folds: Ints
+    name: str, probs: Floats, k: int, thresholds: list[float], scores: AnswerScores, folds: Ints
 ) -> ThresholdSweep:
     """With two classes: act as for class k above the threshold, and as for the other below it."""
-    actions = [np.full(len(probs), action) for action in ledger.costs.answer[[1 - k, k]]]
-    expected, real = (ItemCosts(*(ledger.taking(action, seen).cost for action in actions)) for seen in (probs, None))
-    return _sweep(name, probs[:, k], thresholds, ledger.belief[:, k], expected, real, ledger, folds)
+    actions = [np.full(len(probs), action) for action in scores.costs.answer[[1 - k, k]]]
+    expected, real = (ItemCosts(*(scores.taking(action, seen).cost for action in actions)) for seen in (probs, None))
+    return _sweep(name, probs[:, k], thresholds, scores.belief[:, k], expected, real, scores, folds)
 
 
 def _gain_sweep(
-    name: str, probs: Floats, review_cost: float, thresholds: list[float], ledger: Ledger
+    name: str, probs: Floats, review_cost: float, thresholds: list[float], scores: AnswerScores
 ) -> ThresholdSweep:
     """Hand an item to a person where the expected gain from that is above the threshold."""
-    costs, action = ledger.costs, ledger.costs.best(probs)
+    costs, action = scores.costs, scores.costs.best(probs)
     expected, real = (
-        ItemCosts(ledger.taking(action, p).cost, ledger.asking(review_cost, p).cost) for p in (probs, None)
+        ItemCosts(scores.taking(action, p).cost, scores.asking(review_cost, p).cost) for p in (probs, None)
     )
-    wrong = np.clip(1 - costs.confidence(ledger.belief, action), 0, 1)
-    return _sweep(name, review_gain(probs, costs, ledger.stake), thresholds, wrong, expected, real, ledger)
+    wrong = np.clip(1 - costs.confidence(scores.belief, action), 0, 1)
+    return _sweep(name, review_gain(probs, costs, scores.stake), thresholds, wrong, expected, real, scores)
 
 
 def _sweep(
@@ -177,12 +176,12 @@ def _sweep(
     event: Floats,
     expected: ItemCosts,
     real: ItemCosts,
-    ledger: Ledger,
+    scores: AnswerScores,
     folds: Ints | None = None,
 ) -> ThresholdSweep:
     """Trace a score that should be high where the `event` holds. With `folds`, also find its best threshold."""
     order = np.argsort(-score, kind="stable")
-    falling, n, checked = -score[order], len(score), not ledger.assumed.all()
+    falling, n, checked = -score[order], len(score), not scores.assumed.all()
 
     def sums(values: Floats, counts: Ints) -> Floats:
         return np.asarray(np.append(0, np.cumsum(values[order]))[counts])
@@ -191,7 +190,7 @@ def _sweep(
         return list((choice.left.sum() + sums(choice.flagged - choice.left, counts)) / n)
 
     def trace(counts: Ints) -> OperatingPoints:
-        fpr, tpr = (sums(w, counts) / (w.sum() or 1) for w in (ledger.weight * (1 - event), ledger.weight * event))
+        fpr, tpr = (sums(w, counts) / (w.sum() or 1) for w in (scores.weight * (1 - event), scores.weight * event))
         return OperatingPoints(
             flagged=list(counts / n),
             false_positive_rate=list(fpr),
@@ -210,23 +209,23 @@ def _sweep(
         extra, flagged = real.flagged - real.left, np.zeros(n, bool)
         for fold in np.unique(folds):
             flagged[folds == fold] = score[folds == fold] > cheapest_cut(score[folds != fold], extra[folds != fold])
-        best, best_threshold = ledger.cost(real.at(flagged)), max(cheapest_cut(score, extra), 0)
+        best, best_threshold = scores.cost(real.at(flagged)), max(cheapest_cut(score, extra), 0)
     return ThresholdSweep(
         name=name,
         thresholds=thresholds,
         estimated=costs(expected, above),
-        realised=[ledger.cost(real.at(score > t)) for t in thresholds] if checked else None,
+        realised=[scores.cost(real.at(score > t)) for t in thresholds] if checked else None,
         at_thresholds=trace(above),
         curve=trace(corners),
-        auroc=_auroc(score, event, ledger),
+        auroc=_auroc(score, event, scores),
         best=best,
         best_threshold=best_threshold,
     )
 
 
-def _auroc(score: Floats, event: Floats, ledger: Ledger) -> Interval | None:
-    rows = thinned(ledger.weight > 0, _MOST_RESAMPLED, 0)
-    ranking, weights = Ranking(event[rows], score[rows]), ledger.weight[rows]
+def _auroc(score: Floats, event: Floats, scores: AnswerScores) -> Interval | None:
+    rows = subsample(scores.weight > 0, _MOST_RESAMPLED, 0)
+    ranking, weights = Ranking(event[rows], score[rows]), scores.weight[rows]
     if np.isnan(ranking.auroc(weights)):
         return None
-    return bootstrap(ranking.auroc, weights, np.unique(ledger.clusters[rows], return_inverse=True)[1], draws=100)
+    return bootstrap(ranking.auroc, weights, np.unique(scores.clusters[rows], return_inverse=True)[1], draws=100)

@@ -7,21 +7,20 @@ import numpy as np
 
 from .._base.arrays import Floats
 from ..policy._budget import Queue, settle
-from ..policy._strategies import Strategy
-from ..stats._intervals import Interval
+from ..policy._strategies import BY_NAME, StrategyName
+from ..stats._intervals import ZERO, Interval
 from ..teaming._costs import Costs
+from ..teaming._prior import Prior
 from ..teaming._value import abstention_gain
-from ..teaming._view import Prior
-from ..workflows.solo._fitting import Solo
-from ..workflows.solo._ledger import Ledger
-from ._comparison import CostCurve, Performance
 from ._inputs import Request
-from ._selection import SHARES
-from ._tallies import Tally
+from ._losses import Arm, Losses
+from ._recommendation import CostCurve, Performance
+from ._replay import Replay
+from ._validation import SHARES
+from ._without_votes import AnswerScores, Solo
 
-WITHOUT_VOTES: tuple[Strategy, ...] = ("model", "threshold", "abstain")
+WITHOUT_VOTES: tuple[StrategyName, ...] = ("model", "threshold", "abstain")
 """The strategies that can be deployed without knowing how reviewers do."""
-_NOTHING = Interval(estimate=0, low=0, high=0)
 
 
 def review_gain(probs: Floats, costs: Costs, stake: Floats) -> Floats:
@@ -35,7 +34,7 @@ class AbstentionTrials:
 
     request: Request
     solo: Solo
-    ledger: Ledger
+    scores: AnswerScores
 
     @property
     def may_ask(self) -> bool:
@@ -43,52 +42,44 @@ class AbstentionTrials:
         return bool(request.review_cost if request.budget is None else request.budget) or request.strategy == "abstain"
 
     @cached_property
-    def _gain(self) -> Floats:
-        return review_gain(self.solo.probs, self.request.costs, self.ledger.stake)
-
-    @cached_property
-    def _arms(self) -> dict[Strategy, tuple[Tally, Queue]]:
-        raw, probs, best, folds = self.request.log.probs, self.solo.probs, self.request.costs.best, self.solo.folds
-        return {
-            "threshold": (self.ledger.taking(best(raw)), Queue(settle(1 - raw.max(axis=1)), folds)),
-            "abstain": (self.ledger.taking(best(probs)), Queue(self._gain, folds)),
-        }
-
-    @cached_property
-    def _person(self) -> Tally:
-        return self.ledger.asking(self.request.review_cost)
+    def _arms(self) -> dict[StrategyName, tuple[Arm, Queue]]:
+        request, names = self.request, tuple[StrategyName, ...](("threshold", "abstain"))
+        arms = (
+            self.scores.arm(Replay(self.solo.held, BY_NAME[name], request.costs), request.review_cost) for name in names
+        )
+        return {name: (arm, Queue(arm.priority, self.solo.folds)) for name, arm in zip(names, arms, strict=True)}
 
     @cached_property
     def asked(self) -> Floats:
         """The chance that each item is handed over."""
-        budget = 1 if self.request.budget is None else self.request.budget
-        pays = self._gain > self.request.review_cost
-        return self._arms["abstain"][1].asked(budget * self.may_ask) * pays
+        budget = (1 if self.request.budget is None else self.request.budget) * self.may_ask
+        return BY_NAME["abstain"].chance_of_review(self._arms["abstain"][1], budget, self.request.review_cost, 1)
 
-    def _spending(self, strategy: Strategy, share: float) -> Tally:
-        alone, queue = self._arms[strategy]
-        return alone.mixed(self._person, queue.asked(share))
+    def _spending(self, strategy: StrategyName, share: float) -> Losses:
+        arm, queue = self._arms[strategy]
+        return arm.unaided.mixed(arm.reviewed, queue.asked(share))
 
-    def _level(self, tally: Tally) -> Interval:
-        return self.ledger.error(tally.wrong) if self.request.counts_mistakes else self.ledger.cost(tally.cost)
+    def _level(self, losses: Losses) -> Interval:
+        return self.scores.error(losses.wrong) if self.request.counts_mistakes else self.scores.cost(losses.cost)
 
     def outcomes(self) -> list[Performance]:
         """Thresholding is given as many reviews as abstaining takes."""
-        model, threshold = self._arms["abstain"][0], self._spending("threshold", float(self.asked.mean()))
-        tallies: dict[Strategy, Tally] = {"model": model, "threshold": threshold}
+        arm, threshold = self._arms["abstain"][0], self._spending("threshold", float(self.asked.mean()))
+        model, person = arm.unaided, arm.reviewed
+        by_strategy: dict[StrategyName, Losses] = {"model": model, "threshold": threshold}
         if self.may_ask:
-            abstain = model.mixed(self._person, self.asked)
-            tallies = {"model": model, "human": self._person, "threshold": threshold, "abstain": abstain}
+            abstain = model.mixed(person, self.asked)
+            by_strategy = {"model": model, "human": person, "threshold": threshold, "abstain": abstain}
         return [
             Performance(
                 strategy=strategy,
                 within_budget=strategy != "human" or self.request.budget in (None, 1),
-                review_share=float(tally.reviewed.mean()),
-                error=_NOTHING if strategy == "human" else self.ledger.error(tally.wrong),
-                cost=_NOTHING if strategy == "human" and self.request.counts_mistakes else self._level(tally),
-                gain_over_threshold=self.ledger.saving(tally.cost, threshold.cost),
+                review_share=float(losses.reviewed.mean()),
+                error=ZERO if strategy == "human" else self.scores.error(losses.wrong),
+                cost=ZERO if strategy == "human" and self.request.counts_mistakes else self._level(losses),
+                gain_over_threshold=self.scores.saving(losses.cost, threshold.cost),
             )
-            for strategy, tally in tallies.items()
+            for strategy, losses in by_strategy.items()
         ]
 
     def curves(self) -> list[CostCurve]:

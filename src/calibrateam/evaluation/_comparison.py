@@ -1,159 +1,156 @@
-"""Comparing the strategies on a log with votes, at every budget, and what the comparison proves."""
+"""Comparing the strategies in pairs, at any budget, on items that their team had not seen."""
 
-from functools import cache
-from typing import Literal, TypeAlias
+from collections.abc import Sequence
+from functools import cached_property
 
-from .._base.progress import steps
-from .._base.stored import Stored
-from ..policy._strategies import ASKS_SOMETIMES, MEMBERS, STRATEGIES, Strategy
-from ..stats._intervals import IntervalOrBounds
-from ._inputs import Measure
-from ._selection import SHARES, within_budget
-from ._tallies import Tally
-from ._trials import Trials
-from ._validation import Rehearsal, Validation
+import numpy as np
 
-Conclusion: TypeAlias = Literal[
-    "beats_both", "beats_model", "not_proven", "reviewers_add_nothing", "too_little_data", "model_adds_nothing",
-    "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
-]  # fmt: skip
-_SLIGHT = 0.15
-"""Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
+from .._base.arrays import Floats
+from ..policy._budget import Queue
+from ..policy._strategies import BY_NAME, STRATEGIES, StrategyName
+from ..stats._intervals import (
+    ZERO,
+    Bounds,
+    ClusterSample,
+    Interval,
+    IntervalOrBounds,
+    imputation_variance,
+    refit_variance,
+    stake_variance,
+    weight_variance,
+)
+from ..teaming._costs import Costs
+from ..teaming._design import Design
+from ._losses import Arm, Losses, Prices, arms_of
+from ._replay import HeldOut
 
-
-class Performance(Stored):
-    """How one strategy did. A gain is the cost that it saved, an item, in pairs on the same items."""
-
-    strategy: Strategy
-    within_budget: bool
-    review_share: float
-    error: IntervalOrBounds
-    cost: IntervalOrBounds
-    gain_over_threshold: IntervalOrBounds
+_NEGLIGIBLE = 0.002
+"""Bounds that a share of items this small opens are folded into the interval."""
 
 
-class Recommendation(Performance):
-    """The choice at one budget. Its figures include the risk of choosing wrongly: each fold chose for itself."""
+class Comparison:
+    """The losses on several folds, in their order. A budget is spent within each fold, as `apply` does in a batch."""
 
-    budget: float
-    gain_over_model: IntervalOrBounds
-    gain_over_human: IntervalOrBounds
-    finding: Conclusion
-    agreeing_folds: int
-    strategies: list[Performance]
+    def __init__(self, folds: Sequence[HeldOut], prices: Prices) -> None:
+        parts, log_loss_gains = zip(*(arms_of(held, prices) for held in folds), strict=True)
+        self.log_loss_gain = np.concatenate(log_loss_gains)
+        """For each item, how much one vote lowers the log loss; 0 where it lacks a vote or a truth."""
+        shared: dict[int, Losses] = {}
 
+        def joined(by_fold: list[Losses]) -> Losses:
+            if id(by_fold[0]) not in shared:
+                shared[id(by_fold[0])] = Losses.joined(by_fold)
+            return shared[id(by_fold[0])]
 
-class CostCurve(Stored):
-    """A strategy's cost when it is made to review each share of the items."""
-
-    strategy: Strategy
-    shares: list[float]
-    cost: list[IntervalOrBounds]
-
-
-def recommendations(
-    validation: Validation, final: Rehearsal, forced: Strategy | None, measure: Measure
-) -> list[Recommendation]:
-    """The comparison and the choice at every budget."""
-    trials, if_alone = validation.trials, _worth_of_reviews(validation)
-    assumed = (trials.design.truth_prob == 0).mean() > 0.02
-
-    def levels(tally: Tally, twin: Tally | None) -> tuple[IntervalOrBounds, IntervalOrBounds]:
-        error = trials.error(tally, twin)
-        return error, error if measure == "error" else trials.cost(tally, twin)
-
-    @cache
-    def fixed(strategy: Strategy) -> tuple[IntervalOrBounds, IntervalOrBounds]:
-        return levels(validation.deployed(strategy, 1), final.deployed(strategy, 1, validation.items))
-
-    def at(budget: float) -> Recommendation:
-        tallies = {strategy: validation.deployed(strategy, budget) for strategy in STRATEGIES}
-
-        def outcome(name: Strategy, tally: Tally) -> Performance:
-            varies = name in ASKS_SOMETIMES
-            error, cost = levels(tally, final.deployed(name, budget, validation.items)) if varies else fixed(name)
-            return Performance(
-                strategy=name,
-                within_budget=within_budget(name, budget),
-                review_share=float(tally.reviewed.mean()),
-                error=error,
-                cost=cost,
-                gain_over_threshold=trials.gain(tally, tallies["threshold"]),
+        self.arms = {
+            name: Arm(
+                np.concatenate([part[name].priority for part in parts]),
+                joined([part[name].unaided for part in parts]),
+                joined([part[name].reviewed for part in parts]),
             )
+            for name in STRATEGIES
+        }
+        self.prices, self.design = prices, Design.joined([held.design for held in folds])
+        self.batch = np.repeat(np.arange(len(folds)), list(map(len, folds)))
+        self.sample = ClusterSample(self.design.clusters)
+        self.queues = {name: Queue(arm.priority, self.batch) for name, arm in self.arms.items()}
+        self._lowest, self._highest = (float(self.design.stake.mean()) * cost for cost in prices.costs.extremes())
+        self._stake_variance = stake_variance(self.design.stake) * float(np.ptp(prices.costs.extremes())) ** 2
+        self._unavoidable = sum(_least_cost(held, prices.costs) for held in folds) / len(self.batch)
+        self._never_reviewed = np.flatnonzero(self.design.review_prob == 0)
+        self._imputed = np.flatnonzero(self.design.truth_prob == 0)
 
-        rows = {name: outcome(name, tally) for name, tally in tallies.items()}
-        strategy, choices = final.selection.strategies[budget], validation.choices(budget)
-        figures = {name: getattr(rows[strategy], name) for name in ("error", "cost", "gain_over_threshold")}
-        figures |= {f"gain_over_{member}": trials.gain(tallies[strategy], tallies[member]) for member in MEMBERS}
-        if set(choices) != {strategy}:
-            tally = validation.chosen(budget)
-            rivals: list[Strategy] = ["threshold", *MEMBERS]
-            nested = (*levels(tally, None), *(trials.gain(tally, tallies[rival]) for rival in rivals))
-            figures = {name: _spanning(each, figures[name]) for name, each in zip(figures, nested, strict=True)}
-        over_model, over_human = figures["gain_over_model"], figures["gain_over_human"]
-        finding = _conclusion(budget, strategy, over_model, over_human, if_alone)
-        if strategy == forced and strategy in MEMBERS:
-            finding = "member_chosen"
-        elif finding == "budget_too_small" and budget == 1:
-            finding = "too_little_data"
-        return Recommendation(
-            **dict(rows[strategy]) | figures,
-            budget=budget,
-            finding="assumed" if assumed else finding,
-            agreeing_folds=choices.count(strategy),
-            strategies=list(rows.values()),
+    def spending(self, strategy: StrategyName, share: float | Floats) -> Losses:
+        """The result where exactly that share of items is reviewed, in order of priority."""
+        arm = self.arms[strategy]
+        return arm.unaided.mixed(arm.reviewed, self.queues[strategy].asked(share))
+
+    def asked(self, strategy: StrategyName, budget: float, threshold_limit: float | Floats) -> Floats:
+        """The chance that each item is reviewed under a budget, where a strategy stops once reviews no longer pay."""
+        return BY_NAME[strategy].chance_of_review(self.queues[strategy], budget, self.prices.review, threshold_limit)
+
+    def deployed(self, strategy: StrategyName, budget: float, threshold_limit: float | Floats) -> Losses:
+        arm, fixed_share = self.arms[strategy], BY_NAME[strategy].fixed_share
+        if fixed_share is not None:
+            return arm.reviewed if fixed_share else arm.unaided
+        return arm.unaided.mixed(arm.reviewed, self.asked(strategy, budget, threshold_limit))
+
+    def cautious_costs(self, strategy: StrategyName, asked: Floats) -> Floats:
+        """Each item's cost, taking a review whose outcome is unknown to go as badly as it can."""
+        return self.arms[strategy].unaided.cost + asked * self.extra_costs[strategy]
+
+    @cached_property
+    def extra_costs(self) -> dict[StrategyName, Floats]:
+        """What reviewing each item adds to its cautious cost."""
+        return {name: self._at_worst(arm.reviewed).cost - arm.unaided.cost for name, arm in self.arms.items()}
+
+    def error(self, losses: Losses, refitted: Losses | None = None) -> IntervalOrBounds:
+        """The share of wrong answers. `refitted` is the same strategy under another split into folds."""
+        extra_variance = self._design_variance(losses.reviewed, losses.wrong)
+        extra_variance += 0 if refitted is None else refit_variance(losses.wrong, refitted.wrong)
+        ends = [self.sample.mean(each.wrong, 0, 1, extra_variance).clipped(0, 1) for each in self._ends(losses)]
+        return self._spanning(ends[0], ends[-1], losses.reviewed)
+
+    def cost(self, losses: Losses, refitted: Losses | None = None) -> IntervalOrBounds:
+        """The mean cost of an item, reviews included."""
+        reviews = self.prices.review * float(losses.reviewed.mean())
+        lowest, highest = self._lowest + reviews, self._highest + reviews
+        extra_variance = self._design_variance(losses.reviewed, losses.wrong) * (highest - lowest) ** 2
+        extra_variance += self._stake_variance + (0 if refitted is None else refit_variance(losses.cost, refitted.cost))
+        means = (self.sample.mean(each.cost, lowest, highest, extra_variance) for each in self._ends(losses))
+        ends = [mean.clipped(lowest, highest) for mean in means]
+        return self._spanning(ends[0], ends[-1], losses.reviewed)
+
+    def gain(self, losses: Losses, over: Losses) -> IntervalOrBounds:
+        """How much less the one costs than the other, in pairs on the same items."""
+        either, unknown = np.maximum(losses.reviewed, over.reviewed), self._never_reviewed
+        alike = np.array_equal(losses.cost, over.cost) and np.array_equal(losses.reviewed, over.reviewed)
+        if losses is over or (alike and not either[unknown].any()):
+            return ZERO
+        size, ours, theirs = self._highest - self._lowest, self._ends(losses), self._ends(over)
+        extra_variance = (
+            self._design_variance(either, np.abs(losses.wrong - over.wrong)) * size**2 + self._stake_variance
+        )
+        low = self.sample.difference(theirs[0].cost - ours[-1].cost, size, extra_variance)
+        high = self.sample.difference(theirs[-1].cost - ours[0].cost, size, extra_variance) if len(unknown) else low
+        return self._spanning(low, high, either)
+
+    def avoidable(self, losses: Losses) -> float:
+        """How much more the answers cost than the best possible ones would."""
+        return float(losses.cost.mean()) - self._unavoidable
+
+    def _at_worst(self, losses: Losses) -> Losses:
+        if not len(self._never_reviewed):
+            return losses
+        unknown, (least, most) = losses.reviewed * (self.design.review_prob == 0), self.prices.costs.extremes()
+        return Losses(
+            losses.reviewed, losses.wrong + unknown, losses.cost + unknown * self.design.stake * (most - least)
         )
 
-    return [at(budget) for budget in steps("Comparing budgets", sorted(final.selection.strategies))]
+    def _ends(self, losses: Losses) -> list[Losses]:
+        """The losses at their best and, where that differs, at their worst."""
+        return [losses, self._at_worst(losses)] if losses.reviewed[self._never_reviewed].any() else [losses]
+
+    def _spanning(self, best: Interval, worst: Interval, reviewed: Floats) -> IntervalOrBounds:
+        if reviewed[self._never_reviewed].sum() > _NEGLIGIBLE * len(reviewed):
+            return Bounds(low=best.low, high=worst.high)
+        return Interval(estimate=(best.estimate + worst.estimate) / 2, low=best.low, high=worst.high)
+
+    def _design_variance(self, reviewed: Floats, wrong: Floats) -> float:
+        """What unequal chances and inferred truths add, in squared mistakes."""
+        variance = imputation_variance(wrong[self._imputed])
+        if self._weights is not None:
+            unaided, if_reviewed = self._weights
+            variance += weight_variance(unaided + reviewed * (if_reviewed - unaided))
+        return variance
+
+    @cached_property
+    def _weights(self) -> tuple[Floats, Floats] | None:
+        """How many items each would stand for, without and with a review. None where that is 1 throughout."""
+        truth, review = (1 / np.where(p > 0, p, 1) for p in (self.design.truth_prob, self.design.review_prob))
+        return None if (truth * review == 1).all() else (truth, truth * review)
 
 
-def _spanning(nested: IntervalOrBounds, own: IntervalOrBounds) -> IntervalOrBounds:
-    """Where folds chose otherwise, theirs is the unbiased estimate, but the policy runs the final choice."""
-    return nested.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
-
-
-def _conclusion(
-    budget: float, strategy: Strategy, over_model: IntervalOrBounds, over_human: IntervalOrBounds, if_alone: Conclusion
-) -> Conclusion:
-    """Beating the better member means beating each, so two plain intervals need no correction for being two."""
-    if budget == 0:
-        return "no_reviews"
-    if strategy in MEMBERS:
-        return "model_adds_nothing" if strategy == "human" else if_alone
-    if over_model.low <= 0:
-        return "worse_than_model" if over_model.high < 0 else "not_proven"
-    return "beats_both" if over_human.low > 0 else "beats_model"
-
-
-def _worth_of_reviews(validation: Validation) -> Conclusion:
-    """Why the model alone may be the choice, judged by what reviews could do with no budget in the way."""
-    trials, model = validation.trials, validation.deployed("model", 1)
-    gains = [trials.gain(validation.deployed(strategy, 1), model) for strategy in ("consult", "combine")]
-    if gains[0].low > 0:
-        return "budget_too_small"
-    return (
-        "reviewers_add_nothing"
-        if max(gain.high for gain in gains) < _SLIGHT * trials.avoidable(model)
-        else "too_little_data"
-    )
-
-
-def cost_curves(trials: Trials) -> list[CostCurve]:
-    return [
-        CostCurve(
-            strategy=name, shares=list(SHARES), cost=[trials.cost(trials.spending(name, share)) for share in SHARES]
-        )
-        for name in steps("Tracing curves", ASKS_SOMETIMES)
-    ]
-
-
-def sufficient_share(choice: Recommendation, curves: list[CostCurve]) -> float | None:
-    """The least share of reviews that brings nine tenths of a proven gain, where that is far less than planned."""
-    curve = next((curve for curve in curves if curve.strategy == choice.strategy), None)
-    gain, proven = choice.gain_over_model.estimate, choice.finding in ("beats_both", "beats_model")
-    if curve is None or gain is None or not proven or (start := curve.cost[0].estimate) is None:
-        return None
-    for share, cost in zip(curve.shares, curve.cost, strict=True):
-        if cost.estimate is not None and start - cost.estimate >= 0.9 * gain:
-            return share if 0 < share < 0.6 * choice.review_share else None
-    return None
+def _least_cost(held: HeldOut, costs: Costs) -> float:
+    """The expected total cost of the cheapest answers that there are."""
+    return 0 if costs.matrix is None else float(held.design.stake @ (held.prior.probs @ costs.matrix.min(axis=1)))

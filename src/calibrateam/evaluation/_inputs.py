@@ -7,22 +7,19 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from .._base.arrays import MISSING, Ints
-from .._base.stored import LARGEST, Stored
+from .._base.stored import Stored
 from ..data import CostsLike, ReviewLog, Wanted, read_costs
-from ..policy._budget import Cutoff
+from ..policy._budget import ALWAYS, Cutoff
 from ..policy._format import RUNGS, PolicyFile
-from ..policy._strategies import ASKS_ALWAYS, Strategy
+from ..policy._step import first_priority
+from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._folds import rank_rows
 from ..teaming._costs import Costs
-from ..teaming._kinds import Stratum
-from ..teaming._learning import Observations
-from ..teaming._sampling import Design, find_circumstances
+from ..teaming._design import Design, Observations, infer_design
+from ..teaming._strata import Stratum
 from ..teaming._team import Team
-from ..workflows.policy._decide import first_priority
 
 Measure: TypeAlias = Literal["error", "cost"]
-
-_ALWAYS, _NEVER = Cutoff(priority=-LARGEST, tie_share=0), Cutoff(priority=LARGEST, tie_share=0)
 
 
 def costs_of(
@@ -57,7 +54,7 @@ def _fold_units(log: ReviewLog) -> Ints:
 
 def design_of(log: ReviewLog, observations: Observations) -> tuple[Design, tuple[Stratum, ...]]:
     n_abstentions = log.ballots.abstentions.counts(len(log))
-    return find_circumstances(observations, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
+    return infer_design(observations, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
 
 
 class Counts(Stored):
@@ -90,7 +87,7 @@ class Request:
     costs: Costs
     budget: float | None
     review_cost: float
-    strategy: Strategy | None
+    strategy: StrategyName | None
     seed: int
 
     @property
@@ -107,17 +104,17 @@ class Request:
         return self.costs.matrix is None and self.wanted.stake is None and self.review_cost == 0
 
     def policy(
-        self, team: Team, strategy: Strategy, unreached: tuple[Stratum, ...] = (), threshold_limit: float = 1
+        self, team: Team, strategy: StrategyName, unreviewed: tuple[Stratum, ...] = (), threshold_limit: float = 1
     ) -> PolicyFile:
         """The policy that runs a strategy, with cutoffs that spend the budget on items like the log's."""
-        log, wanted, worthwhile = self.log, self.wanted, Cutoff(priority=self.review_cost, tie_share=0)
+        log, wanted = self.log, self.wanted
         draft = PolicyFile(
             strategy=strategy,
             budget=self.budget,
             review_cost=self.review_cost,
-            worthwhile=_NEVER if strategy == "model" else _ALWAYS if strategy in ASKS_ALWAYS else worthwhile,
-            ladder=(_ALWAYS,) * (RUNGS + 1),
-            unreached=unreached,
+            worthwhile=ALWAYS,
+            ladder=(ALWAYS,) * (RUNGS + 1),
+            unreviewed=unreviewed,
             classes=log.classes,
             actions=self.actions,
             costs=self.costs,
@@ -133,5 +130,5 @@ class Request:
         )
         ranks, budget = np.sort(first_priority(draft, log)), 1 if self.budget is None else self.budget
         ladder = tuple(Cutoff.at_share(ranks, budget * rung / RUNGS) for rung in range(RUNGS + 1))
-        worthwhile = Cutoff.at_share(ranks, threshold_limit) if strategy == "threshold" else draft.worthwhile
+        worthwhile = BY_NAME[strategy].stopping_cutoff(ranks, self.review_cost, threshold_limit)
         return draft.model_copy(update={"ladder": ladder, "worthwhile": worthwhile})

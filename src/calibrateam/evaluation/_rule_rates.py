@@ -1,15 +1,28 @@
-"""How the rules of a guarantee did on the certifying items."""
+"""How the rules of a guarantee did on the certifying items, and what could be done where none was certified."""
 
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .._base.arrays import Floats, Ints
 from .._base.stored import Stored
 from ..policy._guarantee import Promise
-from ..policy._strategies import Strategy
-from ..stats._intervals import Interval
+from ..policy._strategies import StrategyName
+from ..stats._intervals import ZERO, ClusterSample, Interval
+from ._candidates import Rule, without_lean
+from ._certification import Attempt, Certification, chances_of
+from ._recommendation import Performance
+
+_LOOSEST = 0.9
+_HALVINGS = 9
+_MISSED_LEVEL = 0.1
 
 
 class RuleRates(Stored):
     """How one rule did on the certifying items. A rate is null where none of them counts towards it."""
 
-    strategy: Strategy
+    strategy: StrategyName
     miss_weights: dict[str, float]
     """For each class with a floor: how many times its usual cost a miss is taken to have."""
     review_share: float
@@ -35,3 +48,120 @@ class Shortfall(Stored):
     """The bounds that even the safest rule probably broke on the certifying items."""
     n_without_truth: int
     """Items that counted as mistakes because they have no truth, and no logged chance of one."""
+
+
+class RuleScorer:
+    """Figures for rules, from the certifying items."""
+
+    def __init__(self, certification: Certification, names: list[str]) -> None:
+        self._certifying, self._request, self._names = certification.certifying, certification.request, names
+        stake = float(self._certifying.stake.mean())
+        self._lowest, self._highest = (stake * cost for cost in self._request.costs.extremes())
+
+    def rates(self, rule: Rule) -> RuleRates:
+        (asked, ratio), units, n = self._certifying.tried(rule), self._certifying.units, len(self._names)
+        error, *rates = (_rate(loss, mass, units) for loss, mass in zip(ratio.loss[:-1], ratio.mass, strict=False))
+        reviews = self._request.review_cost * float(asked.mean())
+        spent = ratio.loss[-1] + self._request.review_cost * asked * ratio.mass[-1]
+        cost = _rate(spent, ratio.mass[-1], units, self._lowest + reviews, self._highest + reviews)
+        return RuleRates(
+            strategy=rule.strategy,
+            miss_weights=dict(zip(self._names, rule.weights[1:], strict=True)),
+            review_share=float(asked.mean()),
+            error=_share(error),
+            recall={name: _share(rate, flipped=True) for name, rate in zip(self._names, rates[:n], strict=True)},
+            false_alarms={name: _share(rate) for name, rate in zip(self._names, rates[n:], strict=True)},
+            cost=_share(error) if self._request.counts_mistakes else cost,
+        )
+
+    def performance(self, rule: Rule, shown: RuleRates) -> Performance:
+        """The rule as a row of the summary, beside thresholding with as many reviews."""
+        ours, theirs = (self._costs(each) for each in (rule, without_lean(rule)._replace(strategy="threshold")))
+        gain = ClusterSample(self._certifying.units).difference(theirs - ours, self._highest - self._lowest)
+        return Performance(
+            strategy=rule.strategy,
+            within_budget=True,
+            review_share=shown.review_share,
+            error=shown.error or ZERO,
+            cost=shown.cost or ZERO,
+            gain_over_threshold=ZERO if np.array_equal(ours, theirs) else gain,
+        )
+
+    def _costs(self, rule: Rule) -> Floats:
+        asked, ratio = self._certifying.tried(rule)
+        return np.asarray(ratio.loss[-1] + self._request.review_cost * asked)
+
+
+def _rate(loss: Floats, mass: Floats, clusters: Ints, lowest: float = 0, highest: float = 1) -> Interval | None:
+    if not (counted := mass > 0).any():
+        return None
+    return ClusterSample(clusters[counted]).weighted_mean(loss[counted] / mass[counted], mass[counted], lowest, highest)
+
+
+def _share(rate: Interval | None, *, flipped: bool = False) -> Interval | None:
+    if rate is None:
+        return None
+    ends = [1 - rate.estimate, 1 - rate.high, 1 - rate.low] if flipped else [rate.estimate, rate.low, rate.high]
+    estimate, low, high = np.clip(ends, 0, 1)
+    return Interval(estimate=estimate, low=low, high=high)
+
+
+def rounded_up(value: float, digits: int = 2) -> float:
+    step = 10.0 ** (math.floor(math.log10(value)) + 1 - digits)
+    return float(f"{math.ceil(value / step - 1e-9) * step:.{digits}g}")
+
+
+def shortfall_of(certification: Certification, failed: Attempt, rates_of: Callable[[Rule], RuleRates]) -> Shortfall:
+    certifying, promise = certification.certifying, failed.promise
+    safest = failed.table.safest(certification.budget)
+    names = ["error", *map("recall of {}".format, promise.min_recall)]
+    growth, missed = 1.0, []
+    for rate, bound in enumerate(promise.bounds):
+        if not certifying.shows(safest, rate, bound, promise.confidence):
+            units = certifying.evidence(safest, rate)
+            if units.shows_above(bound, _MISSED_LEVEL):
+                missed.append(names[rate])
+            growth = max(growth, 1.1, units.units_needed(bound, 1 - promise.confidence) / len(units.mass))
+    n_items, nearest = len(certification.request.log), _nearest(certification, promise)
+    needed = min(map(certifying.share, failed.passed), default=0)
+    instead = nearest and nearest.rule
+    return Shortfall(
+        budget_needed=min(rounded_up(needed), 1) if needed else None,
+        attainable=nearest and nearest.promise,
+        attainable_rule=rates_of(instead) if instead else None,
+        more_items=round(rounded_up((growth - 1) * n_items)) if 1 < growth < math.inf else None,
+        missed=missed,
+        n_without_truth=int((chances_of(certification.request.log)[0] == 0).sum()),
+    )
+
+
+def _nearest(certification: Certification, promise: Promise) -> Attempt | None:
+    """Loosen all bounds alike until the promise is certified, then take back each that need not be loosened.
+
+    Every step runs the whole procedure, so planning again with the result does certify it.
+    """
+    asked = promise.bounds
+
+    def attempt(bounds: list[float]) -> Attempt | None:
+        floors = {name: round(1 - bound, 12) for name, bound in zip(promise.min_recall, bounds[1:], strict=True)}
+        looser = promise.model_copy(update={"max_error": promise.max_error and bounds[0], "min_recall": floors})
+        found = certification.attempt(looser)
+        return found if found.rule else None
+
+    def loosened(log_factor: float) -> list[float]:
+        return [max(bound, min(rounded_up(bound * math.exp(log_factor)), _LOOSEST)) for bound in asked]
+
+    low, high = 0.0, math.log(_LOOSEST / min(asked))
+    if high <= 0 or not (best := attempt(loosened(high))):
+        return None
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        if found := attempt(loosened(middle)):
+            best, high = found, middle
+        else:
+            low = middle
+    for rate in range(len(asked)):
+        bounds = best.promise.bounds
+        if bounds[rate] != asked[rate]:
+            best = attempt([*bounds[:rate], asked[rate], *bounds[rate + 1 :]]) or best
+    return best

@@ -36,7 +36,7 @@ class Aim:
 
 
 @dataclass(frozen=True)
-class Forecasts:
+class RiskForecasts:
     """One entry for each candidate."""
 
     share: Floats

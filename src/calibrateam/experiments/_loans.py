@@ -9,12 +9,12 @@ from scipy.special import expit, logit, ndtr
 from .._base.arrays import Floats, Ints
 from ..diagnostics._thresholds import ThresholdSweep, class_sweep
 from ..evaluation._validation import OUTER_FOLDS
+from ..evaluation._without_votes import AnswerScores
 from ..policy._rules import cost_threshold
 from ..report._document import Explorer, Panels, Paragraph, Section, Tabs
 from ..report.plan._thresholds import SweepLabels, profit_charts, profit_view, roc_charts, roc_view
 from ..stats._folds import assign_folds
 from ..teaming._costs import Costs
-from ..workflows.solo._ledger import Ledger
 from ._reproduction import POST, Claim, ExperimentSummary, Reproduction, Settings
 
 _RATE, _GAIN, _LOSS = 0.35, 18, 240
@@ -50,7 +50,7 @@ def exact_profits(separation: float, shift: float, threshold: float) -> tuple[fl
 
 def _sweep(y: Ints, risk: Floats, folds: Ints) -> ThresholdSweep:
     probs, ones = np.column_stack([1 - risk, risk]), np.ones(len(y))
-    return class_sweep("", probs, 1, _THRESHOLDS, Ledger(_COSTS, probs, y, ones, ones, np.arange(len(y))), folds)
+    return class_sweep("", probs, 1, _THRESHOLDS, AnswerScores(_COSTS, probs, y, ones, ones, np.arange(len(y))), folds)
 
 
 def _claims(best: dict[str, dict[str, float]], blind: ThresholdSweep) -> list[Claim]:

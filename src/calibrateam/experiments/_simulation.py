@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from .._base.forks import require_tables
 from .._base.options import as_whole
 from ..stats._softmax import softmax
 
@@ -31,6 +32,7 @@ def simulate(n_items: int = 4000, *, votes: int = 1, seed: int = 0) -> pl.DataFr
     >>> simulate(100, votes=2).shape
     (200, 9)
     """
+    require_tables()
     n, k, n_votes = as_whole(n_items, "n_items", 1), len(_CLASSES), as_whole(votes, "votes", 0, _N_REVIEWERS)
     rng = np.random.default_rng(as_whole(seed, "seed"))
     truth, kind = rng.choice(k, n, p=_SHARES), rng.choice(3, n, p=[0.6, 0.25, 0.15])

@@ -13,7 +13,7 @@ from .._base.arrays import Bools, Floats
 from .._base.stored import Stored
 from ..data import in_natural_order
 from ..stats._intervals import Interval
-from ..teaming._sampling import FEWEST_TRUTHS
+from ..teaming._design import FEWEST_TRUTHS
 from ._forecasts import ASKED
 from ._inference import (
     RATIOS,

@@ -8,14 +8,14 @@ import numpy as np
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.votes import Votes
 from ..data import ReviewLog
+from ..policy._decisions import asked_as_planned, chance_as_planned
 from ..policy._format import PolicyFile
-from ..policy._strategies import VOTE_STANDS
-from ..stats._softmax import pick, take, times
+from ..policy._step import prior_of, step
+from ..policy._strategies import BY_NAME, Step
+from ..stats._softmax import pick, take
 from ..teaming._costs import Costs
-from ..teaming._value import VoteForecast
-from ..teaming._view import Prior
-from ..workflows.policy._decide import Answers, answer, view_of
-from ..workflows.policy._routing import Terms, route
+from ..teaming._prior import Prior
+from ..teaming._reviewers import FactoredConfusion
 from ._outcomes import AnswerForecast, item_blocks
 
 UNAIDED, ASKED, ONE_VOTE, SEVERAL_VOTES = STAGES = range(4)
@@ -48,20 +48,16 @@ def of_model(rows: slice, log: ReviewLog, probs: Floats, costs: Costs) -> ItemFo
     return ItemForecasts(rows, AnswerForecast.settled(probs, action), action, confidence, stage, np.zeros(len(raw)))
 
 
-def chance_of_review(policy: PolicyFile, log: ReviewLog, answers: Answers) -> Floats:
+def chance_of_review(policy: PolicyFile, log: ReviewLog, answers: Step) -> Floats:
     """Whom `apply` would ask. It settles ties by id, so items without one get their chance instead."""
     if log.items.column is not None:
-        return route(policy, log, answers, Terms()).asked.astype(np.float64)
-    chances = (
-        (answers.priority > cutoff.priority) + (answers.priority == cutoff.priority) * cutoff.tie_share
-        for cutoff in (policy.worthwhile, policy.ladder[-1])
-    )
-    return np.asarray(np.minimum(*chances) * ~answers.reviewed)
+        return asked_as_planned(policy, log, answers.priority).astype(np.float64)
+    return np.asarray(chance_as_planned(policy, answers.priority) * ~log.reviewed)
 
 
 def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> Iterator[ItemForecasts]:
     """`coins` turn each chance of a review into a yes or a no."""
-    answers, n_votes = answer(policy, log), log.votes.counts(len(log))
+    answers, n_votes = step(policy, log), log.votes.counts(len(log))
     asked = chance_of_review(policy, log, answers)
     asked = asked if coins is None else (coins < asked).astype(np.float64)
     stage = np.select([n_votes > 1, n_votes > 0], [SEVERAL_VOTES, ONE_VOTE], UNAIDED)
@@ -71,7 +67,7 @@ def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> 
         if len(waiting := np.flatnonzero(asked[rows])):
             answered = asked[rows] * policy.team.answer_rate
             branches = [(forecast.item, action, probs * (1 - answered)[:, None])]
-            for final, mass in _after_a_vote(policy, view_of(policy, log, waiting + rows.start)):
+            for final, mass in _after_a_vote(policy, prior_of(policy, log, waiting + rows.start)):
                 branches.append((waiting, final, mass * answered[waiting, None]))
             forecast = AnswerForecast.merged(*map(np.concatenate, zip(*branches, strict=True)))
         confidence = policy.costs.confidence(probs, action).round(10)
@@ -80,18 +76,18 @@ def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> 
 
 def _after_a_vote(policy: PolicyFile, view: Prior) -> Iterator[tuple[Ints, Floats]]:
     """For each vote that may come: the answer that follows, and the probability of that vote with each class."""
-    team, costs, n = policy.team, policy.costs, len(view)
-    if policy.strategy == "abstain":
+    team, costs, strategy, n = policy.team, policy.costs, BY_NAME[policy.strategy], len(view)
+    if strategy.assumes_right:
         chances = view.probs
     else:
-        forecast = VoteForecast.of(team, view, None)
-        chances = view.probs * forecast.hit + forecast.appeal * times(view.probs * forecast.miss, forecast.kernel)
-    for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), view.raw):
-        if policy.strategy == "abstain":
+        chances = np.add(*FactoredConfusion.of(team.accuracy, team.confusion, view, None).vote_chances(view.probs))
+    for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), view.logged):
+        votes = Votes(np.arange(n), label, np.full(n, MISSING))
+        if strategy.assumes_right:
             after = AnswerForecast.known(label, label, view.n_classes).mass
         else:
-            after = team.after_vote(view, Votes(np.arange(n), label, np.full(n, MISSING)))
-        yield costs.answer[label] if policy.strategy in VOTE_STANDS else costs.best(after), after * chance[:, None]
+            after = team.after_vote(view, votes)
+        yield strategy.action_after(votes, after, costs), after * chance[:, None]
 
 
 def _likely_votes(chances: Floats, raw: Floats) -> Iterator[tuple[Ints, Floats]]:

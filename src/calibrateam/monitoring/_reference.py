@@ -9,12 +9,13 @@ from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..data import MAX_LEVELS, Feature, ReviewLog, find_column, hashed, learn_features, missing_role
 from ..evaluation._inputs import design_of, observations_of
 from ..policy._format import PolicyFile
+from ..policy._step import step
 from ..stats._folds import assign_folds
 from ..stats._softmax import take
 from ..teaming._costs import Costs
-from ..teaming._learning import INNER_FOLDS, Observations
-from ..teaming._scoring import Scorer, fit_scorer
-from ..workflows.policy._decide import answer
+from ..teaming._design import Observations
+from ..teaming._fitting import INNER_FOLDS, fit_scorer
+from ..teaming._prior import Scorer
 from ._forecasts import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, ItemForecasts, of_model, of_team
 from ._outcomes import item_blocks
 from ._reweighting import ReferenceItems, Reweighting
@@ -156,7 +157,7 @@ def _team_replays(
     reviewed = weights * log.reviewed / np.maximum(review_prob, 1e-9)
     if reviewed.any():
         reviewed /= reviewed[reviewed > 0].mean()
-    final = answer(policy, once).action
+    final = step(policy, once).action
     unvoted = list(of_team(policy, bare, rng.random(len(log))))
     for block in unvoted:
         at, asked = block.rows, block.asked > 0

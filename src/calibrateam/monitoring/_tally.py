@@ -15,9 +15,9 @@ from .._base.options import as_name, as_whole
 from ..data import Hashes, ReviewLog, ScoreForm, among, hashed, need_column
 from ..policy._budget import draws_from_ids
 from ..policy._format import PolicyFile
+from ..policy._step import n_reviews
 from ..teaming._costs import Costs
-from ..teaming._scoring import Inputs, Scorer
-from ..workflows.policy._decide import n_reviews
+from ..teaming._prior import Inputs, Scorer
 from ._forecasts import ItemForecasts, of_model, of_team
 from ._outcomes import NewItems, OutcomeSums, add_rows, item_blocks
 from ._shift import CellGrid
@@ -242,7 +242,9 @@ class Monitor:
             return
         for rows in item_blocks(*log.probs.shape):
             inputs = Inputs(log.probs, log.features)[rows]
-            yield of_model(rows, log, inputs.raw if self.scorer is None else self.scorer.transform(inputs), self.costs)
+            yield of_model(
+                rows, log, inputs.logged if self.scorer is None else self.scorer.transform(inputs), self.costs
+            )
 
     def _cluster_draws(self, log: ReviewLog) -> Floats | None:
         if self.cluster is None:

@@ -1,9 +1,16 @@
-"""Spending a review budget on the items of highest priority."""
+"""The budget: a layer over priorities that says which items are reviewed.
+
+A `Cutoff` decides each item alone. An `Allocation` is a cutoff with random reviews on top; `allocate` finds the one
+that spends a budget exactly, in a few passes, so the items may come in parts. A `Queue` gives the same choice as
+chances, averaged over the lots that settle ties, for many budgets at once.
+"""
 
 import hashlib
 import math
 from collections.abc import Callable, Iterable
-from typing import TypeAlias
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -13,6 +20,7 @@ from .._base.stored import LARGEST, Stored
 
 Draws: TypeAlias = Callable[[Ints], Floats]
 """Gives the items in some rows a number in [0, 1) each, which settles ties."""
+_T = TypeVar("_T")
 
 
 def draws_from_ids(ids: Iterable[object], purpose: str = "") -> Floats:
@@ -32,20 +40,9 @@ def places(budget: float, n_items: int) -> int:
     return math.floor(budget * n_items + 1e-9)
 
 
-class Queue:
-    """Items in order of priority, each batch on its own, with ties sharing their place."""
-
-    def __init__(self, priority: Floats, batches: Ints) -> None:
-        self._ahead, self._tied = np.empty(len(priority)), np.empty(len(priority))
-        for batch in np.unique(batches):
-            rows = batches == batch
-            _, level, counts = np.unique(-priority[rows], return_inverse=True, return_counts=True)
-            self._ahead[rows] = (np.cumsum(counts) - counts)[level] / len(level)
-            self._tied[rows] = counts[level] / len(level)
-
-    def asked(self, share: float | Floats) -> Floats:
-        """The chance that each item is reviewed when that share of its batch is."""
-        return np.clip((share - self._ahead) / self._tied, 0, 1).round(9)
+def random_places(explore: float, n_items: int) -> int:
+    """How many reviews go to exploring. It is at least one, so that no item's chance is 0."""
+    return max(round(explore * n_items), int(explore > 0))
 
 
 class Cutoff(Stored):
@@ -73,6 +70,40 @@ class Cutoff(Stored):
             asked[tied] = draws(tied) < self.tie_share
         return asked
 
+    def chance(self, priority: Floats | float) -> Floats | float:
+        """That of being asked, before any lot is drawn."""
+        return (priority > self.priority) + (priority == self.priority) * self.tie_share
+
+
+ALWAYS = Cutoff(priority=-LARGEST, tie_share=0)
+
+
+class Queue:
+    """Items in order of priority, each batch on its own, with ties sharing their place."""
+
+    def __init__(self, priority: Floats, batches: Ints) -> None:
+        self.priority, self._batches = priority, batches
+
+    @cached_property
+    def _places(self) -> Floats:
+        """The share of each item's batch that is ahead of it, and the share that ties with it."""
+        places = np.empty((2, len(self.priority)))
+        for batch in np.unique(self._batches):
+            rows = self._batches == batch
+            _, level, counts = np.unique(-self.priority[rows], return_inverse=True, return_counts=True)
+            places[:, rows] = (np.cumsum(counts) - counts)[level] / len(level), counts[level] / len(level)
+        return places
+
+    def asked(self, share: float | Floats) -> Floats:
+        """The chance that each item is reviewed when that share of its batch is."""
+        ahead, tied = self._places
+        return np.asarray(np.clip((share - ahead) / tied, 0, 1).round(9))
+
+
+def order_of_review(priority: Floats, draws: Floats) -> Ints:
+    """The items in the order in which a growing budget reaches them."""
+    return np.lexsort((draws, -priority))
+
 
 def ask_at_most(priority: Floats, eligible: Bools, n_places: int, draws: Draws) -> Bools:
     """The eligible items of highest priority, `n_places` of them at most."""
@@ -84,3 +115,81 @@ def ask_at_most(priority: Floats, eligible: Bools, n_places: int, draws: Draws) 
         tied = np.flatnonzero(eligible & (priority == level))
         asked[tied[np.argsort(draws(tied), kind="stable")[:left]]] = True
     return asked
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Some items' claims on the budget."""
+
+    priority: Floats
+    worthwhile: Bools
+    """Whether a review would pay, whatever the budget."""
+    reviewed: Bools
+    draws: Draws
+    luck: Floats | None = None
+    """A second number in [0, 1) for each item, which picks those to explore."""
+
+
+class Passes(Protocol):
+    """Goes through all the items' claims, a part at a time."""
+
+    def __call__(self, stage: str, work: Callable[[Claims], _T], /) -> Iterable[_T]: ...
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """What an item must pass to be reviewed: on merit, or else by luck."""
+
+    merit: Cutoff
+    luck: float = 0
+    random_chance: float = 0
+    """The chance of a review for an item that is not chosen on merit."""
+
+    def on_merit(self, claims: Claims) -> Bools:
+        return claims.worthwhile & self.merit.asks(claims.priority, claims.draws)
+
+    def asked(self, claims: Claims, on_merit: Bools) -> Bools:
+        return on_merit if claims.luck is None else on_merit | (~claims.reviewed & (claims.luck < self.luck))
+
+
+def allocate(passes: Passes, n_items: int, budget: float, explore: float) -> Allocation:
+    """Spend a budget on the worthwhile items of highest priority, but for the places that go to exploring."""
+    n_places = places(budget, n_items)
+    n_random = min(n_places, random_places(explore, n_items))
+    ranks = passes("Ranking", lambda claims: -claims.priority[claims.worthwhile])
+    level, n_above, _ = _first_left_out(ranks, n_places - n_random, n_items)
+    merit = Cutoff(priority=max(-level, -LARGEST), tie_share=0)
+    if math.isfinite(level) and (left := n_places - n_random - n_above):
+        lots = passes("Settling ties", partial(_tied_draws, -level))
+        merit = Cutoff(priority=-level, tie_share=_first_left_out(lots, left, n_items)[0])
+    return exploring(passes, n_items, merit, n_random)
+
+
+def exploring(passes: Passes, n_items: int, merit: Cutoff, n_random: int) -> Allocation:
+    """Add so many random reviews, among the items that are neither chosen on merit nor reviewed already."""
+    if not n_random:
+        return Allocation(merit)
+    lots = passes("Drawing at random", partial(_luck_of_rest, Allocation(merit)))
+    luck, n_lucky, n_rest = _first_left_out(lots, n_random, n_items)
+    return Allocation(merit, luck, n_lucky / max(n_rest, 1))
+
+
+def _tied_draws(level: float, claims: Claims) -> Floats:
+    return claims.draws(np.flatnonzero(claims.worthwhile & (claims.priority == level)))
+
+
+def _luck_of_rest(allocation: Allocation, claims: Claims) -> Floats:
+    assert claims.luck is not None
+    return claims.luck[~allocation.on_merit(claims) & ~claims.reviewed]
+
+
+def _first_left_out(parts: Iterable[Floats], n: int, most: int) -> tuple[float, int, int]:
+    """The value that follows the n least, or infinity; how many are below it; and how many there are."""
+    values, count = np.empty(most), 0
+    for part in parts:
+        values[count : count + len(part)] = part
+        count += len(part)
+    if count <= n:
+        return math.inf, count, count
+    values[:count].partition(n)
+    return float(values[n]), int((values[:n] < values[n]).sum()), count

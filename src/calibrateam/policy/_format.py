@@ -12,11 +12,11 @@ from .._base.files import PathLike
 from .._base.stored import Stored, require
 from ..data import Feature, ScoreForm, check_renames
 from ..teaming._costs import Costs
-from ..teaming._kinds import FIRST_FEATURE, Stratum
+from ..teaming._strata import FIRST_FEATURE, Stratum
 from ..teaming._team import Team
 from ._budget import Cutoff
 from ._guarantee import Guarantee
-from ._strategies import Strategy
+from ._strategies import StrategyName
 
 FORMAT = "calibrateam-policy"
 VERSION = 1
@@ -32,14 +32,14 @@ class PolicyFile(Stored):
 
     format: Literal["calibrateam-policy"] = "calibrateam-policy"
     version: Literal[1] = 1
-    strategy: Strategy
+    strategy: StrategyName
     budget: float | None = Field(ge=0, le=1)
     review_cost: float = Field(ge=0)
     worthwhile: Cutoff
     """Below this priority a review does not pay."""
     ladder: tuple[Cutoff, ...] = Field(min_length=RUNGS + 1, max_length=RUNGS + 1)
     """The cutoffs that spend none, a hundredth, and so on up to all of the planned budget."""
-    unreached: tuple[Stratum, ...]
+    unreviewed: tuple[Stratum, ...] = Field(alias="unreached")
     """The kinds of item that nobody in the log reviewed."""
     classes: tuple[str, ...]
     actions: tuple[str, ...]
@@ -68,17 +68,17 @@ class PolicyFile(Stored):
         require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
         require(len(self.classes) == self.team.n_classes == self.costs.n_classes, "the number of classes varies")
         require(len(self.actions) == self.costs.n_actions, "the number of actions varies")
-        require(len(self.reviewers) == len(self.team.hits.skill), "the number of reviewers varies")
+        require(len(self.reviewers) == len(self.team.accuracy.skill), "the number of reviewers varies")
         require(self.team.fits_features(len(self.features)), "the number of features varies")
         require(len(self.models) + 1 == len(self.team.scorer.pool), "the number of models varies")
-        traits = [limit.column for kind in self.unreached for limit in kind.limits]
+        traits = [limit.column for kind in self.unreviewed for limit in kind.bounds]
         require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
         check_renames(self.columns, self.models)
         return self
 
     def to_json(self) -> str:
         """One line for each top-level field, so that the short ones can be read and compared."""
-        fields = self.model_dump(mode="json")
+        fields = self.model_dump(mode="json", by_alias=True)
         lines = (f' "{name}": {json.dumps(value, allow_nan=False)}' for name, value in fields.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
 

@@ -1,59 +1,171 @@
-"""The six ways to team a model with a person: whom each would ask first, and whose answer stands."""
+"""The ways to team a model with a person. Each maps a belief to a step: an answer, and the priority of a review."""
 
-from typing import Literal, TypeAlias
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import Bools, Floats, Ints
 from .._base.votes import Votes
-from ..stats._softmax import blocks
 from ..teaming._costs import Costs
-from ..teaming._team import Team, opinion_shares
-from ..teaming._value import abstention_gain, consultation_gain, delegation_gain
-from ..teaming._view import Prior
-from ._budget import settle
+from ..teaming._prior import Prior
+from ..teaming._team import opinion_shares
+from ..teaming._value import abstention_gain
+from ._budget import Cutoff, Queue, settle
+from ._sources import Belief, Person
 
-Strategy: TypeAlias = Literal["model", "human", "threshold", "delegate", "combine", "consult", "abstain"]
-"""A log without votes cannot tell how people do, so "abstain" delegates to a person who is taken to be right."""
-
-STRATEGIES: tuple[Strategy, ...] = ("model", "human", "threshold", "delegate", "combine", "consult")
-
-MEMBERS: tuple[Strategy, ...] = ("model", "human")
-ASKS_ALWAYS: tuple[Strategy, ...] = ("human", "combine")
-ASKS_SOMETIMES: tuple[Strategy, ...] = ("threshold", "delegate", "consult")
-GAIN_RANKED: tuple[Strategy, ...] = ("delegate", "consult", "abstain")
-VOTE_STANDS: tuple[Strategy, ...] = ("human", "threshold", "delegate", "abstain")
+StrategyName: TypeAlias = Literal["model", "human", "threshold", "delegate", "combine", "consult", "abstain"]
 
 
-def unit_gain(strategy: Strategy, team: Team, view: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
-    """What a first review, by the given reviewers or by anyone, is expected to save at a stake of 1."""
-    if strategy == "abstain":
-        return abstention_gain(view, costs)
-    gain = delegation_gain if strategy in VOTE_STANDS else consultation_gain
-    parts = list(blocks(len(view), view.n_classes))
-    if len(parts) == 1:
-        return gain(team, view, costs, reviewer) * team.answer_rate
-    gains = np.empty(len(view))
-    for rows in parts:
-        gains[rows] = gain(team, view[rows], costs, None if reviewer is None else reviewer[rows])
-    return gains * team.answer_rate
+class Step(NamedTuple):
+    """What a strategy makes of some items, before any budget."""
+
+    probs: Floats
+    action: Ints
+    """The best answer so far."""
+    confidence: Floats
+    """The chance that it is right."""
+    priority: Floats
+    """What asking a person is expected to save; 0 for an item that may not be reviewed again."""
 
 
-def priority(strategy: Strategy, team: Team, view: Prior, costs: Costs, stake: Floats) -> Floats:
-    """The expected gain from reviewing each item. Thresholding knows only the model's logged doubt."""
-    if strategy == "threshold":
-        return settle(1 - view.raw.max(axis=1))
-    return settle(unit_gain(strategy, team, view, costs) * stake)
+@dataclass(frozen=True)
+class Strategy(ABC):
+    name: StrategyName
+    fixed_share: float | None = None
+    """0 for a strategy that never asks, and 1 for one that always does."""
+
+    vote_stands: ClassVar[bool] = True
+    """Whether a vote is the answer, and not evidence to combine."""
+    assumes_right: ClassVar[bool] = False
+    """Whether a person is taken to be always right."""
+
+    @property
+    def weighs_cost(self) -> bool:
+        """Whether it asks only where the expected gain is above the cost of a review."""
+        return self.fixed_share is None
+
+    @property
+    def never_asks(self) -> bool:
+        return self.fixed_share == 0
+
+    def within_budget(self, budget: float) -> bool:
+        return (self.fixed_share or 0) <= budget
+
+    def step(
+        self, person: Person, belief: Belief, costs: Costs, stake: Floats | None, reviewable: Bools | bool = True
+    ) -> Step:
+        """The one step that every use of a policy takes. Without a `stake`, no further review is weighed."""
+        action = self.action(belief, costs)
+        priority = np.zeros(len(action)) if stake is None else self.priority(person, belief, costs, stake, reviewable)
+        return Step(belief.probs, action, costs.confidence(belief.probs, action), priority)
+
+    def action(self, belief: Belief, costs: Costs) -> Ints:
+        if belief.votes is None:
+            return self.unaided_action(belief.prior, costs)
+        return self.action_after(belief.votes, belief.probs, costs)
+
+    def unaided_action(self, prior: Prior, costs: Costs) -> Ints:
+        return costs.best(prior.probs)
+
+    def action_after(self, votes: Votes, posterior: Floats, costs: Costs) -> Ints:
+        return costs.answer[plurality(votes, posterior)] if self.vote_stands else costs.best(posterior)
+
+    @abstractmethod
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
+        """What a review, by the given reviewers or by anyone, is expected to save at a stake of 1."""
+
+    def priority(self, person: Person, belief: Belief, costs: Costs, stake: Floats, reviewable: Bools | bool) -> Floats:
+        return self.ranked(self.gain(person, belief, costs), stake, reviewable)
+
+    def ranked(self, gain: Floats, stake: Floats, reviewable: Bools | bool) -> Floats:
+        """Gains as priorities. Where nothing is known of the reviewers, none is expected."""
+        # Adding 0 turns a negative zero into a plain one.
+        return settle(gain * stake) * (reviewable if self.weighs_cost else True) + 0.0
+
+    def stopping_cutoff(self, priorities: Floats, review_cost: float, best_share: float) -> Cutoff:
+        """Where reviews stop paying, whatever the budget, on items whose sorted priorities are like these."""
+        if self.fixed_share is not None:
+            return Cutoff.at_share(priorities, self.fixed_share)
+        return Cutoff(priority=review_cost, tie_share=0)
+
+    def chance_of_review(self, queue: Queue, budget: float, review_cost: float, best_share: float | Floats) -> Floats:
+        """For each item of a queue, where a budget is spent only as far as `stopping_cutoff` allows."""
+        if self.fixed_share is not None:
+            return np.full(len(queue.priority), self.fixed_share)
+        return queue.asked(budget) * (queue.priority > review_cost)
 
 
-def unaided_action(strategy: Strategy, view: Prior, costs: Costs) -> Ints:
-    """The answer where nobody has voted. Thresholding takes the scores as they were logged."""
-    return costs.best(view.raw if strategy == "threshold" else view.probs)
+class Consult(Strategy):
+    """Ask where the value of information is greatest, and combine the vote with the scores."""
+
+    vote_stands = False
+
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
+        return person.value_of_information(belief, costs, reviewer)
+
+
+class Delegate(Strategy):
+    """Hand over the items on which a person is expected to do better than the model."""
+
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
+        return person.delegation_gain(belief, costs, reviewer)
+
+
+class Abstain(Strategy):
+    """Delegate to a person who is taken to be right, as a log without votes cannot tell how people do."""
+
+    assumes_right = True
+
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
+        return abstention_gain(belief.prior, costs)
+
+
+class Threshold(Delegate):
+    """Hand over the items on which the logged scores are least confident, and answer the others by those scores.
+
+    Its priorities are not gains, so it stops at the share of reviews that did best in the log.
+    """
+
+    @property
+    def weighs_cost(self) -> bool:
+        return False
+
+    def unaided_action(self, prior: Prior, costs: Costs) -> Ints:
+        return costs.best(prior.logged)
+
+    def priority(self, person: Person, belief: Belief, costs: Costs, stake: Floats, reviewable: Bools | bool) -> Floats:
+        return settle(1 - belief.prior.logged.max(axis=1))
+
+    def stopping_cutoff(self, priorities: Floats, review_cost: float, best_share: float) -> Cutoff:
+        return Cutoff.at_share(priorities, best_share)
+
+    def chance_of_review(self, queue: Queue, budget: float, review_cost: float, best_share: float | Floats) -> Floats:
+        return queue.asked(np.minimum(budget, best_share))
+
+
+BY_NAME: dict[StrategyName, Strategy] = {
+    strategy.name: strategy
+    for strategy in (
+        Consult("model", fixed_share=0.0),
+        Delegate("human", fixed_share=1.0),
+        Threshold("threshold"),
+        Delegate("delegate"),
+        Consult("combine", fixed_share=1.0),
+        Consult("consult"),
+        Abstain("abstain"),
+    )
+}
+STRATEGIES = tuple(name for name, strategy in BY_NAME.items() if not strategy.assumes_right)
+"""Those that a log with votes can compare."""
+ASKS_SOMETIMES = tuple(name for name in STRATEGIES if BY_NAME[name].fixed_share is None)
+MEMBERS: tuple[StrategyName, ...] = ("model", "human")
 
 
 def plurality(votes: Votes, posterior: Floats) -> Ints:
-    """Each item's most voted class; among equals, the most probable."""
-    if len(votes) == len(posterior) and (votes.item == np.arange(len(votes))).all():
+    """Each item's most voted class; among equals, the most probable. Every item has a vote."""
+    if len(votes) == len(posterior):
         return votes.label
     tally = np.zeros(posterior.shape)
     np.add.at(tally, (votes.item, votes.label), opinion_shares(votes))

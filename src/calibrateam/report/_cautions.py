@@ -6,8 +6,8 @@ from .._base.errors import listing, quote
 from .._base.words import amount, counted, joined, percent, share
 from ..diagnostics import _log_checks as checks
 from ..evaluation._validation import OUTER_FOLDS
-from ..teaming._kinds import DOUBT, FIRST_FEATURE, STAKE, TOP_CLASS, Limit, Stratum
-from ..teaming._sampling import FEWEST_TRUTHS
+from ..teaming._design import FEWEST_TRUTHS
+from ..teaming._strata import FIRST_FEATURE, STAKE, TOP_CLASS, UNCERTAINTY, Stratum, TraitBound
 
 _MOST_STRATA = 3
 
@@ -157,12 +157,12 @@ def _sentences(caution: checks.Caution) -> str:
 
 
 def _stratum(stratum: Stratum, caution: checks.NeverReviewed) -> str:
-    tightest = {(limit.column, limit.level, limit.above): limit for limit in stratum.limits}
+    tightest = {(limit.column, limit.level, limit.above): limit for limit in stratum.bounds}
     return joined([_limit(limit, caution) for limit in tightest.values()])
 
 
-def _limit(limit: Limit, caution: checks.NeverReviewed) -> str:
-    if limit.column == DOUBT:
+def _limit(limit: TraitBound, caution: checks.NeverReviewed) -> str:
+    if limit.column == UNCERTAINTY:
         return f"the model's confidence is {'below' if limit.above else 'above'} {percent(1 - limit.cut)}"
     name, levels = "the model's answer" if limit.column == TOP_CLASS else "the stake", caution.classes
     if limit.column > STAKE:

@@ -9,7 +9,7 @@ from .._base.errors import listing, quote
 from .._base.words import amount, counted, joined
 from ..data import ReviewLog, Wanted
 from ..evaluation._inputs import Counts, Request
-from ..teaming._sampling import Design
+from ..teaming._design import Design
 
 RECALIBRATIONS = {
     "none": "left as they are, since no recalibration did clearly better",

@@ -1,5 +1,14 @@
-"""Means with intervals that respect clusters."""
+"""Intervals for means over clustered, weighted rows.
 
+Every interval is `padded_centre` +- t sqrt(variance) / (rows + pseudo-rows). The variance, of the sum over the rows, is
+
+    jackknife_variance + pseudo_row_variance + extra_variance
+
+`extra_variance` is for noise that the sample cannot show, and is a sum of whichever apply of `weight_variance`,
+`stake_variance`, `imputation_variance` and `refit_variance`.
+"""
+
+import math
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -39,6 +48,7 @@ class Bounds(Stored):
 
 
 IntervalOrBounds: TypeAlias = Interval | Bounds
+ZERO = Interval(estimate=0, low=0, high=0)
 
 
 @lru_cache
@@ -47,9 +57,60 @@ def critical_value(degrees_of_freedom: float) -> float:
     return float(stdtrit(max(degrees_of_freedom, 1), 0.5 + LEVEL / 2))
 
 
-def stake_noise(stake: Floats) -> float:
-    """How far two mistakes on large stakes, which a sample may well lack, would move a sum. 0 for equal stakes."""
-    return float(np.sqrt(2) * (stake @ stake / stake.sum() - stake.mean())) if stake.any() else 0.0
+def jackknife_variance(residual_sums: Floats, sizes: Ints) -> float:
+    """The leave-one-cluster-out jackknife variance of a sum over n rows (MacKinnon, Nielsen and Webb 2023).
+
+        n^2 (G - 1) / G * sum_g (R_g / (n - n_g))^2
+
+    Cluster g of G has n_g rows, whose differences from the mean add up to R_g. Leaving it out moves the mean by
+    R_g / (n - n_g).
+    """
+    n, n_clusters = int(sizes.sum()), len(sizes)
+    shifts = residual_sums / np.maximum(n - sizes, 1)
+    return n**2 * (1 - 1 / n_clusters) * float(shifts @ shifts)
+
+
+def padded_centre(mean: float, n: int, lowest: float, highest: float, added: int) -> float:
+    """The mean with `added` pseudo-rows at each extreme: (n mean + added (lowest + highest)) / (n + 2 added)."""
+    return (n * mean + added * (lowest + highest)) / (n + 2 * added)
+
+
+def pseudo_row_variance(mean: float, n: int, lowest: float, highest: float, added: int) -> float:
+    """What the pseudo-rows add to the sum of squares about the `padded_centre` c.
+
+        n (mean - c)^2 + added ((lowest - c)^2 + (highest - c)^2)
+
+    Mistakes are often so rare that a sample shows none, and its own variance is then no guide. Agresti and Coull
+    (1998) add two rows at each extreme for a rate, and Bonett and Price (2012) one for a paired difference.
+    """
+    centre = padded_centre(mean, n, lowest, highest, added)
+    return n * (mean - centre) ** 2 + added * ((lowest - centre) ** 2 + (highest - centre) ** 2)
+
+
+def weight_variance(weights: Floats) -> float:
+    """(sum w^2 / sum w - 1)^2: that of one mistake which the sample missed, beyond what a pseudo-row of weight 1 adds.
+
+    A missed mistake falls on a row in proportion to the items that the row stands for, so its expected weight is
+    sum w^2 / sum w. It is 0 where every weight is 1.
+    """
+    return float(weights @ weights / weights.sum() - 1) ** 2
+
+
+def stake_variance(stake: Floats) -> float:
+    """2 (sum s^2 / sum s - mean s)^2: the same for two mistakes on large stakes. It is 0 where stakes are equal."""
+    return 2 * float(stake @ stake / stake.sum() - stake.mean()) ** 2 if stake.any() else 0.0
+
+
+def imputation_variance(chance_wrong: Floats) -> float:
+    """sum e (1 - e): that of the mistakes on items whose truth is only inferred, each wrong with the chance e."""
+    chance_wrong = chance_wrong.clip(0, 1)
+    return float(chance_wrong @ (1 - chance_wrong))
+
+
+def refit_variance(losses: Floats, under_other_folds: Floats) -> float:
+    """sum (loss - loss')^2: the noise of fitting, from the same items' losses under a second split into folds."""
+    change = losses - under_other_folds
+    return float(change @ change)
 
 
 def _linearised(values: Floats, weights: Floats) -> Floats:
@@ -58,64 +119,53 @@ def _linearised(values: Floats, weights: Floats) -> Floats:
     return np.asarray(mean + (values - mean) * weights / weights.mean())
 
 
-def _unevenness(weights: Floats) -> float:
-    """How much more than an average row the weight of a missed event would be. 0 for equal weights."""
-    return float(weights @ weights / weights.sum() / weights.mean() - 1)
-
-
-class Sample:
+class ClusterSample:
     """Rows grouped into independent clusters, over which means are taken.
 
-    The variance is the leave-one-cluster-out jackknife, which stays honest with few or unequal clusters.
-    Mistakes are often so rare that a sample shows none, and its variance is then no guide. So a few
-    imaginary rows are added at each extreme, as Agresti and Coull do for a rate and Bonett and Price
-    for a paired difference.
+    Student's t has one degree of freedom fewer than the effective number of clusters, n^2 / sum n_g^2.
     """
 
     def __init__(self, clusters: Ints) -> None:
         _, self._codes, self._sizes = np.unique(clusters, return_inverse=True, return_counts=True)
         self.n_rows, self.n_clusters = len(clusters), len(self._sizes)
-        self._others = np.maximum(self.n_rows - self._sizes, 1)
-        effective_clusters = self.n_rows**2 / float(self._sizes @ self._sizes)
-        self._reach = critical_value(effective_clusters - 1)
+        self._t = critical_value(self.n_rows**2 / float(self._sizes @ self._sizes) - 1)
 
-    def mean(self, values: Floats, lowest: float, highest: float, unseen: float = 0) -> Interval:
-        """The mean of values that typically lie between the two extremes.
-
-        Where rows were sampled and weighted, `unseen` is how far one more of them could move the sum.
-        """
-        estimate = float(values.mean())
-        centre, error = self._padded(values, lowest, highest, 2, unseen)
-        low = max(centre - self._reach * error, min(lowest, float(values.min())))
-        high = min(centre + self._reach * error, max(highest, float(values.max())))
+    def mean(self, values: Floats, lowest: float, highest: float, extra_variance: float = 0) -> Interval:
+        """The mean of values that typically lie between the two extremes."""
+        estimate, low, high = self._interval(values, lowest, highest, 2, extra_variance)
+        low, high = max(low, min(lowest, float(values.min()))), min(high, max(highest, float(values.max())))
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
-    def difference(self, values: Floats, size: float, unseen: float = 0) -> Interval:
+    def difference(self, values: Floats, size: float, extra_variance: float = 0) -> Interval:
         """The mean of paired differences, of which a typical non-zero one is `size`."""
-        estimate = float(values.mean())
-        centre, error = self._padded(values, -size, size, 1, unseen)
-        low, high = centre - self._reach * error, centre + self._reach * error
+        estimate, low, high = self._interval(values, -size, size, 1, extra_variance)
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
     def weighted_mean(self, values: Floats, weights: Floats, lowest: float, highest: float) -> Interval:
         """The same as `mean`, where each row stands for as many as its weight."""
-        return self.mean(_linearised(values, weights), lowest, highest, _unevenness(weights) * (highest - lowest))
+        extra_variance = weight_variance(weights / weights.mean()) * (highest - lowest) ** 2
+        return self.mean(_linearised(values, weights), lowest, highest, extra_variance)
 
     def weighted_difference(self, values: Floats, weights: Floats, size: float) -> Interval:
         """The same as `difference`, where each row stands for as many as its weight."""
-        return self.difference(_linearised(values, weights), size, _unevenness(weights) * size)
+        return self.difference(_linearised(values, weights), size, weight_variance(weights / weights.mean()) * size**2)
 
     def standard_error(self, values: Floats) -> float:
-        """The standard error of the mean, with nothing added."""
-        residuals = values - values.mean()
-        if self.n_clusters < self.n_rows:
-            residuals = np.bincount(self._codes, residuals)
-        shifts = residuals / self._others
-        return float(np.sqrt(shifts @ shifts * (1 - 1 / self.n_clusters)))
+        """The jackknife's standard error of the mean, with nothing added."""
+        return math.sqrt(self._jackknife(values)) / self.n_rows
 
-    def _padded(self, values: Floats, lowest: float, highest: float, added: int, unseen: float) -> tuple[float, float]:
-        mean, total = float(values.mean()), self.n_rows + 2 * added
-        centre = (self.n_rows * mean + added * (lowest + highest)) / total
-        squares = (self.n_rows * self.standard_error(values)) ** 2 + self.n_rows * (mean - centre) ** 2
-        squares += added * ((lowest - centre) ** 2 + (highest - centre) ** 2) + unseen**2
-        return centre, float(np.sqrt(squares)) / total
+    def _jackknife(self, values: Floats) -> float:
+        residuals = values - values.mean()
+        sums = np.bincount(self._codes, residuals) if self.n_clusters < self.n_rows else residuals
+        return jackknife_variance(np.asarray(sums), self._sizes)
+
+    def _interval(
+        self, values: Floats, lowest: float, highest: float, added: int, extra_variance: float
+    ) -> tuple[float, float, float]:
+        mean, n = float(values.mean()), self.n_rows
+        variance = self._jackknife(values) + pseudo_row_variance(mean, n, lowest, highest, added) + extra_variance
+        centre, half_width = (
+            padded_centre(mean, n, lowest, highest, added),
+            self._t * math.sqrt(variance) / (n + 2 * added),
+        )
+        return mean, centre - half_width, centre + half_width

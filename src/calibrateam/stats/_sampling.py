@@ -25,3 +25,12 @@ def draw(chance: Floats, seed: int) -> Bools:
     order, start, drawn = rng.permutation(len(chance)), rng.uniform(1e-6, 1 - 1e-6), np.empty(len(chance), bool)
     drawn[order] = np.diff(np.floor(start + np.cumsum(chance[order])), prepend=0) > 0
     return drawn
+
+
+def subsample(items: Bools, most: int, seed: int) -> Bools:
+    """A random few of the items, where there are more than `most`."""
+    if items.sum() <= most:
+        return items
+    kept = np.zeros(len(items), bool)
+    kept[np.random.default_rng(seed).choice(np.flatnonzero(items), most, replace=False)] = True
+    return kept

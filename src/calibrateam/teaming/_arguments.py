@@ -11,7 +11,7 @@ from .._base.votes import Votes
 from ..calibration._inputs import as_columns, as_seeded_clusters
 from ..data import MAX_CLASSES, Names
 from ..stats._folds import rank_rows
-from ._learning import Observations
+from ._design import Observations
 
 
 def as_triples(probs: ArrayLike, human: ArrayLike, y: ArrayLike) -> tuple[Floats, Ints, Ints]:

@@ -22,7 +22,7 @@ from ..stats._bins import MOST_BINS
 from ..stats._folds import rank_rows
 from ..stats._softmax import blocks, pick, softmax
 from ._arguments import as_observations, as_pairs, as_reviewers, as_triples
-from ._learning import fit_team
+from ._fitting import fit_team
 
 
 class JointCombiner(BaseEstimator):  # type: ignore[misc]
@@ -68,7 +68,7 @@ class JointCombiner(BaseEstimator):  # type: ignore[misc]
         reviewers = as_reviewers(reviewer, len(triples[0]))
         self._team = fit_team(as_observations(triples, reviewers, clusters), as_whole(self.seed, "seed")).team
         self.classes_ = np.arange(self._team.n_classes)
-        self.skill_ = dict(zip(reviewers[0], self._team.hits.skill.tolist(), strict=True))
+        self.skill_ = dict(zip(reviewers[0], self._team.accuracy.skill.tolist(), strict=True))
         return self
 
     def predict_proba(self, probs: ArrayLike, human: ArrayLike, *, reviewer: ArrayLike | None = None) -> Floats:
@@ -78,7 +78,7 @@ class JointCombiner(BaseEstimator):  # type: ignore[misc]
         who = as_reviewers(reviewer, len(labels), list(self.skill_))[1]
         votes = Votes(np.arange(len(labels)), labels, who)[labels != MISSING]
         parts = (
-            self._team.after_votes(self._team.view(matrix[at], None), votes.on(at)) for at in blocks(*matrix.shape)
+            self._team.after_votes(self._team.prior(matrix[at], None), votes.on(at)) for at in blocks(*matrix.shape)
         )
         return np.concatenate(list(parts))
 

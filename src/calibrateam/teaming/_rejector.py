@@ -12,8 +12,8 @@ from .._base.errors import InputError
 from .._base.options import as_number, as_whole
 from ..calibration._inputs import FeatureReader, as_columns
 from ._arguments import as_observations, as_reviewers, as_triples
-from ._learning import fit_team
-from ._view import Prior
+from ._fitting import fit_team
+from ._prior import Prior
 
 _TIE = 1e-12
 
@@ -111,10 +111,10 @@ class Rejector(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "classes_")
         matrix = as_columns(probs, n_classes=len(self.classes_))
         if features is None and self._reader is None:
-            return self._team.view(matrix, None)
+            return self._team.prior(matrix, None)
         if features is None or self._reader is None:
             raise InputError("Give features when predicting if, and only if, they were given to fit.")
-        return self._team.view(matrix, self._reader.read(features, len(matrix)))
+        return self._team.prior(matrix, self._reader.read(features, len(matrix)))
 
     def predict_human_accuracy(self, probs: ArrayLike, *, features: ArrayLike | None = None) -> Floats:
         """(n,) rho: the probability that the human is right."""

@@ -1,10 +1,12 @@
-"""A fitted team: what it believes before a vote, and after one or more."""
+"""A fitted team, and its combiner: the class probabilities after any number of votes.
 
-from typing import Self
+`posterior` is the combiner as its formula has it. `Team.after_votes` and the methods that it calls are its kernels.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from scipy.special import expit
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.stored import Stored, Vector, require
@@ -12,132 +14,191 @@ from .._base.votes import Votes
 from ..calibration._maps import Floor
 from ..data import MAX_CLASSES
 from ..stats._forest import Forest
-from ..stats._softmax import Precision, blocks, cells, softmax, times
-from ._candour import Candour
-from ._hits import HitModel
-from ._misses import MissModel
-from ._scoring import Inputs, Scorer
-from ._view import Prior, log_odds
+from ..stats._softmax import Precision, blocks, cells, softmax
+from ._prior import Inputs, Prior, Scorer, log_odds
+from ._reviewers import (
+    AccuracyModel,
+    ConfusionModel,
+    StatedConfidenceModel,
+    confusion_matrix,
+    identity,
+    vote_log_likelihood,
+)
 
 LARGEST_WEIGHT = 5.0
 
 
+class CombinerWeights(NamedTuple):
+    """a, a0, b, c and d in `posterior`."""
+
+    recalibrated: float
+    logged: float
+    likelihood: float
+    vote: float
+    skill: float
+
+
+BAYES_RULE = CombinerWeights(recalibrated=1.0, logged=0.0, likelihood=1.0, vote=0.0, skill=0.0)
+
+
 class Team(Stored):
-    """The model's recalibration, a model of the reviewers, and the weights that merge the two.
+    """The model's recalibration, the reviewer model, and the weights that combine the two.
 
-    After a vote h, class k scores
-
-        a * log p_k + a0 * log f_k + b * log C[k, h] + c * [k = h] + d * skill(reviewer) * [k = h]
-
-    where f is the logged and p the recalibrated probability, which carries each class's bias, and
-    C[k, h] = P(vote = h | truth = k) for this item and reviewer, from `hits` and `misses`.
+    The aliases of fields are their keys in a saved policy.
     """
 
     n_classes: int = Field(ge=2, le=MAX_CLASSES)
     floor: Floor
     scorer: Scorer
-    ease: Forest | None = None
-    """What the features, with the model's confidence as a last column, say about a person being right."""
-    hits: HitModel
-    misses: MissModel
+    feature_effect: Forest | None = Field(default=None, alias="ease")
+    """What the features, with the model's confidence as a last column, add to the log odds of a right vote."""
+    accuracy: AccuracyModel = Field(alias="hits")
+    confusion: ConfusionModel = Field(alias="misses")
     weights: Vector
-    """a, a0, b, c, d."""
-    candour: Candour | None = None
+    """In the order of `CombinerWeights`."""
+    stated_confidence: StatedConfidenceModel | None = Field(default=None, alias="candour")
     answer_rate: float = Field(default=1, ge=0, le=1)
     """The share of reviews that end in a vote, and not in an abstention."""
-    overlap: float = Field(ge=0, le=1)
-    """m votes on one item count as m / (1 + overlap * (m - 1)) independent ones."""
-    rho_scaling: Vector
+    vote_correlation: float = Field(ge=0, le=1, alias="overlap")
+    """Between two people's votes on one item; see `discount`."""
+    accuracy_calibration: Vector = Field(alias="rho_scaling")
     """The shift and scale, in log odds, that calibrate the chance that a person is right."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        k = self.n_classes
+        k, accuracy, confusion = self.n_classes, self.accuracy, self.confusion
         require(self.scorer.fits(k), "the recalibration has the wrong number of classes")
-        require(len(self.hits.level) == len(self.misses.popularity) == k, "has the wrong number of classes")
-        require(self.misses.leaning.n_rows == len(self.hits.skill), "has the wrong number of reviewers")
-        require(len(self.weights) == 5 and len(self.rho_scaling) == 2, "has the wrong number of weights")
+        require(len(accuracy.class_effect) == len(confusion.class_effect) == k, "has the wrong number of classes")
+        require(confusion.reviewer_effect.n_rows == len(accuracy.skill), "has the wrong number of reviewers")
+        require(len(self.weights) == 5 and len(self.accuracy_calibration) == 2, "has the wrong number of weights")
         require((np.abs(self.weights) <= LARGEST_WEIGHT).all(), "a weight is out of range")
         return self
 
+    @property
+    def weight(self) -> CombinerWeights:
+        return CombinerWeights._make(self.weights.tolist())
+
     def fits_features(self, n_features: int) -> bool:
         groups_fit = self.scorer.groups is None or self.scorer.groups.n_features == n_features
-        return groups_fit and (self.ease is None or self.ease.n_features == n_features + 1)
+        return groups_fit and (self.feature_effect is None or self.feature_effect.n_features == n_features + 1)
 
-    def view(
-        self, raw: Floats, features: Floats | None, others: tuple[Floats, ...] = (), precision: Precision = np.float64
+    def prior(
+        self,
+        logged: Floats,
+        features: Floats | None,
+        others: tuple[Floats, ...] = (),
+        precision: Precision = np.float64,
     ) -> Prior:
         """Recalibrate the scores and read the features."""
-        scaling = self.scorer.only_scaling
-        # A plan keeps views of whole logs, which have no room for the logarithms.
-        if precision is np.float32 and scaling is not None and scaling.floor == self.floor and self.ease is None:
-            return Prior.scaled(raw, scaling, precision)
-        raw = np.asfortranarray(raw)
+        forest = self.feature_effect
+        # A plan keeps the priors of whole logs, which have no room for the logarithms.
+        scaling = self.scorer.only_scaling if precision is np.float32 and forest is None else None
+        if scaling is not None and scaling.floor == self.floor:
+            return Prior.scaled(logged, scaling, precision)
+        logged = np.asfortranarray(logged)
         # In a tree, a rounding error could change the branch.
-        meets_trees = self.ease is not None or self.scorer.groups is not None
-        probs = self.scorer.transform(Inputs(raw, features, others), np.float64 if meets_trees else precision)
-        if self.ease is None or features is None:
-            return Prior(raw, probs, np.zeros(len(raw)), self.floor, precision)
-        return Prior(raw, probs, self.ease.predict(with_confidence(features, probs)), self.floor, precision)
+        meets_trees = forest is not None or self.scorer.groups is not None
+        probs = self.scorer.transform(Inputs(logged, features, others), np.float64 if meets_trees else precision)
+        if forest is None or features is None:
+            return Prior(logged, probs, np.zeros(len(logged)), self.floor, precision)
+        return Prior(logged, probs, forest.predict(with_confidence(features, probs)), self.floor, precision)
 
-    def rho(self, view: Prior, reviewer: Ints | None = None) -> Floats:
-        """The calibrated probability that a person is right on each item."""
-        chance = hit_chance(self.hits, view, reviewer)
-        return np.asarray(expit(self.rho_scaling[0] + self.rho_scaling[1] * log_odds(chance)))
-
-    def prior_scores(self, view: Prior) -> Floats:
-        """The model's part of every class's score after a vote."""
-        scores: Floats = self.weights.item(0) * view.logs
-        scores += self.weights.item(1) * view.raw_logs
-        return scores
-
-    def vote_scores(self, view: Prior, votes: Votes) -> Floats:
-        """One vote's part of every class's score, for one vote on each row of the view."""
-        reviewer = votes.reviewer if votes.reviewer.max(initial=MISSING) >= 0 else None
-        scores = log_likelihood(self.hits, self.misses, view, votes.label, reviewer)
-        scores *= self.weights.item(2)
-        scores.ravel("F")[cells(votes.label)] += view.cast(self.bonus(reviewer))
-        return scores if self.candour is None else self.candour.rescored(scores, votes)
-
-    def bonus(self, reviewer: Ints | None) -> Floats:
-        """What a vote adds to the score of its own class, for each reviewer or for anyone."""
-        if reviewer is None:
-            return self.weights[3:4]
-        return np.asarray(self.weights[3] + self.weights[4] * self.hits.skill_of(reviewer))
-
-    def after_vote(self, view: Prior, votes: Votes) -> Floats:
-        """Class probabilities after one vote on each row of the view."""
-        scores = self.vote_scores(view, votes)
-        scores += self.prior_scores(view)
-        return softmax(scores)
-
-    def after_votes(self, view: Prior, votes: Votes) -> Floats:
-        """Class probabilities after any number of votes on each item, none included."""
-        counts = votes.counts(len(view))
-        if (counts == 1).all():
-            return self.after_vote(view, votes)
-        if counts.max() <= 1:
-            probs = view.probs.copy(order="F")
-            probs[votes.item] = self.after_vote(view[votes.item], votes)
-            return probs
-        evidence, n_opinions = self.pooled_scores(view, votes)
-        evidence *= view.cast(self.discount(n_opinions))[:, None]
-        return np.where(counts[:, None] > 0, softmax(self.prior_scores(view) + evidence), view.probs)
+    def rho(self, prior: Prior, reviewer: Ints | None = None) -> Floats:
+        """The calibrated chance that a person is right on each item: logit rho = shift + scale * logit sum_k p r."""
+        shift, scale = self.accuracy_calibration.tolist()
+        logit = shift + scale * log_odds(self.accuracy.overall(prior, reviewer))
+        return np.asarray(np.exp(-np.logaddexp(0, -logit)))
 
     def discount(self, n_opinions: Floats) -> Floats:
-        """What each of so many opinions on one item counts for."""
-        return np.asarray(1 / (1 + self.overlap * np.maximum(n_opinions - 1, 0)))
+        """What each of m opinions on one item counts for: 1 / (1 + vote_correlation (m - 1)), as in Kish (1965)."""
+        return np.asarray(1 / (1 + self.vote_correlation * np.maximum(n_opinions - 1, 0)))
 
-    def pooled_scores(self, view: Prior, votes: Votes) -> tuple[Floats, Floats]:
-        """Each item's summed vote scores, and its number of opinions. One person's repeats are averaged."""
+    def prior_scores(self, prior: Prior) -> Floats:
+        """a log p[k] + a0 log f[k]: the model's part of each class's score."""
+        weight = self.weight
+        scores: Floats = weight.recalibrated * prior.log_probs
+        scores += weight.logged * prior.log_logged
+        return scores
+
+    def vote_bonus(self, reviewer: Ints | None) -> Floats:
+        """c + d skill: what a vote adds to the score of its own class, for each reviewer or for anyone."""
+        weight = self.weight
+        return (
+            np.array([weight.vote])
+            if reviewer is None
+            else weight.vote + weight.skill * self.accuracy.skill_of(reviewer)
+        )
+
+    def vote_scores(self, prior: Prior, votes: Votes) -> Floats:
+        """The kernel of `vote_evidence`."""
+        reviewer = _named(votes)
+        scores = vote_log_likelihood(self.accuracy, self.confusion, prior, votes.label, reviewer)
+        scores *= self.weight.likelihood
+        scores.ravel("F")[cells(votes.label)] += prior.cast(self.vote_bonus(reviewer))
+        return scores if self.stated_confidence is None else self.stated_confidence.rescored(scores, votes)
+
+    def pooled_scores(self, prior: Prior, votes: Votes) -> tuple[Floats, Floats]:
+        """Each item's summed vote scores, and its number of opinions."""
         shares = opinion_shares(votes)
-        total = np.zeros(view.probs.shape, order="F")
+        total = np.zeros(prior.probs.shape, order="F")
         for rows in blocks(len(votes), self.n_classes):
             some = votes[rows]
-            scores = self.vote_scores(view[some.item], some) * shares[rows, None]
+            scores = self.vote_scores(prior[some.item], some) * shares[rows, None]
             items, starts = np.unique(some.item, return_index=True)
             total[items] += np.add.reduceat(scores, starts, axis=0)
-        return view.cast(total), np.bincount(votes.item, shares, len(view)).astype(np.float64)
+        return prior.cast(total), np.bincount(votes.item, shares, len(prior)).astype(np.float64)
+
+    def after_vote(self, prior: Prior, votes: Votes) -> Floats:
+        """The kernel of `posterior`, for one vote on each row of the prior."""
+        scores = self.vote_scores(prior, votes)
+        scores += self.prior_scores(prior)
+        return softmax(scores)
+
+    def after_votes(self, prior: Prior, votes: Votes) -> Floats:
+        """The kernel of `posterior`. An item without a vote keeps its prior."""
+        counts = votes.counts(len(prior))
+        if (counts == 1).all():
+            return self.after_vote(prior, votes)
+        if counts.max() <= 1:
+            probs = prior.probs.copy(order="F")
+            probs[votes.item] = self.after_vote(prior[votes.item], votes)
+            return probs
+        evidence, n_opinions = self.pooled_scores(prior, votes)
+        evidence *= prior.cast(self.discount(n_opinions))[:, None]
+        return np.where(counts[:, None] > 0, softmax(self.prior_scores(prior) + evidence), prior.probs)
+
+
+def vote_evidence(team: Team, prior: Prior, votes: Votes) -> Floats:
+    """e[k] = b log C[k, h] + (c + d skill) [k = h], for one vote h on each row of the prior.
+
+    A vote that comes with a stated confidence is then rescored by `StatedConfidenceModel`.
+    """
+    reviewer = _named(votes)
+    likelihood = confusion_matrix(team.accuracy, team.confusion, prior, reviewer)[np.arange(len(votes)), :, votes.label]
+    is_vote = identity(team.n_classes)[votes.label]
+    evidence: Floats = team.weight.likelihood * np.log(likelihood) + team.vote_bonus(reviewer)[:, None] * is_vote
+    return evidence if team.stated_confidence is None else team.stated_confidence.rescored(evidence, votes)
+
+
+def posterior(team: Team, prior: Prior, votes: Votes) -> Floats:
+    """The combiner: the class probabilities of items that each have m >= 1 opinions.
+
+        q = softmax(a log p + a0 log f + discount(m) * sum of the opinions' e)
+
+    With the weights `BAYES_RULE` and one vote, q[k] is proportional to p[k] C[k, h], which is Eq. 1 of "Human-AI
+    Teaming Through the Lens of Calibration". The weights are fitted together, so that evidence which the model and a
+    person share is not counted twice.
+    """
+    if len(votes) == len(prior):
+        return softmax(team.prior_scores(prior) + vote_evidence(team, prior, votes))
+    shares, evidence = opinion_shares(votes), np.zeros(prior.probs.shape)
+    np.add.at(evidence, votes.item, shares[:, None] * vote_evidence(team, prior[votes.item], votes))
+    n_opinions = np.bincount(votes.item, shares).astype(np.float64)
+    return softmax(team.prior_scores(prior) + team.discount(n_opinions)[:, None] * evidence)
+
+
+def _named(votes: Votes) -> Ints | None:
+    return votes.reviewer if votes.reviewer.max(initial=MISSING) >= 0 else None
 
 
 def opinion_shares(votes: Votes) -> Floats:
@@ -149,25 +210,3 @@ def opinion_shares(votes: Votes) -> Floats:
 
 def with_confidence(features: Floats, probs: Floats) -> Floats:
     return np.column_stack([features, log_odds(probs.max(axis=1))])
-
-
-def hit_chance(hits: HitModel, view: Prior, reviewer: Ints | None = None) -> Floats:
-    """The probability that a person is right, before its final calibration."""
-    return np.asarray(np.einsum("nk,nk->n", view.probs, expit(hits.log_odds(view, reviewer))))
-
-
-def log_likelihood(hits: HitModel, misses: MissModel, view: Prior, label: Ints, reviewer: Ints | None) -> Floats:
-    """log P(vote = label | truth = k), for each row and class k."""
-    odds, appeal, own = hits.log_odds(view, reviewer), misses.log_appeal(view, reviewer), cells(label)
-    np.exp(odds, out=odds)
-    right, lure = odds.T.take(own), appeal.T.take(own)
-    odds += 1
-    totals = times(np.exp(appeal, out=appeal).astype(np.float64, copy=False), misses.kernel.T)
-    totals *= odds
-    limits = np.finfo(view.precision)
-    totals = view.cast(totals.clip(limits.tiny, limits.max, out=totals))
-    logs = view.cast(misses.log_confusion).take(label, axis=1).T
-    logs -= np.log(totals, out=totals)
-    logs += lure[:, None]
-    logs.ravel("F")[own] = np.log(right / (1 + right))
-    return logs

@@ -1,147 +1,198 @@
-"""What a review is expected to save, before it is asked for."""
+"""What a review is expected to save, before it is asked for.
 
-from dataclasses import dataclass
+`value_of_information` and `delegation_gain` read as their formulas do. The functions that begin with `fast_` are their
+kernels, which need no (items, classes, classes) array.
+"""
 
 import numpy as np
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import Bools, Floats, Ints
 from .._base.votes import Votes
 from ..stats._softmax import cells, softmax, times
 from ._costs import Costs
+from ._prior import Prior
+from ._reviewers import FactoredConfusion, confusion_matrix, identity
 from ._team import Team
-from ._view import Prior
 
-RIVALS = 6
-"""A vote is taken to be able to switch the answer to its own class, or to one of this many front runners."""
-
+FRONT_RUNNERS = 6
+"""A vote is taken to be able to switch the answer to its own class, or to one of this many actions."""
 TIED = 1e-12
 """A relative saving this small is rounding error."""
 
 
-@dataclass(frozen=True)
-class VoteForecast:
-    """P(vote = h | truth = k): hit[k] where h = k, else miss[k] * kernel[k, h] * appeal[h], for each item."""
+def abstention_gain(prior: Prior, costs: Costs) -> Floats:
+    """min_a sum_k p[k] cost[k, a] - sum_k p[k] min_a cost[k, a]: what someone always right saves (Chow 1970)."""
+    unavoidable = 0 if costs.matrix is None else prior.probs @ costs.matrix.min(axis=1)
+    return np.asarray(costs.expected(prior.probs).min(axis=1) - unavoidable)
 
-    hit: Floats
-    miss: Floats
-    appeal: Floats
-    kernel: Floats
 
-    @classmethod
-    def of(cls, team: Team, view: Prior, reviewer: Ints | None) -> "VoteForecast":
-        odds, appeal = np.exp(team.hits.log_odds(view, reviewer)), np.exp(team.misses.log_appeal(view, reviewer))
-        total, miss = odds + 1, times(appeal, team.misses.kernel.T)
-        miss *= total
-        odds /= total
-        return cls(odds, np.reciprocal(miss, out=miss), appeal, team.misses.kernel)
+def delegation_gain(team: Team, prior: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
+    """The model's expected cost, less that of letting a vote stand.
+
+        min_a sum_k p[k] cost[k, a] - rho E[cost | the vote is right] - (1 - rho) E[cost | the vote is wrong]
+
+    Where every mistake costs 1 this is rho - max p, which is Eq. 4 of "Human-AI Teaming Through the Lens of
+    Calibration".
+    """
+    rho = team.rho(prior, reviewer)
+    if costs.matrix is None:
+        return np.asarray(rho - prior.probs.max(axis=1))
+    joint = prior.probs[:, :, None] * confusion_matrix(team.accuracy, team.confusion, prior, reviewer)
+    is_right, cost_of_vote = identity(team.n_classes), costs.matrix[:, costs.answer]
+    if_right, if_wrong = (
+        (chance * cost_of_vote).sum(axis=(1, 2)) / chance.sum(axis=(1, 2))
+        for chance in (joint * is_right, joint * (1 - is_right))
+    )
+    return np.asarray(costs.expected(prior.probs).min(axis=1) - rho * if_right - (1 - rho) * if_wrong)
+
+
+def value_of_information(team: Team, prior: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
+    """What a first vote is expected to save once it is combined with the scores (Howard 1966).
+
+        sum_h P(h) * (risk(q_h, present action) - min_a risk(q_h, a))
+
+    P(h) = sum_k p[k] C[k, h] is the chance of the vote h, q_h is the `posterior` after it, and
+    risk(q, a) = sum_k q[k] cost[k, a]. The minimum runs over the vote's own class and the `FRONT_RUNNERS`, which is
+    every action where there are six or fewer. Where reviewers state a confidence, the sum runs over its levels too.
+    """
+    confusion = confusion_matrix(team.accuracy, team.confusion, prior, reviewer)
+    joint, is_vote, stated = prior.probs[:, :, None] * confusion, identity(team.n_classes), team.stated_confidence
+    evidence = team.weight.likelihood * np.log(confusion) + team.vote_bonus(reviewer)[:, None, None] * is_vote
+    prior_scores, present = team.prior_scores(prior)[:, :, None], costs.best(prior.probs)
+    allowed = _allowed_actions(team, prior, costs, reviewer)
+
+    def expected_saving(chance: Floats, scores: Floats) -> Floats:
+        """Both are (items, truth, vote)."""
+        q = np.exp(scores - scores.max(axis=1, keepdims=True))
+        q /= q.sum(axis=1, keepdims=True)
+        # (items, action, vote). Where every mistake costs 1 the risk is 1 - q, whose 1 cancels in the saving.
+        risk = -q if costs.matrix is None else costs.matrix.T @ q
+        unchanged = risk[np.arange(len(risk)), present]
+        saving = unchanged - risk.min(axis=1, where=allowed, initial=np.inf)
+        saving *= saving > TIED * np.abs(unchanged)
+        return np.asarray(np.einsum("nkh,nh->n", chance, saving))
+
+    if stated is None:
+        return expected_saving(joint, prior_scores + evidence)
+    levels = (
+        expected_saving(
+            joint * np.where(is_vote, if_right, if_wrong),
+            prior_scores + stated.vote_weight * evidence + bonus * is_vote,
+        )
+        for if_right, if_wrong, bonus in zip(stated.if_right, stated.if_wrong, stated.bonus, strict=True)
+    )
+    return np.asarray(sum(levels))
+
+
+def _allowed_actions(team: Team, prior: Prior, costs: Costs, reviewer: Ints | None) -> Bools | bool:
+    """(items, action, vote): the vote's own class, and the actions that are best if the vote is wrong."""
+    if costs.n_actions <= FRONT_RUNNERS:
+        return True
+    wrong = FactoredConfusion.of(team.accuracy, team.confusion, prior, reviewer).wrong
+    power = team.weight.likelihood * (team.stated_confidence.vote_weight if team.stated_confidence else 1)
+    leading = _front_runners(costs, softmax(team.prior_scores(prior) + power * np.log(wrong)))
+    actions = np.arange(costs.n_actions)
+    return np.asarray((leading[:, :, None] == actions).any(axis=1)[:, :, None] | (actions[:, None] == costs.answer))
+
+
+def _front_runners(costs: Costs, weights: Floats) -> Ints:
+    """For each item, the actions that cost least under some weights of the classes."""
+    standing = -weights if costs.matrix is None else costs.expected(weights)
+    return np.asarray(standing.argpartition(min(FRONT_RUNNERS, costs.n_actions) - 1, axis=1)[:, :FRONT_RUNNERS])
 
 
 def _row_sums(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("nk,nk->n", left, right))
 
 
-def abstention_gain(view: Prior, costs: Costs) -> Floats:
-    """What a reviewer who is always right would save (Chow's rule)."""
-    unavoidable = 0 if costs.matrix is None else view.probs @ costs.matrix.min(axis=1)
-    return np.asarray(costs.expected(view.probs).min(axis=1) - unavoidable)
-
-
-def delegation_gain(team: Team, view: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
-    """The model's expected cost less the human's. Where every mistake costs 1, it is rho - max f (Eq. 4)."""
-    rho = team.rho(view, reviewer)
+def fast_delegation_gain(team: Team, prior: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
+    """The kernel of `delegation_gain`."""
     if costs.matrix is None:
-        return np.asarray(rho - view.probs.max(axis=1))
-    forecast, by_vote = VoteForecast.of(team, view, reviewer), costs.matrix[:, costs.answer]
-    right, wrong = view.probs * forecast.hit, view.probs * forecast.miss
-    if_right = right @ by_vote.diagonal() / right.sum(axis=1)
-    if_wrong = _row_sums(times(wrong, forecast.kernel * by_vote), forecast.appeal)
-    if_wrong /= _row_sums(times(wrong, forecast.kernel), forecast.appeal)
-    return np.asarray(costs.expected(view.probs).min(axis=1) - rho * if_right - (1 - rho) * if_wrong)
+        return delegation_gain(team, prior, costs, reviewer)
+    factors = FactoredConfusion.of(team.accuracy, team.confusion, prior, reviewer)
+    rho, cost_of_vote = team.rho(prior, reviewer), costs.matrix[:, costs.answer]
+    right, wrong = prior.probs * factors.right, prior.probs * factors.wrong
+    if_right = right @ cost_of_vote.diagonal() / right.sum(axis=1)
+    if_wrong = _row_sums(times(wrong, factors.pair_weight * cost_of_vote), factors.appeal)
+    if_wrong /= _row_sums(times(wrong, factors.pair_weight), factors.appeal)
+    return np.asarray(costs.expected(prior.probs).min(axis=1) - rho * if_right - (1 - rho) * if_wrong)
 
 
-def consultation_gain(team: Team, view: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
-    """The value of information: over the votes h that may come, P(h) times what acting on h would save."""
-    return _value(team, VoteForecast.of(team, view, reviewer), costs, view.probs, team.prior_scores(view), 1, reviewer)
+def fast_value_of_information(team: Team, prior: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
+    """The kernel of `value_of_information`."""
+    return _fast_value(team, prior, costs, prior.probs, team.prior_scores(prior), 1, reviewer)
 
 
-def further_gain(team: Team, view: Prior, costs: Costs, votes: Votes, reviewer: Ints | None = None) -> Floats:
-    """The value of one more opinion, on items that all have votes already."""
-    evidence, n_opinions = team.pooled_scores(view, votes)
-    prior, gains = team.prior_scores(view), np.empty(len(view))
-    belief = softmax(prior + evidence * team.discount(n_opinions)[:, None])
+def fast_value_of_another_vote(
+    team: Team, prior: Prior, costs: Costs, votes: Votes, reviewer: Ints | None = None
+) -> Floats:
+    """The value of information on items that have votes already: p gives way to the `posterior` after those."""
+    evidence, n_opinions = team.pooled_scores(prior, votes)
+    prior_scores, gains = team.prior_scores(prior), np.empty(len(prior))
+    belief = softmax(prior_scores + evidence * team.discount(n_opinions)[:, None])
     for count in np.unique(n_opinions.round()):
         rows = np.flatnonzero(n_opinions.round() == count)
         discount, who = float(team.discount(count + 1)), None if reviewer is None else reviewer[rows]
-        forecast, scores = VoteForecast.of(team, view[rows], who), prior[rows] + discount * evidence[rows]
-        gains[rows] = _value(team, forecast, costs, belief[rows], scores, discount, who)
+        scores = prior_scores[rows] + discount * evidence[rows]
+        gains[rows] = _fast_value(team, prior[rows], costs, belief[rows], scores, discount, who)
     return gains
 
 
-def _value(
-    team: Team,
-    forecast: VoteForecast,
-    costs: Costs,
-    belief: Floats,
-    scores: Floats,
-    discount: float,
-    reviewer: Ints | None,
+def _fast_value(
+    team: Team, prior: Prior, costs: Costs, belief: Floats, scores: Floats, discount: float, reviewer: Ints | None
 ) -> Floats:
-    """The value of a vote whose scores, times `discount`, will be added to `scores`."""
-    right, wrong = belief * forecast.hit, times(belief * forecast.miss, forecast.kernel)
-    wrong *= forecast.appeal
-    weight = discount * (team.candour.vote_weight if team.candour else 1)
-    power = float(team.weights[2] * weight)
-
-    # After vote h, class k != h has weight other[k] * kernel[k, h], and class h has weight own[h]. Keeping
-    # the factors apart avoids an (items, classes, classes) array.
+    """The value of a vote whose evidence, times `discount`, will be added to `scores`."""
+    factors, stated = FactoredConfusion.of(team.accuracy, team.confusion, prior, reviewer), team.stated_confidence
+    right, wrong = factors.vote_chances(belief)
+    weight = discount * (stated.vote_weight if stated else 1)
+    power = team.weight.likelihood * weight
+    # After the vote h, a class k != h has the weight other[k] * pair_weight[k, h], and class h has own[h].
     both = np.empty((2, *belief.shape[::-1]))
     other, own = both[0].T, both[1].T
-    other[:] = forecast.miss
-    np.divide(forecast.hit, forecast.appeal, out=own)
+    other[:] = factors.wrong
+    np.divide(factors.right, factors.appeal, out=own)
     np.log(both, out=both)
     both *= power
     both += scores.T
-    both[1] += weight * team.bonus(reviewer)
+    both[1] += weight * team.vote_bonus(reviewer)
     both -= both.max(axis=(0, 1))
     np.exp(both, out=both)
-    action, kernel = costs.best(belief), team.misses.kernel_to(power)
-    if not (candour := team.candour):
+    present, pair_weight = costs.best(belief), team.confusion.pair_weight_to(power)
+    if stated is None:
         right += wrong
-        return _row_sums(right, _savings(costs, action, other, own, kernel))
+        return _row_sums(right, _savings(costs, present, other, own, pair_weight))
     value = np.zeros(len(belief))
-    for if_right, if_wrong, extra in zip(candour.if_right, candour.if_wrong, candour.bonus, strict=True):
-        saving = _savings(costs, action, other, own * np.exp(discount * extra), kernel)
+    for if_right, if_wrong, bonus in zip(stated.if_right, stated.if_wrong, stated.bonus, strict=True):
+        saving = _savings(costs, present, other, own * np.exp(discount * bonus), pair_weight)
         value += _row_sums(if_right * right + if_wrong * wrong, saving)
     return value
 
 
-def _savings(costs: Costs, action: Ints, other: Floats, own: Floats, kernel: Floats) -> Floats:
-    """(items, votes): what changing from `action` to the best action would save, after each vote.
+def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weight: Floats) -> Floats:
+    """(items, votes): what changing from the present action to the best would save, after each vote.
 
     An action's cost is summed over the weights, up to a term that no action changes.
     """
-    standing = -other if costs.matrix is None else costs.expected(other)
-    rivals = standing.argpartition(min(RIVALS, costs.n_actions) - 1, axis=1)[:, :RIVALS]
     # The arrays below are (votes, actions, items), with the present action first.
-    actions = np.concatenate([action[None], rivals.T])
+    actions = np.concatenate([present[None], _front_runners(costs, other).T])
     if costs.matrix is None:
         at = cells(actions)
-        right = kernel.T.take(actions, axis=1)
+        right = pair_weight.T.take(actions, axis=1)
         right *= other.T.take(at)
         saving = np.maximum(right.max(axis=1).T, own)
         unchanged = right[:, 0].copy().T
         unchanged.T.put(at[0], own.T.take(at[0]))
         saving -= unchanged
     else:
-        cost, by_vote = costs.matrix.take(actions, axis=1), costs.matrix[:, costs.answer]
-        risk = (kernel.T @ (other.T[:, None] * cost).reshape(len(cost), -1)).reshape(cost.shape)
+        cost, cost_of_vote = costs.matrix.take(actions, axis=1), costs.matrix[:, costs.answer]
+        risk = (pair_weight.T @ (other.T[:, None] * cost).reshape(len(cost), -1)).reshape(cost.shape)
         cost *= own.T[:, None]
         risk += cost
-        believed = times(other, kernel * by_vote) + own * by_vote.diagonal()
+        believed = times(other, pair_weight * cost_of_vote) + own * cost_of_vote.diagonal()
         saving = risk[:, 0].T - np.minimum(believed, risk.min(axis=1).T)
         unchanged = np.abs(risk[:, 0].T)
     saving *= saving > TIED * unchanged
-    total = times(other, kernel)
+    total = times(other, pair_weight)
     total += own
     saving /= np.maximum(total, 1e-300, out=total)
     return np.asarray(saving)

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from .._base.arrays import MISSING
 from .._base.errors import quote
 from .._base.files import PathLike
+from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_whole
 from ..data import (
     LogLike,
@@ -25,13 +26,12 @@ from ..data import (
 from ..diagnostics._audit import AuditRequest, audit_findings
 from ..diagnostics._groupings import column_grouping
 from ..policy._format import PolicyFile
+from ..policy._reading import is_bare_output, read_for, wanted_by
 from ..report._document import Document
 from ..report.audit._layout import document
 from ..report.audit._summary import AuditSummary, summary_of
+from ._policy import Policy, as_policy, with_its_cluster
 from ._result import VerbResult
-from .policy._decide import is_bare_output, read_for, wanted_by
-from .policy._option import as_policy, with_its_cluster
-from .policy._policy import Policy
 
 _FROM_A_REVIEW = ("human", "assisted", "human_confidence", "reviewer")
 _PLAIN = {
@@ -137,6 +137,7 @@ def audit(
     >>> result.verdict.partition(".")[0]
     "The model's probabilities are calibrated and useless"
     """
+    require_tables()
     wanted = Wanted(
         columns={} if columns is None else columns,
         features=as_names(features, "features"),

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from .._base.arrays import Floats
 from .._base.files import PathLike
+from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_whole
 from .._base.progress import stage
 from ..data import BatchReader, CostsLike, DaskReader, LogLike, Wanted, check_shared
@@ -20,9 +21,8 @@ from ..report.estimate._layout import document
 from ..report.estimate._sentences import EstimateWriter
 from ..report.estimate._summary import EstimateSummary, NamedEstimate
 from ._estimate_reading import EstimateRequest, prepare, tally_batches
+from ._policy import Policy, as_policy
 from ._result import VerbResult
-from .policy._option import as_policy
-from .policy._policy import Policy
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -164,6 +164,7 @@ def estimate(
     >>> result.table.filter(metric="accuracy")["estimate"].to_list()
     [0.75, 0.75]
     """
+    require_tables()
     chunking = Chunking.checked(chunk, time, period, as_names(by, "by"))
     wanted = Wanted(
         columns={} if columns is None else columns,

@@ -35,9 +35,9 @@ from ..monitoring._shift import MAX_FEATURES
 from ..monitoring._tally import Chunking, Monitor, Tally, check_room, fitting_period
 from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
+from ..policy._reading import is_bare_output, read_for, wanted_by
 from ..report.estimate._sentences import READING_NOTES
-from .policy._decide import is_bare_output, read_for, wanted_by
-from .policy._option import with_its_cluster
+from ._policy import with_its_cluster
 
 
 @dataclass(frozen=True)

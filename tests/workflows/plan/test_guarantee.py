@@ -9,8 +9,8 @@ from logs import deploy, hide, make_log
 from scipy import stats
 
 import calibrateam as ct
+from calibrateam.evaluation._certification import Certification, places_of
 from calibrateam.policy._guarantee import Promise
-from calibrateam.workflows.guarantee._certification import Certification, places_of
 
 
 @pytest.fixture(scope="module")

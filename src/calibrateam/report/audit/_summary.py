@@ -24,7 +24,7 @@ from ...diagnostics._repair import Repair
 from ...diagnostics._team import FEWEST_CLUSTERS, N_TEAMS
 from ...evaluation._inputs import Counts, counts_of
 from ...policy._format import PolicyFile
-from ...policy._strategies import Strategy
+from ...policy._strategies import StrategyName
 from .._cautions import worded
 from .._diagnostics import Diagnosis, diagnoses_of
 from .._notes import coverage_notes, lookalike_notes
@@ -35,7 +35,7 @@ from ._verdict import Subject, explanation, verdict
 class AuditSummary(VerbSummary):
     kind: Literal["audit"] = "audit"
     subject: Subject
-    strategy: Strategy | None
+    strategy: StrategyName | None
     """The policy's. None for the model alone."""
     positive_class: str | None
     """Of two classes, the one whose probability is audited. None where it is the confidence in the answer."""

@@ -13,7 +13,7 @@ from ...monitoring._forecasts import ASKED
 from ...monitoring._reference import FittedReference
 from ...monitoring._shift import ScoreShift
 from ...monitoring._tally import BatchNotes, Monitor
-from ...teaming._sampling import FEWEST_TRUTHS
+from ...teaming._design import FEWEST_TRUTHS
 from .._figures import in_full
 from .._notes import RECALIBRATIONS, lookalike_notes
 from ._summary import (

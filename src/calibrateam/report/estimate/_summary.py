@@ -10,7 +10,7 @@ from ..._base.stored import Stored
 from ...diagnostics._groupings import EMPTY
 from ...monitoring._findings import EstimateFindings, MetricEstimate, SliceEstimate
 from ...monitoring._tally import NO_TIME, Chunking, Monitor
-from ...policy._strategies import Strategy
+from ...policy._strategies import StrategyName
 from .._summary import VerbSummary
 
 _EPOCH = datetime(1970, 1, 1)
@@ -57,7 +57,7 @@ class EstimateSummary(VerbSummary):
     source: str
     reference: str | None
     subject: Literal["model", "team"]
-    strategy: Strategy | None
+    strategy: StrategyName | None
     """The policy's. None for the model alone."""
     positive_class: str | None
     """The class whose precision, recall and F1 are shown. None where they are means over the classes."""

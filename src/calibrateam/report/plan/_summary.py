@@ -8,8 +8,8 @@ from pydantic import Field
 from ..._base.errors import quote
 from ..._base.words import Format, amount, percent, points, share
 from ...diagnostics._people import Assistance, ReviewerAccuracy
-from ...evaluation._comparison import Performance
 from ...evaluation._inputs import Counts, Measure, Request
+from ...evaluation._recommendation import Performance
 from ...stats._intervals import IntervalOrBounds
 from .._document import Document, Tile
 from .._figures import in_full

@@ -8,12 +8,11 @@ from ..._base.words import amount, counted, percent, share
 from ...diagnostics._log_checks import Caution
 from ...diagnostics._people import StatedConfidence
 from ...diagnostics._strengths import ErrorBreakdown, StageCalibration
-from ...evaluation._comparison import CostCurve, Performance, Recommendation, sufficient_share
 from ...evaluation._inputs import Counts, Measure, Request
+from ...evaluation._recommendation import CostCurve, Performance, Recommendation, sufficient_share
 from ...stats._intervals import IntervalOrBounds
-from ...teaming._learning import Fit
-from ...teaming._sampling import Design
-from ...teaming._teaching import most_fitted
+from ...teaming._design import Design
+from ...teaming._fitting import Fit, most_fitted
 from .._cautions import worded
 from .._charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, as_percent, banded, whiskers
 from .._diagnostics import Diagnosis, diagnosis_blocks
@@ -222,11 +221,11 @@ def _method_notes(
         )
     if request.wanted.features:
         uses = ["repair the model's calibration within groups"] * (team.scorer.groups is not None)
-        uses += ["predict where reviewers are right"] * (team.ease is not None)
+        uses += ["predict where reviewers are right"] * (team.feature_effect is not None)
         notes.append(features_note(uses))
     if request.wanted.models:
         notes.append(pooling_note(request, team.scorer.pool))
-    if team.candour is not None:
+    if team.stated_confidence is not None:
         notes.append(
             "The reviewers' stated confidence is used as evidence, at the worth that the log showed it to have."
         )

@@ -8,11 +8,11 @@ from ..._base.words import amount, counted, joined, percent, share
 from ...diagnostics._bottleneck import AblationStep, Bottleneck
 from ...diagnostics._log_checks import Caution
 from ...diagnostics._thresholds import ActionShare, ThresholdSweep
-from ...evaluation._comparison import CostCurve, Performance
 from ...evaluation._inputs import Request
+from ...evaluation._recommendation import CostCurve, Performance
 from ...evaluation._validation import OUTER_FOLDS
+from ...evaluation._without_votes import Solo
 from ...stats._intervals import Interval
-from ...workflows.solo._fitting import Solo
 from .._cautions import worded
 from .._charts import BLUE, RED, as_percent, banded
 from .._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile

@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from ...diagnostics._log_checks import check_guarantee
-from ...evaluation._comparison import Performance
+from ...evaluation._candidates import without_lean
+from ...evaluation._certification import Certification, chances_of
 from ...evaluation._inputs import Request
-from ...evaluation._rule_scores import RuleScorer
+from ...evaluation._recommendation import Performance
+from ...evaluation._rule_rates import RuleScorer, rounded_up, shortfall_of
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...report.plan._guarantee import GuaranteeSummary
 from ...report.plan._summary import restated
-from ..guarantee._candidates import without_lean
-from ..guarantee._certification import Certification, chances_of
-from ..guarantee._shortfall import rounded_up, shortfall_of
 from ._team import plan_team
 from ._without_votes import plan_without_votes
 
@@ -48,7 +47,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
         reviewers=comparison.reviewers,
         n_fitting=int(certification.fitting.sum()),
         n_certifying=int((~certification.fitting).sum()),
-        test="binomial" if certification.examination.is_binary else "betting",
+        test="binomial" if certification.certifying.is_binary else "betting",
         rule=shown,
         without_favouring=None if plain == rule else scores.rates(plain),
         model_alone=scores.rates(plain._replace(strategy="model", share=0)),

@@ -9,22 +9,23 @@ from threadpoolctl import threadpool_limits
 
 from ..._base.arrays import MISSING
 from ..._base.errors import InputError, listing, quote
+from ..._base.forks import require_tables
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
 from ...evaluation._abstention import WITHOUT_VOTES
 from ...evaluation._inputs import Request, costs_of
 from ...evaluation._labelling import draw_for_labelling
-from ...evaluation._selection import within_budget
 from ...evaluation._validation import OUTER_FOLDS
 from ...policy._format import PolicyFile
-from ...policy._strategies import STRATEGIES, Strategy
+from ...policy._reading import is_bare_output
+from ...policy._step import step
+from ...policy._strategies import BY_NAME, STRATEGIES, StrategyName
 from ...report._document import Document
 from ...report.plan._summary import PlanSummary
+from .._policy import Policy
 from .._result import VerbResult
-from ..guarantee._promises import USUAL_CONFIDENCE, as_promise, promise_for
-from ..policy._decide import answer, is_bare_output
-from ..policy._policy import Policy
 from ._guarantee import plan_guarantee
+from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
 from ._team import plan_team
 from ._without_votes import plan_without_votes
 
@@ -103,7 +104,7 @@ class Plan(VerbResult[PlanSummary]):
         if log.items.column is None:
             raise log.items.table.error("there is no item column, so a list could not name the items. Add one.")
         rows = np.flatnonzero(log.truth == MISSING)
-        confidence = answer(self._policy_file, log).probs.max(axis=1)[rows]
+        confidence = step(self._policy_file, log).probs.max(axis=1)[rows]
         drawn, chance = draw_for_labelling(confidence, log.stake[rows], n, self._request.seed)
         listed = pl.DataFrame({"item": log.items.ids.gather(rows[drawn]), "truth_prob": chance})
         return listed.with_columns(truth=pl.lit(None, pl.String))
@@ -168,6 +169,7 @@ def plan(
     Raises:
         InputError: The log or an option cannot be used. The message says where and why.
     """
+    require_tables()
     wanted = Wanted(
         columns={} if columns is None else columns,
         features=as_names(features, "features"),
@@ -192,14 +194,14 @@ def plan(
         return Plan(request, *(plan_team(request) if len(read.votes) else plan_without_votes(request)))
 
 
-def _as_strategy(name: str | None, budget: float | None) -> Strategy | None:
+def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:
     if name is None:
         return None
-    names: tuple[Strategy, ...] = (*STRATEGIES, "abstain")
+    names: tuple[StrategyName, ...] = (*STRATEGIES, "abstain")
     if name not in names:
         raise InputError(f"strategy is {quote(name)}, but must be one of {listing(names)}.")
     strategy = names[names.index(name)]
-    if budget is not None and not within_budget(strategy, budget):
+    if budget is not None and not BY_NAME[strategy].within_budget(budget):
         raise InputError(
             f"The strategy {quote(name)} reviews every item, but the budget is {budget:g}. Drop the budget, or choose "
             f"{'consult' if name == 'combine' else 'delegate'}, which does the same within one."

@@ -7,11 +7,10 @@ from ...diagnostics._log_checks import check_team_log
 from ...diagnostics._people import assistance_of, reviewer_accuracies, stated_confidence
 from ...diagnostics._strengths import calibration_by_stage, strengths
 from ...diagnostics._team import findings_that_matter
-from ...evaluation._comparison import cost_curves, recommendations
 from ...evaluation._inputs import Request, design_of, observations_of
-from ...evaluation._selection import SHARES
-from ...evaluation._tallies import Prices
-from ...evaluation._validation import Task, fit_and_select, validate
+from ...evaluation._losses import Prices
+from ...evaluation._recommendation import cost_curves, recommendations
+from ...evaluation._validation import SHARES, Task, fit_and_select, validate
 from ...policy._format import PolicyFile
 from ...report._diagnostics import diagnoses_of
 from ...report.plan._summary import restated
@@ -28,7 +27,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         final = fit_and_select(task, np.ones(len(log), bool))
 
     by_budget = recommendations(validation, final, request.strategy, request.measure)
-    choice, trials = by_budget[budgets.index(budget)], validation.trials
+    choice, trials = by_budget[budgets.index(budget)], validation.comparison
     summary = TeamSummary(
         **restated(request),
         recommended=choice,
@@ -37,13 +36,13 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         by_budget=by_budget,
         curves=cost_curves(trials),
         strengths=strengths(log, validation),
-        reliability=calibration_by_stage(validation.batches, log.form, seed),
+        reliability=calibration_by_stage(validation.held_out, log.form, seed),
         diagnostics=diagnoses_of(findings_that_matter(log, validation, seed)),
-        reviewers=reviewer_accuracies(log, validation.batches),
-        stated_confidence=stated_confidence(log.classes, validation.batches, seed),
+        reviewers=reviewer_accuracies(log, validation.held_out),
+        stated_confidence=stated_confidence(log.classes, validation.held_out, seed),
         assistance=assistance_of(log, validation, budget),
     )
     cautions = check_team_log(request, validation, unreached)
     logged_error = trials.error(trials.arms["threshold"].unaided)
-    summary = summary.in_words(request, design, final.fit, len(validation.batches), logged_error, cautions)
+    summary = summary.in_words(request, design, final.fit, len(validation.held_out), logged_error, cautions)
     return summary, request.policy(final.fit.team, choice.strategy, unreached, final.selection.threshold_limit)

@@ -5,28 +5,27 @@ from ...diagnostics._log_checks import check_log_without_votes
 from ...diagnostics._thresholds import action_shares, decision_threshold, threshold_sweeps, watched_class
 from ...evaluation._abstention import AbstentionTrials
 from ...evaluation._inputs import Request, design_of, observations_of
+from ...evaluation._without_votes import AnswerScores, fit_solo
 from ...policy._format import PolicyFile
 from ...report.plan._summary import restated
 from ...report.plan._without_votes import SummaryWithoutVotes
-from ..solo._fitting import fit_solo
-from ..solo._ledger import Ledger
 
 
 def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFile]:
     log, costs, observations = request.log, request.costs, observations_of(request.log)
     design, _ = design_of(log, observations)
     solo = fit_solo(observations, design, request.seed)
-    ledger = Ledger(costs, solo.probs, log.truth, solo.truth_prob, log.stake, log.clusters)
+    scores = AnswerScores(costs, solo.probs, log.truth, solo.truth_prob, log.stake, log.clusters)
 
-    trials = AbstentionTrials(request, solo, ledger)
+    trials = AbstentionTrials(request, solo, scores)
     outcomes, review_share = trials.outcomes(), float(trials.asked.mean())
     strategy = request.strategy or ("abstain" if trials.may_ask else "model")
-    steps, threshold, watched = ablation(log.probs, solo, ledger), decision_threshold(costs), watched_class(costs)
-    sweeps, planned_step = threshold_sweeps(request, solo, ledger, review_share)
+    steps, threshold, watched = ablation(log.probs, solo, scores), decision_threshold(costs), watched_class(costs)
+    sweeps, planned_step = threshold_sweeps(request, solo, scores, review_share)
     summary = SummaryWithoutVotes(
         **restated(request),
         has_gains=costs.extremes()[0] < 0,
-        assumed=bool(ledger.assumed.all()),
+        assumed=bool(scores.assumed.all()),
         recalibration=solo.method,
         recommended=next(row for row in outcomes if row.strategy == strategy),
         strategies=outcomes,

@@ -1,0 +1,162 @@
+"""Each held-out item's mistakes and cost under a strategy, estimated where the log lacks its truth or its review."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from .._base.arrays import MISSING, Floats, Ints
+from ..calibration._scores import log_losses
+from ..policy._strategies import BY_NAME, StrategyName
+from ..stats._softmax import blocks, pick
+from ..teaming._costs import Costs
+from ._replay import HeldOut, Loss, Replay
+
+
+def doubly_robust(expected: Floats, observed: Floats, weight: Floats) -> Floats:
+    """expected + weight * (observed - expected), with the weight 1 / chance where observed and 0 elsewhere.
+
+    Its mean is right if either the chances or the expectations are (Robins, Rotnitzky and Zhao 1994).
+    """
+    return np.where(weight == 1, observed, expected + weight * (observed - expected))
+
+
+def inverse(chance: Floats) -> Floats:
+    """1 / chance, and 0 where there was no chance."""
+    return np.divide(1, chance, out=np.zeros(len(chance)), where=chance > 0)
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What answers cost, before any stake, and what one review costs."""
+
+    costs: Costs
+    review: float
+
+
+@dataclass(frozen=True)
+class Losses:
+    """For each item: whether it was reviewed, whether the answer was wrong, and the cost of both.
+
+    Each is an average over the item's votes, so that every item weighs the same however often it was reviewed.
+    A review in a stratum that nobody ever reviewed counts as right here; `Comparison` gives the other bound.
+    """
+
+    reviewed: Floats
+    wrong: Floats
+    cost: Floats
+
+    @classmethod
+    def priced(cls, measures: Floats, stake: Floats, review_cost: float | None = None) -> "Losses":
+        """From a loss's two measures. With a review's cost, every item was reviewed."""
+        wrong, cost = measures
+        return cls(np.full(len(wrong), float(review_cost is not None)), wrong, stake * cost + (review_cost or 0))
+
+    def mixed(self, other: "Losses", share: Floats) -> "Losses":
+        """These losses, with a share of each item taken from the other."""
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        return Losses(*(own + share * (theirs - own) for own, theirs in pairs))
+
+    def __getitem__(self, rows: Ints) -> "Losses":
+        return Losses(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: "list[Losses]") -> "Losses":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One strategy's priority for each item, and the losses without and with a review."""
+
+    priority: Floats
+    unaided: Losses
+    reviewed: Losses
+
+
+@dataclass(frozen=True)
+class ObservedLoss:
+    """Whether an answer is wrong, and its cost at a stake of 1. Both mean nothing without a truth."""
+
+    costs: Costs
+    y: Ints
+
+    def of(self, item: Ints, action: Ints) -> Floats:
+        return np.array([self.costs.wrong(self.y[item], action), self.costs.of(self.y[item], action)])
+
+    def if_right(self) -> Floats:
+        return self.of(np.arange(len(self.y)), self.costs.answer[self.y])
+
+
+@dataclass(frozen=True)
+class ExpectedLoss:
+    """The same two measures, as some class probabilities expect them."""
+
+    costs: Costs
+    probs: Floats
+
+    def of(self, item: Ints, action: Ints) -> Floats:
+        expected = np.empty((2, len(item)))
+        for rows in blocks(len(item), self.costs.n_classes):
+            probs, some = self.probs[item[rows]], action[rows]
+            expected[:, rows] = 1 - self.costs.confidence(probs, some), pick(self.costs.expected(probs), some)
+        return expected
+
+    def if_right(self) -> Floats:
+        costs = self.costs
+        return np.array([np.zeros(len(self.probs)), self.probs @ costs.of(np.arange(costs.n_classes), costs.answer)])
+
+
+def pseudo_labels(probs: Floats, y: Ints, truth_prob: Floats) -> Floats:
+    """(items, classes): the doubly robust estimate of each truth. A loss is linear in it, and so doubly robust too."""
+    weight = inverse(truth_prob) * (y != MISSING)
+    return doubly_robust(probs, (y[:, None] == np.arange(probs.shape[1])) * 1.0, weight[:, None])
+
+
+def estimated_loss(held: HeldOut, costs: Costs) -> Loss:
+    """The loss of any answer on held-out items, with missing truths made up for."""
+    design = held.design
+    if (design.truth_prob == 1).all() and (held.y != MISSING).all():
+        return ObservedLoss(costs, held.y)
+    # The expectation must not depend on whether the item was drawn, as it would through a vote drawn with it.
+    probs = held.prior.probs if design.jointly_sampled.any() else held.posterior
+    return ExpectedLoss(costs, pseudo_labels(probs, held.y, design.truth_prob))
+
+
+def arms_of(held: HeldOut, prices: Prices) -> tuple[dict[StrategyName, Arm], Floats]:
+    """Replay every strategy. Also return what a vote takes off each item's log loss."""
+    # What is cached about each vote goes with this copy.
+    held, design, costs = replace(held), held.design, prices.costs
+    consult, delegate, threshold = (Replay(held, BY_NAME[name], costs) for name in ("consult", "delegate", "threshold"))
+    loss, jointly = estimated_loss(held, costs), bool(design.jointly_sampled.any())
+    weight = inverse(design.review_prob) * (held.n_reviews > 0)
+    if jointly:
+        weight *= inverse(design.truth_prob) * (held.y != MISSING)
+
+    def after_review(run: Replay, expected: Floats) -> Losses:
+        estimate = doubly_robust(expected, run.reviewed_loss(ObservedLoss(costs, held.y) if jointly else loss), weight)
+        at_best = np.array([[0], [costs.extremes()[0]]])
+        return Losses.priced(np.where(design.review_prob > 0, estimate, at_best), design.stake, prices.review)
+
+    unaided, forecast = consult.unaided_loss(loss), consult.unaided_loss(ExpectedLoss(costs, held.prior.probs))
+    if_delegated = np.array([1 - held.team.rho(held.prior), forecast[1] - delegate.gain])
+    # A vote changes few answers, so the model's own result is the best guess at the combined one.
+    if_consulted = (forecast if jointly else unaided) - np.array([[costs.matrix is None], [1]]) * consult.gain
+    alone, as_logged = (Losses.priced(each, design.stake) for each in (unaided, threshold.unaided_loss(loss)))
+    combined, standing = after_review(consult, if_consulted), after_review(delegate, if_delegated)
+    handed = after_review(threshold, if_delegated) if design.n_abstentions.any() else standing
+    unranked = np.zeros(len(held))
+    arms: dict[StrategyName, Arm] = {
+        "model": Arm(unranked, alone, combined),
+        "human": Arm(unranked, alone, standing),
+        "threshold": Arm(threshold.priority, as_logged, handed),
+        "delegate": Arm(delegate.priority, alone, standing),
+        "combine": Arm(unranked, alone, combined),
+        "consult": Arm(consult.priority, alone, combined),
+    }
+    return arms, _log_loss_gain(held)
+
+
+def _log_loss_gain(held: HeldOut) -> Floats:
+    truth = held.y[held.votes.item]
+    gains = log_losses(held.y, held.prior.probs)[held.votes.item] - log_losses(truth, held.after_each_vote)
+    return held.votes.mean(gains * (truth != MISSING), len(held)) * inverse(held.design.truth_prob)

@@ -1,0 +1,166 @@
+"""Comparing the strategies on a log with votes, at every budget, and what the comparison proves."""
+
+from functools import cache
+from typing import Literal, TypeAlias
+
+from .._base.progress import steps
+from .._base.stored import Stored
+from ..policy._strategies import ASKS_SOMETIMES, BY_NAME, MEMBERS, STRATEGIES, StrategyName
+from ..stats._intervals import IntervalOrBounds
+from ._comparison import Comparison
+from ._inputs import Measure
+from ._losses import Losses
+from ._validation import SHARES, Selected, Validation
+
+Conclusion: TypeAlias = Literal[
+    "beats_both", "beats_model", "not_proven", "reviewers_add_nothing", "too_little_data", "model_adds_nothing",
+    "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
+]  # fmt: skip
+_SLIGHT = 0.15
+"""Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
+
+
+class Performance(Stored):
+    """How one strategy did. A gain is the cost that it saved, an item, in pairs on the same items."""
+
+    strategy: StrategyName
+    within_budget: bool
+    review_share: float
+    error: IntervalOrBounds
+    cost: IntervalOrBounds
+    gain_over_threshold: IntervalOrBounds
+
+
+class Recommendation(Performance):
+    """The choice at one budget. Its figures include the risk of choosing wrongly: each fold chose for itself."""
+
+    budget: float
+    gain_over_model: IntervalOrBounds
+    gain_over_human: IntervalOrBounds
+    finding: Conclusion
+    agreeing_folds: int
+    strategies: list[Performance]
+
+
+class CostCurve(Stored):
+    """A strategy's cost when it is made to review each share of the items."""
+
+    strategy: StrategyName
+    shares: list[float]
+    cost: list[IntervalOrBounds]
+
+
+def recommendations(
+    validation: Validation, final: Selected, forced: StrategyName | None, measure: Measure
+) -> list[Recommendation]:
+    """The comparison and the choice at every budget."""
+    comparison, if_alone = validation.comparison, _worth_of_reviews(validation)
+    assumed = (comparison.design.truth_prob == 0).mean() > 0.02
+
+    def levels(losses: Losses, refitted: Losses | None) -> tuple[IntervalOrBounds, IntervalOrBounds]:
+        error = comparison.error(losses, refitted)
+        return error, error if measure == "error" else comparison.cost(losses, refitted)
+
+    @cache
+    def fixed(strategy: StrategyName) -> tuple[IntervalOrBounds, IntervalOrBounds]:
+        return levels(validation.deployed(strategy, 1), final.deployed(strategy, 1, validation.items))
+
+    def at(budget: float) -> Recommendation:
+        by_strategy = {strategy: validation.deployed(strategy, budget) for strategy in STRATEGIES}
+
+        def outcome(name: StrategyName, losses: Losses) -> Performance:
+            varies = name in ASKS_SOMETIMES
+            error, cost = levels(losses, final.deployed(name, budget, validation.items)) if varies else fixed(name)
+            return Performance(
+                strategy=name,
+                within_budget=BY_NAME[name].within_budget(budget),
+                review_share=float(losses.reviewed.mean()),
+                error=error,
+                cost=cost,
+                gain_over_threshold=comparison.gain(losses, by_strategy["threshold"]),
+            )
+
+        rows = {name: outcome(name, losses) for name, losses in by_strategy.items()}
+        strategy, choices = final.selection.strategies[budget], validation.choices(budget)
+        figures = {name: getattr(rows[strategy], name) for name in ("error", "cost", "gain_over_threshold")}
+        figures |= {
+            f"gain_over_{member}": comparison.gain(by_strategy[strategy], by_strategy[member]) for member in MEMBERS
+        }
+        if set(choices) != {strategy}:
+            losses = validation.chosen(budget)
+            rivals: list[StrategyName] = ["threshold", *MEMBERS]
+            nested = (*levels(losses, None), *(comparison.gain(losses, by_strategy[rival]) for rival in rivals))
+            figures = {name: _spanning(each, figures[name]) for name, each in zip(figures, nested, strict=True)}
+        over_model, over_human = figures["gain_over_model"], figures["gain_over_human"]
+        finding = _conclusion(budget, strategy, over_model, over_human, if_alone)
+        if strategy == forced and strategy in MEMBERS:
+            finding = "member_chosen"
+        elif finding == "budget_too_small" and budget == 1:
+            finding = "too_little_data"
+        return Recommendation(
+            **dict(rows[strategy]) | figures,
+            budget=budget,
+            finding="assumed" if assumed else finding,
+            agreeing_folds=choices.count(strategy),
+            strategies=list(rows.values()),
+        )
+
+    return [at(budget) for budget in steps("Comparing budgets", sorted(final.selection.strategies))]
+
+
+def _spanning(nested: IntervalOrBounds, own: IntervalOrBounds) -> IntervalOrBounds:
+    """Where folds chose otherwise, theirs is the unbiased estimate, but the policy runs the final choice."""
+    return nested.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
+
+
+def _conclusion(
+    budget: float,
+    strategy: StrategyName,
+    over_model: IntervalOrBounds,
+    over_human: IntervalOrBounds,
+    if_alone: Conclusion,
+) -> Conclusion:
+    """Beating the better member means beating each, so two plain intervals need no correction for being two."""
+    if budget == 0:
+        return "no_reviews"
+    if strategy in MEMBERS:
+        return "model_adds_nothing" if strategy == "human" else if_alone
+    if over_model.low <= 0:
+        return "worse_than_model" if over_model.high < 0 else "not_proven"
+    return "beats_both" if over_human.low > 0 else "beats_model"
+
+
+def _worth_of_reviews(validation: Validation) -> Conclusion:
+    """Why the model alone may be the choice, judged by what reviews could do with no budget in the way."""
+    comparison, model = validation.comparison, validation.deployed("model", 1)
+    gains = [comparison.gain(validation.deployed(strategy, 1), model) for strategy in ("consult", "combine")]
+    if gains[0].low > 0:
+        return "budget_too_small"
+    return (
+        "reviewers_add_nothing"
+        if max(gain.high for gain in gains) < _SLIGHT * comparison.avoidable(model)
+        else "too_little_data"
+    )
+
+
+def cost_curves(comparison: Comparison) -> list[CostCurve]:
+    return [
+        CostCurve(
+            strategy=name,
+            shares=list(SHARES),
+            cost=[comparison.cost(comparison.spending(name, share)) for share in SHARES],
+        )
+        for name in steps("Tracing curves", ASKS_SOMETIMES)
+    ]
+
+
+def sufficient_share(choice: Recommendation, curves: list[CostCurve]) -> float | None:
+    """The least share of reviews that brings nine tenths of a proven gain, where that is far less than planned."""
+    curve = next((curve for curve in curves if curve.strategy == choice.strategy), None)
+    gain, proven = choice.gain_over_model.estimate, choice.finding in ("beats_both", "beats_model")
+    if curve is None or gain is None or not proven or (start := curve.cost[0].estimate) is None:
+        return None
+    for share, cost in zip(curve.shares, curve.cost, strict=True):
+        if cost.estimate is not None and start - cost.estimate >= 0.9 * gain:
+            return share if 0 < share < 0.6 * choice.review_share else None
+    return None

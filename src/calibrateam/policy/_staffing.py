@@ -1,0 +1,88 @@
+"""Giving each review to the person on a roster from whom it is worth most."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from .._base.arrays import MISSING, Bools, Floats, Ints
+from ..data import Names, ReviewLog, Roster
+from ..stats._softmax import blocks
+from ._assignment import assign_blocks
+from ._budget import ALWAYS, exploring, places, random_places
+from ._decisions import RunOptions, claims_of, draws_of, one_part, tabulate, with_actions
+from ._format import PolicyFile
+from ._sources import Belief, FastPerson
+from ._step import n_reviews, prior_of, reviewable_rows, step
+from ._strategies import BY_NAME
+
+
+def staffed_decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions, roster: Roster) -> pl.DataFrame:
+    """The table that `apply` returns, with a column `reviewer`. The roster takes the place of the stored cutoff."""
+    strategy, stepped = BY_NAME[policy.strategy], step(policy, log, options.max_reviews)
+    claims = claims_of(policy, log, stepped.priority, exploring=bool(options.explore))
+    n_places = min(int(roster.capacity.sum()), places(1 if options.budget is None else options.budget, len(log)))
+    n_random = min(n_places, random_places(options.explore or 0, len(log)))
+    # Some strategies do not weigh a first review against its cost: they say for themselves what to review.
+    by_rule = ~claims.reviewed & (not strategy.weighs_cost)
+    may_ask = (n_reviews(log) < options.max_reviews) & (not strategy.never_asks) & (~by_rule | claims.worthwhile)
+    staff = _Staff(policy, log, roster)
+    person = staff.assign(may_ask, by_rule, roster.capacity, n_places - n_random)
+
+    claims = replace(claims, worthwhile=person != MISSING)
+    allocation = exploring(one_part(claims), len(log), ALWAYS, n_random)
+    if (extra := allocation.asked(claims, claims.worthwhile) & (person == MISSING)).any():
+        left = roster.capacity - np.bincount(person[person != MISSING], minlength=len(roster.names))
+        person = np.maximum(person, staff.assign(extra, extra, left, n_random))
+    names = pl.Series("reviewer", [*roster.names, None], pl.String).gather(person)
+    return with_actions(tabulate(policy, log, stepped, options), claims, allocation).with_columns(names)
+
+
+class _Staff:
+    def __init__(self, policy: PolicyFile, log: ReviewLog, roster: Roster) -> None:
+        self.policy, self.log, self.roster = policy, log, roster
+        everyone = Names(log.vocabulary.reviewers)
+        self.codes = np.array([MISSING if (code := everyone.find(name)) is None else code for name in roster.names])
+        self._width = len(log.vocabulary.reviewers) + 1
+        looks = (log.votes, log.ballots.abstentions, log.ballots.assisted)
+        self._seen = np.concatenate(
+            [(each.item * self._width + each.reviewer)[each.reviewer != MISSING] for each in looks]
+        )
+
+    def assign(self, candidates: Bools, regardless: Bools, capacity: Ints, limit: int) -> Ints:
+        """Each item's place on the roster, or MISSING. Items marked `regardless` are assigned even at a loss."""
+        items, person = np.flatnonzero(candidates), np.full(len(self.log), MISSING)
+        least, most = self.policy.costs.extremes()
+        premium = 2 * (float(self.log.stake.max(initial=0)) * (most - least) + float(self.roster.cost.max())) + 1e-9
+
+        def offers() -> Iterator[tuple[Floats, Bools, Floats]]:
+            for block in blocks(len(items), max(len(self.log.classes), len(self.codes))):
+                rows = items[block]
+                gains = self._gains(rows) - self.roster.cost + premium * regardless[rows, None]
+                yield gains, self._fresh(rows), draws_of(self.log)(rows)
+
+        person[items] = assign_blocks(offers(), capacity, limit)
+        return person
+
+    def _gains(self, rows: Ints) -> Floats:
+        """(items, people). Everyone whom the policy has not seen is valued alike."""
+        policy, log, prior = self.policy, self.log, prior_of(self.policy, self.log, rows)
+        strategy, person = BY_NAME[policy.strategy], FastPerson(policy.team)
+        votes = log.votes.on(np.isin(np.arange(len(log)), rows))
+        voted = votes.counts(len(rows)) > 0
+        beliefs = [(~voted, Belief.before_votes(prior[np.flatnonzero(~voted)]))]
+        if voted.any():
+            beliefs.append((voted, person.belief(prior[np.flatnonzero(voted)], votes.on(voted))))
+        codes, column = np.unique(
+            np.where(self.codes < len(policy.reviewers), self.codes, MISSING), return_inverse=True
+        )
+        gains = np.empty((len(codes), len(rows)))
+        for gain, code in zip(gains, codes, strict=True):
+            for some, belief in beliefs:
+                gain[some] = strategy.gain(person, belief, policy.costs, np.full(len(belief.probs), code))
+        return strategy.ranked(gains, log.stake[rows], reviewable_rows(policy, log, rows))[column].T
+
+    def _fresh(self, rows: Ints) -> Bools:
+        """(items, people): False where that person has seen that item already."""
+        return np.asarray(~(np.isin(rows[:, None] * self._width + self.codes, self._seen) & (self.codes != MISSING)))

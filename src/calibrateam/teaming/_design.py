@@ -1,0 +1,201 @@
+"""What a log observed, and its sampling design: how its items came to have a review and a truth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from sklearn.tree import DecisionTreeClassifier
+
+from .._base.arrays import MISSING, Bools, Floats, Ints
+from .._base.votes import Votes
+from ..stats._bins import assign_bins
+from ._prior import Inputs, Prior
+from ._strata import UNCERTAINTY, Stratum, TraitBound, outside_strata, trait_values, traits_of
+from ._team import Team
+
+FEWEST_TRUTHS = 50
+"""Where most items lack a truth, fewer than this cannot correct an estimate: they would only add noise to it."""
+_MOST_LEVELS = 30
+_MOST_STRATA = 32
+_FEWEST_ITEMS = 10
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Items with the votes on them. `fit_team` needs the truth of every one."""
+
+    logged: Floats
+    y: Ints
+    votes: Votes
+    n_reviewers: int
+    clusters: Ints
+    """Items that share a code never part across folds."""
+    features: Floats | None = None
+    categorical: tuple[bool, ...] = ()
+    others: tuple[Floats, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, items: Bools) -> "Observations":
+        inputs, votes = self.inputs[items], self.votes.on(items)
+        return replace(self, **vars(inputs), y=self.y[items], votes=votes, clusters=self.clusters[items])
+
+    @property
+    def inputs(self) -> Inputs:
+        return Inputs(self.logged, self.features, self.others)
+
+    def prior_under(self, team: Team) -> Prior:
+        return team.prior(self.logged, self.features, self.others)
+
+
+@dataclass(frozen=True)
+class Design:
+    """For each item, what a trial needs besides its scores, votes and truth."""
+
+    stake: Floats
+    clusters: Ints
+    """The independent units, for intervals."""
+    n_abstentions: Ints
+    review_prob: Floats
+    """0 where nothing is known of how a review would have gone. Times `truth_prob`, it is the chance of both."""
+    truth_prob: Floats
+    """0 where the truth can only be inferred."""
+    reviewable: Bools
+    """False in the strata that nobody ever reviewed, which a policy does not send for review."""
+
+    jointly_sampled: Bools
+    """True throughout where only reviewed items have a truth. `truth_prob` then holds the chance of both."""
+
+    def __getitem__(self, items: Ints | Bools) -> "Design":
+        return Design(*(getattr(self, field.name)[items] for field in fields(self)))
+
+    @classmethod
+    def joined(cls, parts: "list[Design]") -> "Design":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+
+def infer_design(
+    observations: Observations,
+    stake: Floats,
+    clusters: Ints,
+    n_abstentions: Ints,
+    review_prob: Floats | None,
+    truth_prob: Floats | None,
+) -> tuple[Design, tuple[Stratum, ...]]:
+    """Take the chances that were logged and estimate the others. Also return the strata that nobody reviewed.
+
+    An estimated chance assumes that the choice looked only at what is in the log: for a review the scores,
+    stake and features; for a truth also whether anybody voted, and whether they agreed with the model.
+    """
+    n, votes = len(observations), observations.votes
+    reviewed, known = votes.counts(n) + n_abstentions > 0, observations.y != MISSING
+    traits, unreviewed = traits_of(observations.logged, stake, observations.features), tuple[Stratum, ...]()
+    possible = reviewed if review_prob is None else review_prob > 0
+    if possible.any() and not possible.all():
+        rates = rates_by_stratum(traits, observations.categorical, possible, clusters)
+        review_prob, unreviewed = rates.chance if review_prob is None else review_prob, rates.never
+    elif review_prob is None:
+        review_prob = possible.astype(np.float64)
+
+    is_logged = truth_prob is not None
+    if known.sum() < min(FEWEST_TRUTHS, n / 2) or (known.all() and truth_prob is None):
+        truth_prob = known.astype(np.float64)
+    elif truth_prob is None:
+        dissent = votes.mean(votes.label != observations.logged.argmax(axis=1)[votes.item], n)
+        seen = np.column_stack([traits, reviewed, dissent])
+        truth_prob = rates_by_stratum(seen, [*observations.categorical, False, False], known, clusters).chance
+
+    jointly_sampled = known.sum() >= FEWEST_TRUTHS and reviewed[known].all() and (review_prob[known] < 1).any()
+    if jointly_sampled:
+        truth_prob = _chance_of_both(review_prob, truth_prob, reviewed, known, is_logged)
+        review_prob = np.ceil(review_prob)
+    reviewable = outside_strata(unreviewed, traits)
+    return Design(
+        stake, clusters, n_abstentions, review_prob, truth_prob, reviewable, np.full(n, jointly_sampled)
+    ), unreviewed
+
+
+def _chance_of_both(review_prob: Floats, truth_prob: Floats, reviewed: Bools, known: Bools, is_logged: bool) -> Floats:
+    """A logged chance of a truth may or may not include that of the review. The reading that adds up is taken."""
+    given_review = truth_prob if is_logged else np.where(reviewed, truth_prob, truth_prob[reviewed].mean())
+    readings = [review_prob * given_review, *([truth_prob * (review_prob > 0)] if is_logged else [])]
+    return min(readings, key=lambda chance: abs(np.log((1 / chance[known]).sum() / (review_prob > 0).sum())))
+
+
+@dataclass(frozen=True)
+class StratumRates:
+    chance: Floats
+    """For each item, the share of its stratum to which it happened."""
+    never: tuple[Stratum, ...]
+
+
+def rates_by_stratum(traits: Floats, categorical: Sequence[bool], happened: Bools, clusters: Ints) -> StratumRates:
+    """Grow a tree that splits only where the rate clearly changes, and take each leaf's rate.
+
+    Escalation rules are steps, which a tree finds exactly, and weights from a leaf's own rate always add up to
+    its size. A split must have a likelihood-ratio statistic that chance would rarely reach among so many cuts.
+    """
+    columns = list(_tree_columns(traits, categorical))
+    design = np.column_stack([trait_values(traits, column, level) for column, level in columns]).astype(np.float32)
+    # The tree takes values within 1e-7 of each other for equal, and uncertainties are often smaller than that.
+    design[:, UNCERTAINTY] *= 2.0**60
+    needed = (12 + np.log(len(traits)) + 2 * np.log(len(columns))) * _design_effect(happened, clusters)
+    tree = DecisionTreeClassifier(
+        criterion="entropy",
+        max_leaf_nodes=_MOST_STRATA,
+        min_samples_leaf=_FEWEST_ITEMS,
+        min_impurity_decrease=needed / (2 * len(traits) * np.log(2)),
+        random_state=0,
+    ).fit(design, happened)
+    leaf, nodes = tree.apply(design), tree.tree_
+    rate = np.bincount(leaf, happened, nodes.node_count) / np.maximum(np.bincount(leaf, minlength=nodes.node_count), 1)
+
+    def never(node: int, bounds: tuple[TraitBound, ...]) -> Iterator[Stratum]:
+        if nodes.children_left[node] < 0:
+            yield from [Stratum(bounds=bounds)] if rate[node] == 0 else []
+            return
+        (column, level), gaps_left = columns[nodes.feature[node]], bool(nodes.missing_go_to_left[node])
+        cut = min(float(nodes.threshold[node]), 1e60) / (2.0**60 if column == UNCERTAINTY else 1)
+        for child, above in ((nodes.children_left[node], False), (nodes.children_right[node], True)):
+            yield from never(
+                child, (*bounds, TraitBound(column=column, level=level, cut=cut, above=above, gaps=gaps_left != above))
+            )
+
+    return StratumRates(rate[leaf], tuple(never(0, ())))
+
+
+def _tree_columns(traits: Floats, categorical: Sequence[bool]) -> Iterator[tuple[int, int | None]]:
+    for column, has_levels in enumerate([False, True, False, *categorical]):
+        values = traits[:, column]
+        if has_levels:
+            counts = np.bincount(values[~np.isnan(values)].astype(np.int64))
+            yield from ((column, int(level)) for level in np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
+        elif column == UNCERTAINTY or not (values == values[0]).all():
+            yield column, None
+
+
+def _design_effect(happened: Bools, clusters: Ints) -> float:
+    """How many items count as one, where whole clusters are chosen together."""
+    residuals = happened - happened.mean()
+    sums = np.bincount(clusters, residuals)
+    return max(1.0, float(sums @ sums) / max(float(residuals @ residuals), 1e-12))
+
+
+def second_votes_follow_dissent(logged: Floats, votes: Votes, clusters: Ints) -> bool:
+    """Whether, among items of like confidence, those with more votes also have a greater share against the model.
+
+    An item's votes are then no fair sample of a first vote: the ones that followed were sought for a reason.
+    """
+    counts = votes.counts(len(logged))
+    rows = np.flatnonzero(counts)
+    if len(np.unique(counts[rows])) < 2:
+        return False
+    dissent = votes.mean(votes.label != logged.argmax(axis=1)[votes.item], len(logged))[rows]
+    band = assign_bins(logged.max(axis=1)[rows], np.ones(len(rows)), 20)
+    sizes = np.maximum(np.bincount(band), 1)
+    more, against = (each - (np.bincount(band, each) / sizes)[band] for each in (np.log(counts[rows]), dissent))
+    sums = np.bincount(clusters[rows], more * against)
+    return bool(
+        sums.sum() > 4 * np.linalg.norm(sums) and sums.sum() > 0.1 * np.linalg.norm(more) * np.linalg.norm(against)
+    )

@@ -1,0 +1,211 @@
+"""The policy: a rule to deploy."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from .._base.errors import InputError, listing, quote
+from .._base.files import PathLike, write_files
+from .._base.forks import require_tables
+from .._base.remarks import warn
+from ..data import (
+    LogLike,
+    Table,
+    TableLike,
+    Wanted,
+    check_output_path,
+    check_renames,
+    find_column,
+    load_table,
+    read_roster,
+)
+from ..policy._decisions import RunOptions, check_run, count_actions, decisions
+from ..policy._format import PolicyFile, read_policy
+from ..policy._reading import read_for, wanted_by
+from ..policy._staffing import staffed_decisions
+from ..report._run import remark_on, run_caution
+from ._decide import Decider
+from ._streaming import check_apart, stream, write_whole
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+class Policy:
+    """Says who decides each new item, and what the answer is. Get one from `plan` or from `Policy.load`."""
+
+    def __init__(self, _file: PolicyFile) -> None:
+        if not isinstance(_file, PolicyFile):
+            raise InputError("Get a policy from plan(...).policy or from Policy.load(path).")
+        self._file = _file
+        self._decider = Decider(_file)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Policy":
+        """Open a saved policy. The file is plain data; loading runs no code."""
+        return cls(read_policy(path))
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy as JSON, whole or not at all."""
+        write_files({Path(path): self.to_json()})
+
+    def to_json(self) -> str:
+        """The text that `save` writes."""
+        return self._file.to_json()
+
+    @property
+    def strategy(self) -> str:
+        """The name of the way of teaming, such as "consult"."""
+        return self._file.strategy
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes, in the order of the `p_<class>` columns of `apply`."""
+        return self._file.classes
+
+    @property
+    def budget(self) -> float | None:
+        """The largest share of items that it was planned to ask about; None for no limit."""
+        return self._file.budget
+
+    @property
+    def guarantee(self) -> dict[str, Any] | None:
+        """What was certified, as `max_error`, `min_recall` and `confidence`; None where nothing was."""
+        return None if self._file.guarantee is None else self._file.guarantee.promise.model_dump()
+
+    def apply(
+        self,
+        items: LogLike,
+        budget: float | None = None,
+        *,
+        explore: float | None = None,
+        max_reviews: int = 1,
+        roster: TableLike | None = None,
+        columns: Mapping[str, str] | None = None,
+    ) -> pl.DataFrame:
+        """Decide items.
+
+        Args:
+            items: A path or data frame in the form of the log. A vote that is present is always used; a `truth`
+                column never is.
+            budget: The largest share of this batch to send for review. Without it, each item is decided alone,
+                by the cutoff that was planned.
+            explore: A share of the items to review at random, out of the budget. The result then also has
+                `review_prob` and the scores as logged, so that with votes added it is a log to plan on.
+            max_reviews: Ask again about an item, while another opinion is worth its cost, up to so many in all.
+            roster: A table of `reviewer`, `capacity` and optionally `cost`. Reviews are then given to people for the
+                greatest expected gain, never twice to the same one, and the result has a column `reviewer`.
+            columns: Renames columns, as in `plan`. The plan's own renamings apply already.
+
+        Returns:
+            One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
+            best answer so far; `confidence`, the probability that it is right; `p_<class>`; and `priority`, the
+            expected gain from a review.
+
+        Warns:
+            RunWarning: The run differs from what was planned.
+        """
+        options, wanted = self._checked(budget, explore, max_reviews, columns)
+        file, reading = self._file, wanted_by(self._file, wanted)
+        people = None if roster is None else read_roster(roster, file.review_cost, reading.columns.get("reviewer"))
+        log = read_for(file, load_table(items, "the items", reading), wanted, deciding=True)
+        remark_on(file, log)
+        decided = decisions(file, log, options) if people is None else staffed_decisions(file, log, options, people)
+        warn(map(run_caution, check_run(file, count_actions([decided]), options, has_roster=people is not None)))
+        return decided
+
+    def apply_to_file(
+        self,
+        items: LogLike,
+        out: PathLike,
+        budget: float | None = None,
+        *,
+        explore: float | None = None,
+        max_reviews: int = 1,
+        roster: TableLike | None = None,
+        columns: Mapping[str, str] | None = None,
+        client: "Client | None" = None,
+    ) -> dict[str, int]:
+        """Write the table that `apply` would return, whole or not at all, for items that need not fit in memory.
+
+        Args:
+            items: As in `apply`, like the options not listed here. A path is read in batches, unless there is a roster.
+            out: A .csv, .tsv, .parquet or .jsonl file, or "-" for CSV on standard output.
+            client: A Dask client, whose workers then read and decide the files of `items`.
+
+        Returns:
+            How many `items` there are, and how many of them are `auto`, `ask` and `reviewed`.
+        """
+        check_output_path(out)
+        check_apart(out, items, roster)
+        if roster is not None:
+            if client is not None:
+                raise InputError(
+                    "A roster needs all the items in one place. Leave out the roster, or run without Dask."
+                )
+            whole = self.apply(items, budget, explore=explore, max_reviews=max_reviews, roster=roster, columns=columns)
+            return write_whole(whole, out)
+        options, wanted = self._checked(budget, explore, max_reviews, columns)
+        counts = stream(self._file, items, wanted, options, out, client)
+        warn(map(run_caution, check_run(self._file, counts, options, has_roster=False)))
+        return counts
+
+    def decide(self, item: Mapping[str, Any]) -> dict[str, Any]:
+        """Decide one item, as `apply` does without a budget, but far quicker. It is safe to call from many threads.
+
+        Args:
+            item: One row of the table of items, such as `{"item": "a7", "p_spam": 0.9, "p_ham": 0.1}`.
+
+        Returns:
+            The item's row of what `apply` returns, as plain Python values.
+        """
+        return self._decider.decide(item)
+
+    def _checked(
+        self, budget: float | None, explore: float | None, max_reviews: int, columns: Mapping[str, str] | None
+    ) -> tuple[RunOptions, Wanted]:
+        require_tables()
+        options, wanted = RunOptions.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
+        check_renames(wanted.columns, self._file.models)
+        return options, wanted
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Policy) and self._file == other._file
+
+    def __hash__(self) -> int:
+        return hash(self.to_json())
+
+    def __repr__(self) -> str:
+        file = self._file
+        facts = [f"strategy {quote(file.strategy)}", f"classes {listing(file.classes, 6)}"]
+        facts += [] if file.budget is None else [f"budget {file.budget:g}"]
+        facts += [f"review cost {file.review_cost:g}"] if file.review_cost else []
+        facts += ["with a guarantee"] if file.guarantee else []
+        needs = [*(feature.name for feature in file.features), *filter(None, [file.stake])]
+        facts += [f"needs the columns {listing(needs)}"] if needs else []
+        return f"<Policy: {'; '.join(facts)}>"
+
+
+def as_policy(policy: Policy | PathLike | None) -> PolicyFile | None:
+    if isinstance(policy, str | os.PathLike):
+        return read_policy(policy)
+    if policy is not None and not isinstance(policy, Policy):
+        raise InputError(f"policy must be a Policy or the path of one, not {type(policy).__name__}.")
+    return None if policy is None else policy._file
+
+
+def with_its_cluster(wanted: Wanted, policy: PolicyFile | None, tables: Sequence[Table], notes: list[str]) -> Wanted:
+    """The cluster that a policy was planned with, unless another was named or no table has it."""
+    if policy is None or policy.cluster is None or wanted.cluster is not None:
+        return wanted
+    if any(find_column(table, policy.cluster) for table in tables):
+        return replace(wanted, cluster=policy.cluster)
+    notes.append(
+        f"The policy was planned with the cluster {quote(policy.cluster)}. Without that column, items count as "
+        "independent, and the intervals may be too narrow."
+    )
+    return wanted

@@ -1,1 +1,0 @@
-"""A plan that must keep a bound."""

@@ -1,1 +1,0 @@
-"""The policy: its file, and running it."""

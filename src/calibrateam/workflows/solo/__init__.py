@@ -1,1 +1,0 @@
-"""A plan on a log without votes."""

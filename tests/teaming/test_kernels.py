@@ -1,0 +1,97 @@
+"""Each tuned kernel, against the plain function that reads like its formula."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+from calibrateam._base.votes import Votes
+from calibrateam.teaming import _reviewers, _value
+from calibrateam.teaming._costs import Costs
+from calibrateam.teaming._design import Observations
+from calibrateam.teaming._fitting import fit_team
+from calibrateam.teaming._reviewers import EffectTable, FactoredConfusion, confusion_matrix, vote_log_likelihood
+from calibrateam.teaming._team import posterior
+from calibrateam.teaming._value import (
+    delegation_gain,
+    fast_delegation_gain,
+    fast_value_of_information,
+    value_of_information,
+)
+
+N = 80
+each_team = pytest.mark.parametrize(("k", "stated"), [(2, False), (4, True), (7, False), (15, False), (15, True)])
+each_reviewer = pytest.mark.parametrize("reviewer", [None, np.arange(N) % 7 - 1], ids=["anyone", "named"])
+each_costs = pytest.mark.parametrize("kind", ["mistakes", "matrix", "actions"])
+
+
+@cache
+def fitted(k, stated):
+    rng = np.random.default_rng(k)
+    y, item = rng.integers(k, size=500), np.repeat(np.arange(500), 2)
+    who = rng.integers(5, size=len(item))
+    logged = softmax(1.5 * (1.5 * np.eye(k)[y] + rng.standard_normal((500, k))), axis=1)
+    seen = (1 + who / 2)[:, None] * np.eye(k)[y[item]] + rng.standard_normal((len(item), k)) + logged[item]
+    votes = Votes(item, seen.argmax(axis=1), who, softmax(seen, axis=1).max(axis=1) if stated else None)
+    fit = fit_team(Observations(logged, y, votes, 5, np.arange(500)), seed=0)
+    assert (fit.team.stated_confidence is not None) == stated
+    return fit.team, fit.prior[np.arange(N)], votes.on(slice(0, N))
+
+
+def costs_of(kind, k):
+    rng = np.random.default_rng(1)
+    if kind == "actions":
+        return Costs(n_classes=k, matrix=rng.uniform(-2, 9, (k, 9)), names_classes=False)
+    return Costs(n_classes=k, matrix=rng.uniform(1, 9, (k, k)) * (1 - np.eye(k)) if kind == "matrix" else None)
+
+
+@each_team
+@each_reviewer
+def test_the_reviewer_model(k, stated, reviewer):
+    team, prior, _ = fitted(k, stated)
+    parts = team.accuracy, team.confusion, prior
+    plain, vote = confusion_matrix(*parts, reviewer), np.arange(N) % k
+    np.testing.assert_allclose(vote_log_likelihood(*parts, vote, reviewer), np.log(plain[np.arange(N), :, vote]))
+    right, wrong = FactoredConfusion.of(*parts, reviewer).vote_chances(prior.probs)
+    np.testing.assert_allclose(right, prior.probs * plain.diagonal(axis1=1, axis2=2))
+    np.testing.assert_allclose(right + wrong, np.einsum("nk,nkh->nh", prior.probs, plain))
+
+
+@each_team
+@pytest.mark.parametrize("step", [1, 2], ids=["two votes", "one vote"])
+def test_the_combiner(k, stated, step):
+    team, prior, votes = fitted(k, stated)
+    plain = posterior(team, prior, votes[::step])
+    np.testing.assert_allclose(team.after_votes(prior, votes[::step]), plain, atol=1e-12)
+    np.testing.assert_allclose(team.after_votes(replace(prior, precision=np.float32), votes[::step]), plain, atol=1e-5)
+
+
+@each_team
+@each_reviewer
+@each_costs
+def test_the_value_of_a_review(k, stated, reviewer, kind):
+    team, prior, _ = fitted(k, stated)
+    given = team, prior, costs_of(kind, k), reviewer
+    assert value_of_information(*given).max() > 0.01
+    np.testing.assert_allclose(fast_value_of_information(*given), value_of_information(*given), atol=1e-12)
+    np.testing.assert_allclose(fast_delegation_gain(*given), delegation_gain(*given), atol=1e-12)
+
+
+@each_costs
+def test_the_front_runners_hold_nearly_all_of_the_value(kind, monkeypatch):
+    team, prior, _ = fitted(15, False)
+    limited = value_of_information(team, prior, costs_of(kind, 15))
+    monkeypatch.setattr(_value, "FRONT_RUNNERS", 15)
+    exact = value_of_information(team, prior, costs_of(kind, 15))
+    assert (limited <= exact + 1e-12).all()
+    assert limited.sum() > 0.95 * exact.sum()
+
+
+def test_a_table_too_large_to_spread_out_gives_the_same_rows(monkeypatch):
+    table, rows = EffectTable.of((4, 3), np.array([0, 5, 11]), np.array([1.0, -2, 3])), np.array([3, -1, 0, 1, 2])
+    expected = [[0, 0, 3], [0, 0, 0], [1, 0, 0], [0, 0, -2], [0, 0, 0]]
+    assert table.rows(rows).tolist() == expected
+    monkeypatch.setattr(_reviewers, "_MOST_DENSE_CELLS", 0)
+    assert table.rows(rows).tolist() == expected
