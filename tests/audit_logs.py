@@ -5,7 +5,7 @@ import polars as pl
 from scipy.special import expit
 
 from calibrateam import World
-from calibrateam.diagnostics._judged import Judged
+from calibrateam.diagnostics._trials import VoteTrials
 
 
 def figure_2b():
@@ -47,13 +47,13 @@ def log_of(world, n, *, votes=1, seed=0, **columns):
     return pl.DataFrame({"item": item, **scores, "human": said.ravel(), "truth": truth[item], **further})
 
 
-def judged_of(world, n, *, votes=1, seed=0):
+def trials_from(world, n, *, votes=1, seed=0):
     """Votes as judged by the world's best team, and each one's state."""
     state, truth, said = world.sample(n, votes=votes, seed=seed)
     item, vote = np.repeat(np.arange(n), votes), said.ravel()
     state, y, nothing = state[item], truth[item], np.full(len(item), np.nan)
     after = world.best_combination()[state, vote]
-    judged = Judged(
+    trials = VoteTrials(
         item=item,
         y=y,
         vote=vote,
@@ -67,7 +67,7 @@ def judged_of(world, n, *, votes=1, seed=0):
         stated=nothing,
         support=nothing,
     )
-    return judged, state
+    return trials, state
 
 
 def scored(n, *, seed=0, shift=0.0, n_groups=4):

@@ -1,17 +1,17 @@
 import numpy as np
 import pytest
-from audit_logs import judged_of, near, two_sites
+from audit_logs import near, trials_from, two_sites
 
 from calibrateam import World
 from calibrateam.diagnostics._delegation import FinerRules, RejectorView
 
 
 def check_of(world, visible, hidden, n=40_000, **options):
-    judged, state = judged_of(world, n)
+    trials, state = trials_from(world, n)
     routing = RejectorView.of(
-        judged.rho, judged.model_confidence, [c[state] for c in visible], [c[state] for c in hidden]
+        trials.rho, trials.model_confidence, [c[state] for c in visible], [c[state] for c in hidden]
     )
-    return FinerRules(judged, routing, 0, **options), routing, judged, state
+    return FinerRules(trials, routing, 0, **options), routing, trials, state
 
 
 @pytest.mark.parametrize("by_confidence", [False, True])
@@ -47,8 +47,8 @@ def test_switches_lie_where_the_better_member_changes():
 
 def test_the_worth_of_looking_is_exact_and_blind_to_the_items_own_value():
     world, site = two_sites(hidden=True)
-    check, routing, judged, state = check_of(world, [world.model], [site])
-    worth, defers = check.worth_of_looking(routing, judged.folds(0), 0)
+    check, routing, trials, state = check_of(world, [world.model], [site])
+    worth, defers = check.worth_of_looking(routing, trials.folds(0), 0)
     lead = world.human_accuracy(np.c_[world.model, site]) - world.predict(world.model).max(axis=1)
     for cell in range(3):
         here, shares = world.model == cell, world.mass[world.model == cell] * 3

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from audit_logs import echo, figure_2b, independent, judged_of, near, two_sites
+from audit_logs import echo, figure_2b, independent, near, trials_from, two_sites
 
 from calibrateam import World
 from calibrateam.diagnostics._merging import (
@@ -25,7 +25,7 @@ def exact_excess(world):
 @pytest.mark.parametrize("world", [figure_2b(), independent(), echo()])
 def test_a_votes_worth_is_the_exact_share_of_log_loss(world):
     exact = 1 - world.log_loss(world.best_combination()) / world.log_loss(world.predict(world.model))
-    assert vote_worth(judged_of(world, 40_000)[0]).effect.estimate == pytest.approx(exact, abs=0.008)
+    assert vote_worth(trials_from(world, 40_000)[0]).effect.estimate == pytest.approx(exact, abs=0.008)
 
 
 @pytest.mark.parametrize("world", [independent(), echo()])
@@ -34,15 +34,15 @@ def test_shared_mistakes_are_those_beyond_independence(world):
     wrong, states = answer[:, None] != np.arange(3), np.arange(len(answer))
     both = (world.outcomes()[states, answer] * wrong).sum()
     if_independent = (world.joint * wrong * world.confusion()[:, answer].T).sum()
-    found = answer_agreement(judged_of(world, 20_000)[0], only_wrong=True)
+    found = answer_agreement(trials_from(world, 20_000)[0], only_wrong=True)
     assert found.observed == pytest.approx(both, abs=0.01)
     assert near(found.excess, both - if_independent)
 
 
 def test_the_gaps_are_those_of_figure_2b():
     world = figure_2b()
-    judged, state = judged_of(world, 40_000)
-    check = PartitionCheck(judged, 0)
+    trials, state = trials_from(world, 40_000)
+    check = PartitionCheck(trials, 0)
     on_human, at_random = check.on_stand_ins([world.human[state], np.arange(len(state)) % 5])
     assert on_human.clear
     assert near(on_human.size, world.calibration_error(world.best_combination(), world.human))
@@ -52,29 +52,29 @@ def test_the_gaps_are_those_of_figure_2b():
 
 
 def test_a_fault_that_all_cells_share_is_not_blamed_on_a_stand_in():
-    judged, _ = judged_of(independent(), 20_000)
-    check = PartitionCheck(replace(judged, confidence=judged.confidence * 0.85), 0)
-    [gap] = check.on_stand_ins([np.arange(len(judged)) % 5])
+    trials, _ = trials_from(independent(), 20_000)
+    check = PartitionCheck(replace(trials, confidence=trials.confidence * 0.85), 0)
+    [gap] = check.on_stand_ins([np.arange(len(trials)) % 5])
     assert check.on_model().clear
-    assert near(check.on_model().size, 0.15 * judged.confidence.mean())
+    assert near(check.on_model().size, 0.15 * trials.confidence.mean())
     assert not gap.clear
 
 
 @pytest.mark.parametrize("world", [figure_2b(), independent(), echo(), two_sites(hidden=False)[0]])
 def test_excess_agreement_is_exact(world):
-    assert near(agreement(judged_of(world, 20_000, votes=2)[0]).excess, exact_excess(world))
+    assert near(agreement(trials_from(world, 20_000, votes=2)[0]).excess, exact_excess(world))
 
 
 def test_excess_agreement_is_not_shrunk_by_small_classes():
     k = 100
     world = World(np.eye(k) * k + 1, model=np.arange(k), human=np.arange(k))
-    found = np.mean([agreement(judged_of(world, 500, seed=seed)[0]).excess.estimate for seed in range(12)])
+    found = np.mean([agreement(trials_from(world, 500, seed=seed)[0]).excess.estimate for seed in range(12)])
     assert found == pytest.approx(exact_excess(world), rel=0.05)
 
 
 @pytest.mark.parametrize(("world", "softer"), [(independent(), False), (echo(), True)])
 def test_the_sweep_follows_eq_1(world, softer):
-    found, model = temperature_sweep(judged_of(world, 30_000)[0], 0), world.predict(world.model)
+    found, model = temperature_sweep(trials_from(world, 30_000)[0], 0), world.predict(world.model)
     exact = []
     for temperature, alone in zip(TEMPERATURES, found.model, strict=True):
         soft = model ** (1 / temperature) / (model ** (1 / temperature)).sum(axis=1, keepdims=True)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from audit_logs import echo, figure_2b, independent, judged_of, two_sites
+from audit_logs import echo, figure_2b, independent, trials_from, two_sites
 from scipy.special import ndtr
 from scipy.stats import binom
 
@@ -21,32 +21,32 @@ def rarely(events, rate):
 @pytest.mark.parametrize(("n_classes", "n", "votes"), [(2, 200, 1), (3, 1000, 4), (40, 200, 1)])
 def test_an_independent_expert_is_not_said_to_count_twice(n_classes, n, votes):
     worlds = [independent(n_classes, seed) for seed in range(10)]
-    found = [agreement(judged_of(worlds[seed % 10], n, votes=votes, seed=seed)[0]).excess for seed in range(500)]
+    found = [agreement(trials_from(worlds[seed % 10], n, votes=votes, seed=seed)[0]).excess for seed in range(500)]
     assert rarely([each.low > 0 for each in found], 0.025)
     assert rarely([not each.low <= 0 <= each.high for each in found], 0.05)
 
 
 def test_an_echo_is_found_to_count_twice_and_add_nothing():
     for seed in range(50):
-        judged = judged_of(echo(seed=seed), 500, seed=seed)[0]
-        assert agreement(judged).excess.low > 0
-        assert vote_worth(judged).effect.high < 0.02
+        trials = trials_from(echo(seed=seed), 500, seed=seed)[0]
+        assert agreement(trials).excess.low > 0
+        assert vote_worth(trials).effect.high < 0.02
 
 
 def test_a_votes_worth_is_covered():
     world = figure_2b()
     exact = 1 - world.log_loss(world.best_combination()) / world.log_loss(world.predict(world.model))
-    found = [vote_worth(judged_of(world, 500, votes=3, seed=seed)[0]).effect for seed in range(500)]
+    found = [vote_worth(trials_from(world, 500, votes=3, seed=seed)[0]).effect for seed in range(500)]
     assert rarely([not each.low <= exact <= each.high for each in found], 0.05)
 
 
 def test_partitions_raise_few_false_alarms_and_find_figure_2bs_gap():
     world, on_model, at_random, on_human = figure_2b(), [], [], []
     for seed in range(200):
-        judged, state = judged_of(world, 600, votes=2, seed=seed)
-        check, noise = PartitionCheck(judged, seed), np.random.default_rng(seed + 1000).integers(4, size=(3, 600))
+        trials, state = trials_from(world, 600, votes=2, seed=seed)
+        check, noise = PartitionCheck(trials, seed), np.random.default_rng(seed + 1000).integers(4, size=(3, 600))
         on_model.append(check.on_model().clear)
-        at_random.append(any(gap.clear for gap in check.on_stand_ins(list(noise[:, judged.item]))))
+        at_random.append(any(gap.clear for gap in check.on_stand_ins(list(noise[:, trials.item]))))
         on_human.append(check.on_stand_ins([world.human[state]])[0].clear)
     assert rarely(on_model, 0.05)
     assert rarely(at_random, 0.05)
@@ -56,17 +56,17 @@ def test_partitions_raise_few_false_alarms_and_find_figure_2bs_gap():
 def test_regret_and_excess_risk_raise_few_false_alarms_and_are_found():
     (world, site), alarms, found = two_sites(hidden=True), [], []
     for seed in range(150):
-        judged, state = judged_of(world, 1500, votes=2, seed=seed)
-        noise = np.random.default_rng(seed + 1000).integers(4, size=(3, 1500))[:, judged.item]
+        trials, state = trials_from(world, 1500, votes=2, seed=seed)
+        noise = np.random.default_rng(seed + 1000).integers(4, size=(3, 1500))[:, trials.item]
         # A rejector that takes the two members for equals everywhere is the easiest to overrule by chance.
         even = replace(
-            judged, vote=np.where(judged.item % 2, judged.model_answer, judged.vote), rho=judged.model_confidence
+            trials, vote=np.where(trials.item % 2, trials.model_answer, trials.vote), rho=trials.model_confidence
         )
-        swap = np.random.default_rng(seed + 2000).random(1500)[judged.item] < 0.5
+        swap = np.random.default_rng(seed + 2000).random(1500)[trials.item] < 0.5
         even = replace(even, y=np.where(swap, even.vote, even.model_answer))
         null, real = (
             FinerRules(each, RejectorView.of(each.rho, each.model_confidence, list(noise[:2]), [hidden]), seed)
-            for each, hidden in ((even, noise[2]), (judged, site[state]))
+            for each, hidden in ((even, noise[2]), (trials, site[state]))
         )
         alarms.append((null.regret().clear, null.excess_risk().clear, real.regret().clear))
         found.append(real.excess_risk().clear)

@@ -22,12 +22,12 @@ from ..stats._intervals import Interval
 from ..teaming._design import FEWEST_TRUTHS, Design, Observations
 from ._calibration import CalibrationFindings, calibration_of
 from ._discrimination import DiscriminationFindings, discrimination_of
-from ._forecasts import Forecasts, of_model, of_team
+from ._forecasts import Forecasts, model_forecasts, policy_forecasts
 from ._groupings import Grouping, feature_grouping, intersections
-from ._judged import TeamFinding
 from ._log_checks import NEGLIGIBLE_SHARE, Caution, StrataWithoutTruth, check_table
 from ._repair import Repair, repair_of
 from ._team import deployed_team, diagnose, fitted_team, is_diagnosable
+from ._trials import TeamFinding
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,9 @@ def audit_findings(request: AuditRequest) -> AuditFindings:
     log, policy, seed = request.log, request.policy, request.seed
     observations = observations_of(log)
     design = design_of(log, observations)[0]
-    forecasts, asked = _forecasts_of(request, design)
+    forecasts, asked = (
+        (model_forecasts(log, design), None) if policy is None else policy_forecasts(policy, log, design, seed)
+    )
     unanswered = 0 if policy is None or policy.guarantee is None or asked is None else _n_unanswered(log, asked)
     guarantee = [] if policy is None or unanswered else list(_check_guarantee(policy, forecasts))
     positive = None
@@ -131,19 +133,6 @@ def audit_findings(request: AuditRequest) -> AuditFindings:
         never_reviewed=_share(design.review_prob == 0),
         cautions=list(_cautions(request, design, asked, unanswered, bool(team))),
     )
-
-
-def _forecasts_of(request: AuditRequest, design: Design) -> tuple[Forecasts, Bools | None]:
-    """The model's; or the policy's, with the items that it sends for review."""
-    if request.policy is None:
-        return of_model(request.log, design), None
-    deployment = of_team(request.policy, request.log, design, request.seed)
-    if deployment.forecasts is None:
-        raise request.log.items.table.error(
-            "the policy sends every item that has a truth for review, and none of them has a vote. Add the votes, or "
-            "leave out --policy to audit the model."
-        )
-    return deployment.forecasts, deployment.asked
 
 
 def _team_findings(request: AuditRequest, observations: Observations, design: Design) -> list[TeamFinding]:

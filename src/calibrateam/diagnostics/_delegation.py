@@ -28,8 +28,8 @@ from ..stats._softmax import blocks
 from ..teaming._prior import log_odds
 from ._cell_effects import CellEffectLearner, CellEffects, Factors, Interaction, bands, out_of_fold
 from ._groupings import REST, Grouping, number_grouping
-from ._judged import FOLDS, Effect, Judged, TeamFinding, at_least_zero
 from ._merging import common_answers
+from ._trials import FOLDS, Effect, TeamFinding, VoteTrials, at_least_zero
 
 _MOST_PAIRED = 5
 _MOST_CELLS = 5_000
@@ -161,16 +161,16 @@ class FinerRules:
     With `by_confidence`, the model is scored by its confidence, as in Eqs. 3, 5 and 7, and not by its answers.
     """
 
-    def __init__(self, judged: Judged, view: RejectorView, seed: int, *, by_confidence: bool = False) -> None:
-        self._judged, self._view, self._folds = judged, view, judged.folds(seed)
-        model = judged.model_confidence if by_confidence else judged.model_answer == judged.y
-        self._lead: Floats = (judged.vote == judged.y) * 1.0 - model
+    def __init__(self, trials: VoteTrials, view: RejectorView, seed: int, *, by_confidence: bool = False) -> None:
+        self._trials, self._view, self._folds = trials, view, trials.folds(seed)
+        model = trials.model_confidence if by_confidence else trials.model_answer == trials.y
+        self._lead: Floats = (trials.vote == trials.y) * 1.0 - model
         self._finer: list[CellEffects] = []
         self._informed: list[CellEffects] = []
-        wins, stakes, margin = (self._lead > 0) * 1.0, judged.weights * np.abs(self._lead), view.margin
+        wins, stakes, margin = (self._lead > 0) * 1.0, trials.weights * np.abs(self._lead), view.margin
         for fold in range(FOLDS):
             rows = np.flatnonzero(self._folds != fold)
-            self._learn(CellEffectLearner(wins, margin, stakes, judged.clusters, view.factors, rows))
+            self._learn(CellEffectLearner(wins, margin, stakes, trials.clusters, view.factors, rows))
         self._defers: Bools = margin > 0
         self._finer_defers, self._informed_defers = (
             margin + out_of_fold(learned, view.factors, self._folds) > 0 for learned in (self._finer, self._informed)
@@ -214,41 +214,41 @@ class FinerRules:
         return np.asarray((after * 1.0 - before) * self._lead)
 
     def _loss(self, gains: Floats) -> Effect:
-        size = at_least_zero(self._judged.effect(gains))
-        return Effect(size, size.low > 0 and self._judged.is_clear(gains, _ERRORS))
+        size = at_least_zero(self._trials.effect(gains))
+        return Effect(size, size.low > 0 and self._trials.is_clear(gains, _ERRORS))
 
     def _switches(self, before: Bools, after: Bools, learned: list[CellEffects]) -> list[Switch]:
         """The cells are those of the term that most folds learned first. Bonferroni's rule allows for their number."""
         firsts, changed = [each.steps[0][0] for each in learned if each.steps], np.flatnonzero(before != after)
         if not len(changed):
             return []
-        term, judged, gains = max(firsts, key=firsts.count), self._judged, self._gains(before, after)
+        term, trials, gains = max(firsts, key=firsts.count), self._trials, self._gains(before, after)
         cells = np.unique(2 * self._view.factors.cells(term)[changed] + after[changed], return_inverse=True)[1]
         errors, sums = (
             max(_ERRORS, float(ndtri(1 - 0.025 / (cells.max() + 1)))),
-            totals(cells, (gains * judged.weights)[changed]),
+            totals(cells, (gains * trials.weights)[changed]),
         )
         members, found = rows_by_code(cells), list[Switch]()
         for rows in (changed[members[cell]] for cell in np.argsort(-sums.round(9), kind="stable")[:_MOST_SWITCHES]):
             own = np.zeros(len(gains))
             own[rows] = gains[rows]
-            gain = judged.effect(own)
-            if gain.low > 0 and is_clear_gain(gains[rows], judged.weights[rows], judged.clusters[rows], errors):
+            gain = trials.effect(own)
+            if gain.low > 0 and is_clear_gain(gains[rows], trials.weights[rows], trials.clusters[rows], errors):
                 found.append(Switch(term, rows, bool(after[rows[0]]), gain))
         return found
 
     def worth_of_looking(self, items: RejectorView, folds: Ints, seed: int) -> tuple[Floats, Bools]:
         """The mistakes that seeing each item's hidden columns is expected to save, and whether it is deferred now.
 
-        An item's own hidden values are not used. It borrows in turn those of random judged items in its band of the
+        An item's own hidden values are not used. It borrows in turn those of random tried items in its band of the
         margin. `folds` says which fold's rules may be used on each item.
         """
-        judged, own, rng = self._judged, self._view, np.random.default_rng(seed)
+        trials, own, rng = self._trials, self._view, np.random.default_rng(seed)
         worth, defers = np.zeros(len(folds)), np.zeros(len(folds), bool)
-        scale = judged.mean(np.abs(self._lead)) / max(judged.mean(_decisive(own)), 1e-12)
+        scale = trials.mean(np.abs(self._lead)) / max(trials.mean(_decisive(own)), 1e-12)
         for band, members in enumerate(rows_by_code(items.factors.codes[_MARGIN])):
-            chances = judged.weights * np.where(own.factors.codes[_MARGIN] == band, 1, 1e-9)
-            donors = rng.choice(len(judged), (1, _DONORS), p=chances / chances.sum())
+            chances = trials.weights * np.where(own.factors.codes[_MARGIN] == band, 1, 1e-9)
+            donors = rng.choice(len(trials), (1, _DONORS), p=chances / chances.sum())
             borrowed = [column[donors] for column in own.factors.codes[own.n_visible :]]
             for fold, in_fold in enumerate(rows_by_code(folds[members])):
                 for block in blocks(len(in_fold), _DONORS):
@@ -285,8 +285,8 @@ class Expectations:
     answer: Ints
 
     @classmethod
-    def of_votes(cls, judged: Judged) -> "Expectations":
-        return cls(judged.rho, judged.model_confidence, judged.model_answer)
+    def of_votes(cls, trials: VoteTrials) -> "Expectations":
+        return cls(trials.rho, trials.model_confidence, trials.model_answer)
 
     @classmethod
     def of_batches(cls, batches: Sequence[HeldOut], items: Ints) -> "Expectations":
@@ -303,7 +303,7 @@ class DelegationCheck:
 
     def __init__(
         self,
-        judged: Judged,
+        trials: VoteTrials,
         rows: Ints,
         expected: Expectations,
         classes: Sequence[str],
@@ -311,7 +311,7 @@ class DelegationCheck:
         hidden: Sequence[Grouping],
         seed: int,
     ) -> None:
-        self._judged, self._rows, self._seed, self._hidden = judged, rows, seed, hidden
+        self._trials, self._rows, self._seed, self._hidden = trials, rows, seed, hidden
         own = [
             number_grouping("confidence", expected.confidence, 5, percent),
             _answers(expected.answer, classes),
@@ -319,13 +319,13 @@ class DelegationCheck:
         self._visible, self._groupings = visible, dict(enumerate([*own, *visible, *hidden], _CONFIDENCE))
         seen, unseen = ([each.codes for each in part] for part in ([*own, *visible], hidden))
         self._view = RejectorView.of(expected.rho, expected.confidence, seen, unseen)
-        self._rules = FinerRules(judged, self._view[rows], seed)
-        answers = np.where(judged.rho > judged.model_confidence, judged.vote, judged.model_answer)
-        self._least = _NEGLIGIBLE * judged.mean(answers != judged.y)
+        self._rules = FinerRules(trials, self._view[rows], seed)
+        answers = np.where(trials.rho > trials.model_confidence, trials.vote, trials.model_answer)
+        self._least = _NEGLIGIBLE * trials.mean(answers != trials.y)
 
     @cached_property
     def _by_confidence(self) -> FinerRules:
-        return FinerRules(self._judged, self._view[self._rows], self._seed, by_confidence=True)
+        return FinerRules(self._trials, self._view[self._rows], self._seed, by_confidence=True)
 
     def regret(self, used: set[str], *, always_in_full: bool = True) -> RejectorRegret:
         """`used` names the team's features. Scoring by confidence takes a second fit, which a plan skips if it can."""
@@ -338,8 +338,8 @@ class DelegationCheck:
         return RejectorRegret(
             effect=loss.size,
             matters=matters,
-            n_items=self._judged.n_items,
-            n_votes=len(self._judged),
+            n_items=self._trials.n_items,
+            n_votes=len(self._trials),
             columns=list(columns.values()),
             effect_by_confidence=self._by_confidence.regret().size if matters or always_in_full else None,
             reversals=[self._reversal(switch) for switch in switches],
@@ -353,8 +353,8 @@ class DelegationCheck:
         return HiddenColumnsCost(
             effect=loss.size,
             matters=matters,
-            n_items=self._judged.n_items,
-            n_votes=len(self._judged),
+            n_items=self._trials.n_items,
+            n_votes=len(self._trials),
             columns=[each.name for each in self._hidden],
             effect_by_confidence=self._by_confidence.excess_risk().size,
             reversals=[self._reversal(switch) for switch in self._rules.hidden_switches()] if matters else [],
@@ -362,13 +362,13 @@ class DelegationCheck:
         )
 
     def _reversal(self, switch: Switch) -> Reversal:
-        judged, rows = self._judged, switch.rows
-        sample, weights, first = ClusterSample(judged.clusters[rows]), judged.weights[rows], self._rows[rows[0]]
-        leads = (judged.rho - judged.model_confidence)[rows]
+        trials, rows = self._trials, switch.rows
+        sample, weights, first = ClusterSample(trials.clusters[rows]), trials.weights[rows], self._rows[rows[0]]
+        leads = (trials.rho - trials.model_confidence)[rows]
         columns = [self._groupings[at] for at in switch.term if at >= _FIRST_COLUMN]
 
         def error(answers: Ints) -> Interval:
-            return sample.weighted_mean((answers != judged.y)[rows] * 1.0, weights, 0, 1).clipped(0, 1)
+            return sample.weighted_mean((answers != trials.y)[rows] * 1.0, weights, 0, 1).clipped(0, 1)
 
         def label(at: int) -> str | None:
             return self._groupings[at].labels[self._groupings[at].codes[first]] if at in switch.term else None
@@ -379,16 +379,16 @@ class DelegationCheck:
             conditions=[each.condition(each.codes[first]) for each in columns],
             human_lead=(float(leads.min()), float(leads.max())) if _MARGIN in switch.term else None,
             stronger="human" if switch.to_human else "model",
-            n_items=len(np.unique(judged.item[rows])),
+            n_items=len(np.unique(trials.item[rows])),
             n_votes=len(rows),
-            model_error=error(judged.model_answer),
-            human_error=error(judged.vote),
+            model_error=error(trials.model_answer),
+            human_error=error(trials.vote),
             regret=switch.gain,
         )
 
     def _boundary(self, log: ReviewLog) -> Boundary:
         fold_of = np.arange(log.clusters.max() + 1) % FOLDS
-        fold_of[log.clusters[self._rows]] = self._judged.folds(self._seed)
+        fold_of[log.clusters[self._rows]] = self._trials.folds(self._seed)
         worth, defers = self._rules.worth_of_looking(self._view, fold_of[log.clusters], self._seed)
         worth = worth.round(9)
         order = np.argsort(-worth, kind="stable")

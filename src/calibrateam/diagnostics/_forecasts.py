@@ -15,7 +15,7 @@ from ..policy._format import PolicyFile
 from ..policy._step import without_reviews
 from ..stats._softmax import take
 from ..teaming._design import Design
-from ._judged import few_each
+from ._trials import few_each
 
 _MOST_TRIALS = 1_000_000
 
@@ -93,7 +93,7 @@ class Forecasts:
         return replace(self, weights=self.weights / chance)[self.drawn(chance, seed)]
 
 
-def of_model(log: ReviewLog, design: Design) -> Forecasts:
+def model_forecasts(log: ReviewLog, design: Design) -> Forecasts:
     items = np.flatnonzero(log.truth != MISSING)
     probs, truth = log.probs if len(items) == len(log) else take(log.probs, items), log.truth[items]
     right, confidence = top_label(truth, probs)
@@ -113,14 +113,6 @@ def _forecasts(
     return Forecasts(items, log.truth[items], distribution, answers, right, confidence.round(15), weights, clusters)
 
 
-@dataclass(frozen=True)
-class Deployment:
-    forecasts: Forecasts | None
-    """None where no item can be judged."""
-    asked: Bools
-    """The items that the policy sends for review."""
-
-
 def _review_chance(log: ReviewLog, design: Design, waits: Bools) -> Floats:
     """Among the items that a policy asks about. Chances that are estimated from the whole log blur at its cutoff."""
     chance, seen = design.review_prob, log.reviewed[waits]
@@ -131,14 +123,17 @@ def _review_chance(log: ReviewLog, design: Design, waits: Bools) -> Floats:
     return np.asarray(chance * (1 / chance[waits][seen]).sum() / np.count_nonzero(chance[waits]))
 
 
-def of_team(policy: PolicyFile, log: ReviewLog, design: Design, seed: int) -> Deployment:
-    """Replay a policy. A vote counts only where the policy would have asked for it, and then as one trial."""
+def policy_forecasts(policy: PolicyFile, log: ReviewLog, design: Design, seed: int) -> tuple[Forecasts, Bools]:
+    """The final answers of a policy's replay, and the items that it sends for review."""
     run, costs = replay(policy, log, design), policy.costs
     asked = asked_as_planned(policy, without_reviews(log), run.priority)
     waits = asked & (len(log.votes) > 0)
     final = run.outcomes(waits, _review_chance(log, design, waits), lambda votes: few_each(votes, _MOST_TRIALS, seed))
-    items, probs, action, weights = final.item, final.probs, final.action, final.weight
-    if not len(items):
-        return Deployment(None, asked)
-    right, confidence = 1 - costs.wrong(log.truth[items], action), costs.confidence(probs, action).clip(max=1)
-    return Deployment(_forecasts(log, items, probs, action, right, confidence, weights), asked)
+    if not len(final.item):
+        raise log.items.table.error(
+            "the policy sends every item that has a truth for review, and none of them has a vote. Add the votes, or "
+            "leave out --policy to audit the model."
+        )
+    right = 1 - costs.wrong(log.truth[final.item], final.action)
+    confidence = costs.confidence(final.probs, final.action).clip(max=1)
+    return _forecasts(log, final.item, final.probs, final.action, right, confidence, final.weight), asked

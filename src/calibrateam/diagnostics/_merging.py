@@ -25,7 +25,7 @@ from ..stats._softmax import blocks, pick
 from ..teaming._prior import log_odds
 from ._cell_effects import CellEffectLearner, CellEffects, Factors, bands, out_of_fold
 from ._groupings import Grouping
-from ._judged import FOLDS, Effect, Judged, TeamFinding, at_least_zero
+from ._trials import FOLDS, Effect, TeamFinding, VoteTrials, at_least_zero
 
 TEMPERATURES = 2 ** (np.array([-12, -8, -6, -4, -2, -1, 0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20]) / 8)
 _NEGLIGIBLE = 0.02
@@ -57,12 +57,12 @@ class VoteWorth(TeamFinding):
         return "helps" if self.effect.low > 0 else "unclear"
 
 
-def vote_worth(judged: Judged) -> VoteWorth:
-    values = shares_removed(log_losses(judged.y, judged.probs), judged.loss, judged.weights)
-    effect = judged.effect(values, float(np.sqrt(judged.mean((values - judged.mean(values)) ** 2))))
+def vote_worth(trials: VoteTrials) -> VoteWorth:
+    values = shares_removed(log_losses(trials.y, trials.probs), trials.loss, trials.weights)
+    effect = trials.effect(values, float(np.sqrt(trials.mean((values - trials.mean(values)) ** 2))))
     effect = effect.model_copy(update={"high": min(effect.high, 1.0)})
-    model_error, team_error = (judged.mean(answer != judged.y) for answer in (judged.model_answer, judged.answer))
-    return VoteWorth(effect, effect.high < _NEGLIGIBLE, judged.n_items, len(judged), model_error, team_error)
+    model_error, team_error = (trials.mean(answer != trials.y) for answer in (trials.model_answer, trials.answer))
+    return VoteWorth(effect, effect.high < _NEGLIGIBLE, trials.n_items, len(trials), model_error, team_error)
 
 
 def shares_removed(before: Floats, after: Floats, weights: Floats) -> Floats:
@@ -100,12 +100,12 @@ class HumanPartitionGap(TeamFinding):
     """Whether the team already takes that column as a feature."""
 
 
-def partition_gaps(judged: Judged, columns: Sequence[Grouping], used: set[str], seed: int) -> list[TeamFinding]:
+def partition_gaps(trials: VoteTrials, columns: Sequence[Grouping], used: set[str], seed: int) -> list[TeamFinding]:
     """On the model's partition and, where anything can stand in for it, on the person's."""
-    check, counts = PartitionCheck(judged, seed), (judged.n_items, len(judged))
-    least, gap = min(0.01, 0.1 * judged.mean(judged.answer != judged.y)), check.on_model()
+    check, counts = PartitionCheck(trials, seed), (trials.n_items, len(trials))
+    least, gap = min(0.01, 0.1 * trials.mean(trials.answer != trials.y)), check.on_model()
     on_model = ModelPartitionGap(gap.size, gap.reaches(least), *counts)
-    if not (partitions := _stand_in_partitions(judged, columns)):
+    if not (partitions := _stand_in_partitions(trials, columns)):
         return [on_model]
     gaps = check.on_stand_ins([cells for _, _, cells in partitions])
     stand_ins = [
@@ -116,15 +116,15 @@ def partition_gaps(judged: Judged, columns: Sequence[Grouping], used: set[str], 
     return [on_model, HumanPartitionGap(worst.gap, worst.matters, *counts, stand_ins, worst, worst.column in used)]
 
 
-def _stand_in_partitions(judged: Judged, columns: Sequence[Grouping]) -> list[tuple[StandInKind, str | None, Ints]]:
+def _stand_in_partitions(trials: VoteTrials, columns: Sequence[Grouping]) -> list[tuple[StandInKind, str | None, Ints]]:
     found: list[tuple[StandInKind, str | None, Ints]] = []
-    if (~np.isnan(judged.support)).sum() >= _FEWEST_STATED:
+    if (~np.isnan(trials.support)).sum() >= _FEWEST_STATED:
         # Interaction at fixed shares, since most votes agree and equal counts would lump all dissent together.
-        cells = np.where(np.isnan(judged.support), 5, np.digitize(judged.support, [0.25, 0.5, 0.75, 1]))
+        cells = np.where(np.isnan(trials.support), 5, np.digitize(trials.support, [0.25, 0.5, 0.75, 1]))
         found.append(("other_votes", None, cells))
-    if (~np.isnan(judged.stated)).sum() >= _FEWEST_STATED:
-        found.append(("stated_confidence", None, bands(judged.stated, 5)))
-    found += [("column", column.name, column.codes[judged.item]) for column in columns]
+    if (~np.isnan(trials.stated)).sum() >= _FEWEST_STATED:
+        found.append(("stated_confidence", None, bands(trials.stated, 5)))
+    found += [("column", column.name, column.codes[trials.item]) for column in columns]
     return [each for each in found if np.ptp(each[2]) > 0]
 
 
@@ -141,20 +141,20 @@ class PartitionCheck:
     result is a floor that rises to the true error as the log grows.
     """
 
-    def __init__(self, judged: Judged, seed: int) -> None:
-        self._judged, self._folds = judged, judged.folds(seed)
-        self._right, self._offset = (judged.answer == judged.y) * 1.0, log_odds(judged.confidence)
-        agrees = (judged.vote == judged.answer) * 1
-        self._own = bands(judged.confidence, 8), common_answers(judged.answer), agrees
+    def __init__(self, trials: VoteTrials, seed: int) -> None:
+        self._trials, self._folds = trials, trials.folds(seed)
+        self._right, self._offset = (trials.answer == trials.y) * 1.0, log_odds(trials.confidence)
+        agrees = (trials.vote == trials.answer) * 1
+        self._own = bands(trials.confidence, 8), common_answers(trials.answer), agrees
         learners, terms = self._learners(Factors.of(*self._own)), [(_CONFIDENCE,), (_ANSWER,), (_CONFIDENCE, _ANSWER)]
         self._shared = [learner.refine(terms) for learner in learners]
 
     def on_model(self) -> Effect:
         """The model's cells are its answer and bands of its confidence."""
-        judged = self._judged
-        cells = 2 * bands(judged.model_confidence, 8) + (judged.model_answer == judged.answer)
+        trials = self._trials
+        cells = 2 * bands(trials.model_confidence, 8) + (trials.model_answer == trials.answer)
         shifts = self._shifts(cells)[1]
-        return self._gap(shifts, np.sign(shifts) * (self._right - judged.confidence), 1)
+        return self._gap(shifts, np.sign(shifts) * (self._right - trials.confidence), 1)
 
     def on_stand_ins(self, partitions: Sequence[Ints]) -> list[Effect]:
         """A gap is clear only where the cells tell more than the team's own probabilities do."""
@@ -167,7 +167,7 @@ class PartitionCheck:
 
     def _learners(self, factors: Factors) -> list[CellEffectLearner]:
         rows = (np.flatnonzero(self._folds != fold) for fold in range(FOLDS))
-        weights, clusters = self._judged.weights, self._judged.clusters
+        weights, clusters = self._trials.weights, self._trials.clusters
         return [CellEffectLearner(self._right, self._offset, weights, clusters, factors, each) for each in rows]
 
     def _shifts(self, cells: Ints) -> tuple[Floats, Floats]:
@@ -179,9 +179,9 @@ class PartitionCheck:
         return out_of_fold(self._shared, factors, self._folds), out_of_fold(learned, factors, self._folds)
 
     def _gap(self, shifts: Floats, evidence: Floats, n_tests: int) -> Effect:
-        judged, signed = self._judged, np.sign(shifts) * (self._right - self._judged.confidence)
-        size = at_least_zero(judged.effect(judged.mean(signed) + _WIDER * (signed - judged.mean(signed))))
-        return Effect(size, size.low > 0 and judged.is_clear(evidence, _WIDER * float(ndtri(1 - 0.05 / n_tests))))
+        trials, signed = self._trials, np.sign(shifts) * (self._right - self._trials.confidence)
+        size = at_least_zero(trials.effect(trials.mean(signed) + _WIDER * (signed - trials.mean(signed))))
+        return Effect(size, size.low > 0 and trials.is_clear(evidence, _WIDER * float(ndtri(1 - 0.05 / n_tests))))
 
 
 # Evidence that is counted twice.
@@ -200,37 +200,37 @@ class Agreement:
         return self.observed - self.excess.estimate
 
 
-def agreement(judged: Judged) -> Agreement:
+def agreement(trials: VoteTrials) -> Agreement:
     """The excess is E sum_k cov([vote = k], f_k | truth), which is 0 under independence.
 
     Class means are taken from these same rows, which shrinks a class's covariance by the sum of its clusters'
     squared shares, and the apparent noise too. Both are undone, so that many small classes do no harm.
     """
-    truth = np.unique(judged.y, return_inverse=True)[1]
-    rows, shares = np.arange(len(judged)), judged.weights / totals(truth, judged.weights)[truth]
+    truth = np.unique(trials.y, return_inverse=True)[1]
+    rows, shares = np.arange(len(trials)), trials.weights / totals(truth, trials.weights)[truth]
     to_mean = sparse.csr_array((shares, (truth, rows)))
-    votes = sparse.csr_array((np.ones(len(rows)), (rows, judged.vote)), shape=judged.probs.shape)
-    mean_probs, confusion, products = to_mean @ judged.probs, (to_mean @ votes).toarray(), np.empty(len(rows))
-    for at in blocks(*judged.probs.shape):
-        centred = judged.probs[at] - mean_probs[truth[at]]
-        products[at] = pick(centred, judged.vote[at]) - np.einsum("nk,nk->n", centred, confusion[truth[at]])
+    votes = sparse.csr_array((np.ones(len(rows)), (rows, trials.vote)), shape=trials.probs.shape)
+    mean_probs, confusion, products = to_mean @ trials.probs, (to_mean @ votes).toarray(), np.empty(len(rows))
+    for at in blocks(*trials.probs.shape):
+        centred = trials.probs[at] - mean_probs[truth[at]]
+        products[at] = pick(centred, trials.vote[at]) - np.einsum("nk,nk->n", centred, confusion[truth[at]])
 
-    part, class_of_part = cell_cluster_pairs(truth, judged.clusters)
+    part, class_of_part = cell_cluster_pairs(truth, trials.clusters)
     kept = (1 - totals(class_of_part, totals(part, shares) ** 2))[truth]
     undo = np.where(kept > 1e-6, 1 / np.maximum(kept, 1e-6), 0)
     products *= undo
-    mean = judged.mean(products)
+    mean = trials.mean(products)
     widened = (products - mean) * np.sqrt(np.maximum(undo, 1))
-    excess = judged.effect(mean + widened - judged.mean(widened), 0.5)
-    return Agreement(judged.mean(pick(judged.probs, judged.vote)), excess)
+    excess = trials.effect(mean + widened - trials.mean(widened), 0.5)
+    return Agreement(trials.mean(pick(trials.probs, trials.vote)), excess)
 
 
-def answer_agreement(judged: Judged, *, only_wrong: bool = False) -> Agreement:
+def answer_agreement(trials: VoteTrials, *, only_wrong: bool = False) -> Agreement:
     """How often the vote is the model's answer or, with `only_wrong`, is that and a mistake."""
-    answers = np.arange(judged.probs.shape[1]) == judged.model_answer[:, None]
+    answers = np.arange(trials.probs.shape[1]) == trials.model_answer[:, None]
     if only_wrong:
-        answers &= (judged.model_answer != judged.y)[:, None]
-    return agreement(replace(judged, probs=answers.astype(np.float64)))
+        answers &= (trials.model_answer != trials.y)[:, None]
+    return agreement(replace(trials, probs=answers.astype(np.float64)))
 
 
 class LossByTemperature(Stored):
@@ -245,29 +245,29 @@ class LossByTemperature(Stored):
     """What the product loses at the model's best temperature against its own, with both chosen on other folds."""
 
 
-def temperature_sweep(judged: Judged, seed: int) -> LossByTemperature:
-    folds, floor = judged.folds(seed), zero_floor(judged.probs)
-    losses = np.empty((2, len(TEMPERATURES), len(judged)))
+def temperature_sweep(trials: VoteTrials, seed: int) -> LossByTemperature:
+    folds, floor = trials.folds(seed), zero_floor(trials.probs)
+    losses = np.empty((2, len(TEMPERATURES), len(trials)))
     for fold in range(FOLDS):
-        confusion, held = _SmoothedConfusion(judged, np.flatnonzero(folds != fold)), np.flatnonzero(folds == fold)
-        for block in blocks(len(held), judged.probs.shape[1]):
+        confusion, held = _SmoothedConfusion(trials, np.flatnonzero(folds != fold)), np.flatnonzero(folds == fold)
+        for block in blocks(len(held), trials.probs.shape[1]):
             rows = held[block]
             losses[:, :, rows] = _losses(
-                floored_log(judged.probs[rows], floor), confusion.of(judged.vote[rows]), judged.y[rows]
+                floored_log(trials.probs[rows], floor), confusion.of(trials.vote[rows]), trials.y[rows]
             )
-    cost = np.zeros(len(judged))
+    cost = np.zeros(len(trials))
     for fold in range(FOLDS):
-        for_model, for_team = _best(losses, judged.weights * (folds != fold))
+        for_model, for_team = _best(losses, trials.weights * (folds != fold))
         cost[folds == fold] = (losses[1, for_model] - losses[1, for_team])[folds == fold]
-    model, team = ([judged.effect(row, 0) for row in member] for member in losses)
-    model_best, team_best = TEMPERATURES[_best(losses, judged.weights)].tolist()
+    model, team = ([trials.effect(row, 0) for row in member] for member in losses)
+    model_best, team_best = TEMPERATURES[_best(losses, trials.weights)].tolist()
     return LossByTemperature(
         temperatures=TEMPERATURES.tolist(),
         model=model,
         team=team,
         model_best=model_best,
         team_best=team_best,
-        cost=judged.effect(cost, 0),
+        cost=trials.effect(cost, 0),
     )
 
 
@@ -290,8 +290,8 @@ def _losses(logs: Floats, likelihood: Floats, y: Ints) -> Floats:
 class _SmoothedConfusion:
     """P(vote | truth), where each class has as many prior votes as there are classes, at the overall accuracy."""
 
-    def __init__(self, judged: Judged, rows: Ints) -> None:
-        k, vote, y, weights = judged.probs.shape[1], judged.vote[rows], judged.y[rows], judged.weights[rows]
+    def __init__(self, trials: VoteTrials, rows: Ints) -> None:
+        k, vote, y, weights = trials.probs.shape[1], trials.vote[rows], trials.y[rows], trials.weights[rows]
         weights = weights * weights.sum() / (weights @ weights)
         self._counts = sparse.csr_array((weights, (vote, y)), shape=(k, k))
         self._sizes = totals(y, weights, k) + k
@@ -316,8 +316,8 @@ class DoubleCounting(TeamFinding):
     sweep: LossByTemperature | None
 
 
-def double_counting(judged: Judged, form: ScoreForm, sweep: LossByTemperature | None = None) -> DoubleCounting:
-    found = answer_agreement(judged) if form == "top" else agreement(judged)
+def double_counting(trials: VoteTrials, form: ScoreForm, sweep: LossByTemperature | None = None) -> DoubleCounting:
+    found = answer_agreement(trials) if form == "top" else agreement(trials)
     matters = found.excess.low > 0 and found.excess.estimate >= _NEGLIGIBLE * (1 - found.if_independent)
-    shared = answer_agreement(judged, only_wrong=True)
-    return DoubleCounting(found.excess, matters, judged.n_items, len(judged), found, form == "top", shared, sweep)
+    shared = answer_agreement(trials, only_wrong=True)
+    return DoubleCounting(found.excess, matters, trials.n_items, len(trials), found, form == "top", shared, sweep)

@@ -270,8 +270,8 @@ class Assistance(Stored):
 def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assistance | None:
     """Compare, in pairs, on the items that have an assisted label and a truth. Only what was seen is counted."""
     assisted, trials, design = log.ballots.assisted, validation.comparison, validation.comparison.design
-    judged = (assisted.counts(len(log)) > 0)[validation.items] & (log.truth != MISSING)[validation.items]
-    if len(np.unique(design.clusters[judged])) < 2:
+    trials = (assisted.counts(len(log)) > 0)[validation.items] & (log.truth != MISSING)[validation.items]
+    if len(np.unique(design.clusters[trials])) < 2:
         return None
     costs, parts = trials.prices.costs, []
     for number, batch in enumerate(validation.held_out):
@@ -302,14 +302,14 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
             gain=sample.weighted_difference((own.cost - tally.cost)[rows], weights, most - least),
         )
 
-    same, rivals, over_threshold = rival("assisted", own, judged), [rival("logged", logged, judged)], None
-    voted = judged & (log.votes.counts(len(log)) > 0)[validation.items]
+    same, rivals, over_threshold = rival("assisted", own, trials), [rival("logged", logged, trials)], None
+    voted = trials & (log.votes.counts(len(log)) > 0)[validation.items]
     if len(np.unique(design.clusters[voted])) > 1:
         rivals += [rival("human", human, voted)] * (not log.ballots.only_assisted) + [rival("combine", combine, voted)]
     # The strategies' tallies are plain observations only where no review or truth had to be made up for.
-    if (design.review_prob * design.truth_prob)[judged].min() == 1:
-        rivals.append(rival("recommended", validation.chosen(budget), judged))
-        over_threshold = -rival("threshold", validation.deployed("threshold", budget), judged).gain
+    if (design.review_prob * design.truth_prob)[trials].min() == 1:
+        rivals.append(rival("recommended", validation.chosen(budget), trials))
+        over_threshold = -rival("threshold", validation.deployed("threshold", budget), trials).gain
     return Assistance(
         n_items=same.n_items,
         error=same.error,

@@ -8,18 +8,17 @@ import numpy as np
 from .._base.arrays import MISSING, Ints
 from .._base.progress import steps
 from ..data import ReviewLog
-from ..evaluation._replay import HeldOut
+from ..evaluation._replay import HeldOut, replay
 from ..evaluation._validation import Validation
 from ..policy._format import PolicyFile
-from ..policy._step import prior_of
 from ..stats._folds import assign_folds
 from ..stats._sampling import subsample
 from ..teaming._design import Design, Observations
 from ..teaming._fitting import fit_to_log
 from ._delegation import DelegationCheck, Expectations
 from ._groupings import Grouping, feature_grouping
-from ._judged import TeamFinding, few_each, judge
 from ._merging import double_counting, partition_gaps, temperature_sweep, vote_worth
+from ._trials import TeamFinding, few_each, trials_of
 
 FEWEST_CLUSTERS = 50
 """With fewer independent items that have both a vote and a truth, nothing is diagnosed."""
@@ -48,17 +47,17 @@ def findings_that_matter(log: ReviewLog, validation: Validation, seed: int) -> l
     """The faults that a plan's own held-out batches show. No team is fitted."""
     if not is_diagnosable(log):
         return []
-    judged = judge(validation.held_out, validation.items, _MOST_IN_A_PLAN, seed)
-    values = () if log.features is None else log.features[judged.item].T
+    trials = trials_of(validation.held_out, validation.items, _MOST_IN_A_PLAN, seed)
+    values = () if log.features is None else log.features[trials.item].T
     features = [feature_grouping(*pair) for pair in zip(log.vocabulary.features, values, strict=True)]
     used = {feature.name for feature in features}
     delegation = DelegationCheck(
-        judged, np.arange(len(judged)), Expectations.of_votes(judged), log.classes, features, [], seed
+        trials, np.arange(len(trials)), Expectations.of_votes(trials), log.classes, features, [], seed
     )
     found = [
-        vote_worth(judged),
-        *partition_gaps(judged, [], used, seed),
-        double_counting(judged, log.form),
+        vote_worth(trials),
+        *partition_gaps(trials, [], used, seed),
+        double_counting(trials, log.form),
         delegation.regret(used, always_in_full=False),
     ]
     return [finding for finding in found if finding.matters]
@@ -68,13 +67,13 @@ def diagnose(
     held: CrossFit, visible: list[Grouping], hidden: list[Grouping], used: set[str], seed: int
 ) -> list[TeamFinding]:
     """Every question that the log can answer. `used` names the columns that the team already takes as features."""
-    judged = judge(held.batches, held.items, _MOST_VOTES, seed)
+    trials = trials_of(held.batches, held.items, _MOST_VOTES, seed)
     expected = Expectations.of_batches(held.batches, held.items)
-    delegation = DelegationCheck(judged, judged.item, expected, held.log.classes, visible, hidden, seed)
+    delegation = DelegationCheck(trials, trials.item, expected, held.log.classes, visible, hidden, seed)
     return [
-        vote_worth(judged),
-        *partition_gaps(judged, [*hidden, *visible], used, seed),
-        double_counting(judged, held.log.form, temperature_sweep(judged, seed)),
+        vote_worth(trials),
+        *partition_gaps(trials, [*hidden, *visible], used, seed),
+        double_counting(trials, held.log.form, temperature_sweep(trials, seed)),
         delegation.regret(used),
         *([delegation.hidden_cost(held.log)] if hidden else []),
     ]
@@ -84,8 +83,7 @@ def diagnose(
 
 
 def deployed_team(policy: PolicyFile, log: ReviewLog, design: Design) -> CrossFit:
-    view = prior_of(policy, log, slice(0, len(log)))
-    return CrossFit(log, [HeldOut(policy.team, view, log.truth, log.votes, design)], np.arange(len(log)))
+    return CrossFit(log, [replay(policy, log, design).held], np.arange(len(log)))
 
 
 def fitted_team(log: ReviewLog, observations: Observations, design: Design, seed: int) -> CrossFit | None:
@@ -107,17 +105,10 @@ def fitted_team(log: ReviewLog, observations: Observations, design: Design, seed
         held = folds == fold
         pool = subsample(~held & known & voted, most, seed)
         pool = pool | subsample(~held & known & ~voted, max(most - int(pool.sum()), most // 2), seed)
-        lessons = observations[pool]
-        lessons = replace(lessons, votes=lessons.votes[few_each(lessons.votes, 2 * most, seed)])
-        everything = np.ones(len(lessons), bool)
-        team = fit_to_log(lessons, design[pool], everything, everything, seed).team
-        batches.append(
-            HeldOut(
-                team,
-                observations[held].prior_under(team),
-                observations.y[held],
-                observations.votes.on(held),
-                design[held],
-            )
-        )
+        training = observations[pool]
+        training = replace(training, votes=training.votes[few_each(training.votes, 2 * most, seed)])
+        everything = np.ones(len(training), bool)
+        team = fit_to_log(training, design[pool], everything, everything, seed).team
+        prior = observations[held].prior_under(team)
+        batches.append(HeldOut(team, prior, observations.y[held], observations.votes.on(held), design[held]))
     return CrossFit(log, batches, np.argsort(folds, kind="stable"))

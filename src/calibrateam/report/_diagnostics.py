@@ -10,7 +10,6 @@ from .._base.errors import quote
 from .._base.stored import Stored
 from .._base.words import amount, counted, joined, percent, points, share
 from ..diagnostics._delegation import Boundary, HiddenColumnsCost, RejectorRegret, Reversal
-from ..diagnostics._judged import TeamFinding
 from ..diagnostics._merging import (
     DoubleCounting,
     HumanPartitionGap,
@@ -20,6 +19,7 @@ from ..diagnostics._merging import (
     StandInKind,
     VoteWorth,
 )
+from ..diagnostics._trials import TeamFinding
 from ..stats._intervals import Interval
 from ._charts import BLUE, INK, banded
 from ._document import Block, Cell, Chart, Grid, Paragraph, Tile, Tiles

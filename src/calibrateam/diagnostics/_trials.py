@@ -1,7 +1,7 @@
 """Votes on items with a truth, beside what a team that had not seen them made of each. Diagnostics start here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,14 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._scores import log_losses
-from ..evaluation._replay import HeldOut
+from ..evaluation._replay import HeldOut, Replay
+from ..policy._strategies import BY_NAME
 from ..stats._folds import assign_folds
 from ..stats._intervals import ClusterSample, Interval
 from ..stats._sampling import subsample
 from ..stats._significance import is_clear_gain
-from ..stats._softmax import blocks, pick
+from ..stats._softmax import pick
+from ..teaming._costs import Costs
 
 FOLDS = 5
 _MOST_CELLS = 1_000_000
@@ -22,7 +24,7 @@ _FEWEST_KEPT = 3_000
 
 
 @dataclass(frozen=True)
-class Judged:
+class VoteTrials:
     """One row a vote. Each is one trial of a team with one reviewer, and the votes on an item share its weight."""
 
     item: Ints
@@ -124,49 +126,44 @@ def _usable(batch: HeldOut) -> Bools:
     return np.asarray((batch.y != MISSING) & (batch.votes.counts(len(batch)) > 0))
 
 
-def judge(batches: Sequence[HeldOut], items: Ints, most: int, seed: int) -> Judged:
+def trials_of(batches: Sequence[HeldOut], items: Ints, most: int, seed: int) -> VoteTrials:
     """Try up to about `most` of the batches' votes, of which some must have a truth. `items` names their items."""
     most = min(most, max(_FEWEST_KEPT, _MOST_CELLS // batches[0].prior.n_classes))
     starts = np.cumsum([len(batch) for batch in batches])[:-1]
     chosen = subsample(np.concatenate([_usable(batch) for batch in batches]), most, seed)
     parts = [
-        part
+        _replayed(batch, names, kept, int(most * kept.sum() / chosen.sum()), seed)
         for batch, names, kept in zip(batches, np.split(items, starts), np.split(chosen, starts), strict=True)
-        for part in _parts(batch, names, kept, int(most * kept.sum() / chosen.sum()), seed)
+        if kept.any()
     ]
-    joined = {field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Judged)}
+    joined = {field.name: np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(VoteTrials)}
     joined["clusters"] = np.unique(joined["clusters"], return_inverse=True)[1]
     joined["probs"] = np.asfortranarray(joined["probs"])
-    return Judged(**joined)
+    return VoteTrials(**joined)
 
 
-def _parts(batch: HeldOut, names: Ints, kept: Bools, most: int, seed: int) -> list[Judged]:
-    everyone, design, parts = batch.votes[kept[batch.votes.item]], batch.design, []
-    tried = everyone[few_each(everyone, most, seed)]
-    weights = tried.shares() / (design.review_prob * design.truth_prob)[tried.item]
-    for rows in blocks(len(tried), batch.prior.n_classes):
-        votes = tried[rows]
-        view, y = batch.prior[votes.item], batch.y[votes.item]
-        after = batch.team.after_vote(view, votes)
-        answer = after.argmax(axis=1)
-        neighbours = everyone[slice(*everyone.item.searchsorted([votes.item[0], votes.item[-1] + 1]))]
-        parts.append(
-            Judged(
-                item=names[votes.item],
-                y=y,
-                vote=votes.label,
-                weights=weights[rows],
-                clusters=design.clusters[votes.item],
-                probs=view.probs,
-                rho=batch.team.rho(view),
-                answer=answer,
-                confidence=pick(after, answer),
-                loss=log_losses(y, after),
-                stated=np.full(len(y), np.nan) if votes.confidence is None else votes.confidence,
-                support=_support(votes, answer, neighbours, view.n_classes),
-            )
-        )
-    return parts
+def _replayed(batch: HeldOut, names: Ints, kept: Bools, most: int, seed: int) -> VoteTrials:
+    """Replay a team that asks about every item and counts every mistake alike. Abstentions say nothing of merging."""
+    all_votes, n_classes = batch.votes[kept[batch.votes.item]], batch.prior.n_classes
+    votes = all_votes[few_each(all_votes, most, seed)]
+    design = replace(batch.design, n_abstentions=np.zeros(len(batch), np.int64))
+    run = Replay(replace(batch, votes=votes, design=design), BY_NAME["combine"], Costs(n_classes=n_classes))
+    final = run.outcomes(np.ones(len(batch), bool), design.review_prob)
+    prior, y = batch.prior[final.item], batch.y[final.item]
+    return VoteTrials(
+        item=names[final.item],
+        y=y,
+        vote=votes.label,
+        weights=final.weight,
+        clusters=design.clusters[final.item],
+        probs=prior.probs,
+        rho=batch.team.rho(prior),
+        answer=final.action,
+        confidence=pick(final.probs, final.action),
+        loss=log_losses(y, final.probs),
+        stated=np.full(len(y), np.nan) if votes.confidence is None else votes.confidence,
+        support=_support(votes, final.action, all_votes, n_classes),
+    )
 
 
 def _support(votes: Votes, answer: Ints, everyone: Votes, n_classes: int) -> Floats:

@@ -1,7 +1,7 @@
 import numpy as np
 
 from calibrateam._base.votes import Votes
-from calibrateam.diagnostics._judged import _support, few_each
+from calibrateam.diagnostics._trials import _support, few_each
 
 
 def test_other_votes_leave_out_the_reviewers_own():
