@@ -34,6 +34,11 @@ def _plain(header: str) -> str:
 _ROLE_OF = {_plain(name): role for role in (*ROLES, "capacity", "cost") for name in (role, *_ALSO_CALLED.get(role, ()))}
 
 
+def role_of(header: str) -> str | None:
+    """The role that a column of this name plays, unless the user says otherwise."""
+    return _ROLE_OF.get(_plain(header))
+
+
 def count_known(headers: Iterable[str]) -> int:
     """How many different roles these would play as headers, where each class's probability is one."""
     return len({_ROLE_OF.get(_plain(name)) or _suffix(name, "p_") for name in headers} - {None})
@@ -97,7 +102,6 @@ class Layout:
         self.table = table
         self.used: dict[str, str] = {}
         self._renames: dict[str, str] = {}
-        self._question = renames.get(QUESTION)
         for role, name in renames.items():
             if role == QUESTION:
                 continue
@@ -119,8 +123,7 @@ class Layout:
         if role in self._renames:
             found = [self._renames[role]] if self._renames[role] else []
         else:
-            found = self._free([f"{role}.{self._question}"], self._taken) if self._question else []
-            found = found or self._free([role], self._taken)
+            found = self._free([role], self._taken)
             found = found or self._free(_ALSO_CALLED.get(role, ()), self._taken | self._named)
         if len(found) > 1:
             raise self.table.error(

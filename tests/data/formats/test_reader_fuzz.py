@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from calibrateam import InputError
 from calibrateam.data import read_batches, read_table
-from calibrateam.data.importers._hugging_face import expand_scores
+from calibrateam.data.importers._outputs import expand_scores
 
 fuzz = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "40")))
 

@@ -1,93 +1,24 @@
-"""Scores that a model's own output holds in one nested column, spread into the columns of a log."""
+"""The labels and scores that a Hugging Face classification pipeline returns."""
 
-import ast
-import re
-import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ..._base.arrays import Floats, Ints, sum_tolerance
-from ..._base.errors import listing, quote
-from .._cells import as_cell, nested
+from ..._base.errors import quote
+from .._cells import as_cell
 from .._labels import Names, in_natural_order
 from .._table import Table
-from ..formats import _limits
-from ._llm import class_masses, holds_logprobs
+from ._columns import distribution_columns, parsed, top_columns
 
-_MAY_HOLD_SCORES = re.compile(r"""\s*[\[{].*["'](?:scores?|(?:top_)?logprobs?|finish_reason)["']""", re.DOTALL)
-_OWN_SCORES = re.compile(r"(?:p|logit)[_ ].+", re.IGNORECASE)
+LONE_LABEL = "LABEL_0"
+"""A model with one output calls it this, although its sigmoid is the probability of class 1."""
 _MULTI_LABEL = "as those of a model that allows several labels at once do. Score classes that exclude each other."
 
 
-def expand_scores(table: Table, labels: Sequence[str]) -> Table:
-    """Turn Hugging Face scores or top log-probabilities into p_<class>, or into prediction and confidence.
-
-    `labels` are the classes as far as the truth, the votes or a policy tell them. Any other table is returned as it is.
-    """
-    if {"labels", "scores"} <= set(table.columns) and _is_list(table, "labels") and _is_list(table, "scores"):
-        both = zip(table.frame["labels"].to_list(), table.frame["scores"].to_list(), strict=True)
-        cells = [as_cell({"labels": _parsed(names), "scores": _parsed(scores)}) for names, scores in both]
-        table = table.with_columns({"scores": pl.Series(cells, dtype=pl.String)}, "scores").without(["labels"])
-    firsts = {values.name: _first(values) for values in table.frame if _may_hold_scores(values)}
-    found = [column for column, cell in firsts.items() if holds_logprobs(cell) or _pairs(cell)]
-    plain = [column for column in table.columns if column not in found]
-    has_own = sum(bool(_OWN_SCORES.fullmatch(column)) for column in plain) > 1
-    if has_own or {"prediction", "confidence"} <= set(plain):
-        return table
-    if not found:
-        return table
-    if len(found) > 1:
-        raise table.error(f"the columns {listing(found)} each hold a model's scores. Keep only one of them.")
-    [column] = found
-    if holds_logprobs(firsts[column]):
-        cells = [_parsed(cell) for cell in table.frame[column].to_list()]
-        classes, masses, is_whole, notes = class_masses(table, column, cells, labels)
-        made = _distribution(classes, masses) if is_whole else _top(classes, masses.argmax(axis=1), masses.max(axis=1))
-    else:
-        made, notes = _from_ranking(table, column, labels)
-    # A lone score or prediction beside the output would compete with what was made from it.
-    rivals = [name for name in plain if name in made or name.casefold() in ("score", "prediction", "confidence")]
-    if rivals:
-        notes.append(f"Left out in favour of column {quote(column)}: {listing(rivals)}.")
-    table = table.with_columns(made, column).without({column, *rivals} - set(made))
-    return replace(table, notes=(*table.notes, *notes))
-
-
-def _first(values: pl.Series) -> Any:
-    return _parsed(values.drop_nulls().head(1).to_list()[0]) if values.count() else None
-
-
-def _is_list(table: Table, column: str) -> bool:
-    return isinstance(_first(table.frame[column]), list)
-
-
-def _may_hold_scores(values: pl.Series) -> bool:
-    if values.dtype != pl.String or not values.count():
-        return values.dtype.is_nested()
-    return bool(_MAY_HOLD_SCORES.match(values[0] or values.drop_nulls()[0]))
-
-
-def _parsed(cell: Any) -> Any:
-    """A nested cell, JSON text, or the Python notation that pandas puts in a CSV file."""
-    value = nested(cell)
-    if value is not None or not isinstance(cell, str) or len(cell) > _limits.MB:
-        return value
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(re.sub(r"np\.float\d+\(|(?<=\})\s+(?=\{)", _as_literal, cell.strip()))
-    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-        return None
-
-
-def _as_literal(numpy_notation: re.Match[str]) -> str:
-    return "(" if numpy_notation[0].endswith("(") else ","
-
-
-def _pairs(cell: Any) -> list[tuple[str, float]]:
+def pairs_of(cell: Any) -> list[tuple[str, float]]:
     """The labels and scores in one item's output; none if it is something else."""
     if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], list):
         cell = cell[0]
@@ -118,7 +49,7 @@ def _long(table: Table, column: str) -> tuple[Ints, pl.Series, Floats]:
     for start in range(0, len(values), 10_000):
         flat = []
         for row, cell in enumerate(values[start : start + 10_000].to_list(), start):
-            if not (pairs := _pairs(_parsed(cell))):
+            if not (pairs := pairs_of(parsed(cell))):
                 problem = "the cell is empty" if cell is None else f"{quote(cell)} is no list of labels with scores"
                 raise table.error(f"{problem}. Give the classifier's output, or drop the row.", column, row)
             counts[row] = len(pairs)
@@ -132,7 +63,9 @@ def _floats(values: pl.Series) -> Floats:
     return np.asarray(values.to_numpy(), np.float64)
 
 
-def _from_ranking(table: Table, column: str, labels: Sequence[str]) -> tuple[dict[str, pl.Series], list[str]]:
+def from_ranking(
+    table: Table, column: str, labels: Sequence[str], *, is_new: bool
+) -> tuple[dict[str, pl.Series], list[str]]:
     """Lists of labels with scores, in any order and of any length."""
     rows, names, scores = _long(table, column)
     seen, known = in_natural_order(names.unique()), Names(labels)
@@ -162,20 +95,34 @@ def _from_ranking(table: Table, column: str, labels: Sequence[str]) -> tuple[dic
     if is_whole and (sums >= 1 - (1e-5 if unlisted else slack)).all():
         probs = np.empty((len(table), len(seen)), order="F")
         probs[rows, codes] = scores
-        return _distribution(classes, probs), [f"{read}, and its scores were aligned by label."]
+        return distribution_columns(classes, probs), [f"{read}, and its scores were aligned by label."]
     best = np.maximum.reduceat(scores, np.cumsum(counts) - counts)
     leaders = np.flatnonzero(scores == best[rows])
     top = codes[leaders[np.unique(rows[leaders], return_index=True)[1]]]
-    if len(seen) == 1 and len(labels) == 2:
-        problem = "the only label has a score below one half, so it is no top class."
-        refuse(np.flatnonzero(best < 0.5), f"{problem} Put the score in a column p_<class>.")
+    if len(seen) == 1 and len(labels) <= 2:
+        is_low = best < 0.5
+        if seen == (LONE_LABEL,) or len(unlisted) == 2:
+            # A policy that was not told otherwise was planned on top classes, and a few of those may all be alike.
+            refuse(np.flatnonzero(is_low | is_new), _ask_for_class(seen[0], column, labels))
+        elif is_low.any():
+            return distribution_columns(classes, best[:, None]), [f"{read} with one score."]
     note = f"{read}. It does not score every class in every row, so only the top class and its score were used."
-    return _top(classes, top, best), [f"{note} Run the classifier with top_k=None to use them all."]
+    return top_columns(classes, top, best), [f"{note} Run the classifier with top_k=None to use them all."]
 
 
-def _distribution(classes: Sequence[str], probs: Floats) -> dict[str, pl.Series]:
-    return {f"p_{name}": pl.Series(probs[:, index]) for index, name in enumerate(classes)}
+def _ask_for_class(label: str, column: str, classes: Sequence[str]) -> str:
+    names = in_natural_order(classes)[::-1] if len(classes) == 2 else ["1"]
+    options = " or ".join(f"--columns {quote(f'p_{name}={column}', 200)}" for name in names)
+    return (
+        f"every row has only the label {quote(label)}, as from a model with one sigmoid output, so its score need "
+        f"not be that of a top class. Say which class it is the probability of, with {options}."
+    )
 
 
-def _top(classes: Sequence[str], top: Ints, confidence: Floats) -> dict[str, pl.Series]:
-    return {"prediction": pl.Series(list(classes), dtype=pl.String).gather(top), "confidence": pl.Series(confidence)}
+def lone_scores(table: Table, column: str) -> pl.Series:
+    """The one score in each row, from a model with one output."""
+    rows, names, scores = _long(table, column)
+    if len(odd := rows[(names != names[0]).to_numpy() | (np.bincount(rows)[rows] > 1)]):
+        problem = "the output has several labels, so it is not the score of one class. Leave it out of --columns."
+        raise table.error(problem, column, int(odd[0]))
+    return pl.Series(scores)

@@ -16,6 +16,7 @@ from ..._base.words import counted
 from .._labels import Names, labels_seen, means_unknown, spelling
 from .._layout import PREFIXES, ROLES, find_column
 from .._table import Table
+from ..importers._forms import vote_candidates
 from ._ballots import VoteColumns
 from ._items import Items
 from ._log import Wanted
@@ -148,7 +149,11 @@ def _check_used(table: Table, wanted: Wanted) -> None:
     """A table that was given for nothing has a column under a name that was not recognised."""
     layout, models = wanted.layout(table), tuple(f"{name}_".casefold() for name in wanted.models)
     VoteColumns.find(layout)
-    used = [*map(layout.one, ("truth", "prediction", "review_prob", "truth_prob")), *layout.used]
+    used = [
+        *map(layout.one, ("truth", "prediction", "review_prob", "truth_prob")),
+        *layout.used,
+        *vote_candidates(table),
+    ]
     used += [find_column(table, name) for name in (*wanted.names(), *wanted.columns.values(), "label") if name]
     if table.columns and not any(used) and not any(name.casefold().startswith(models) for name in table.columns):
         raise table.error(

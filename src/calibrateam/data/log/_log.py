@@ -13,9 +13,10 @@ from ..._base.errors import InputError, listing, quote
 from ..._base.votes import Votes
 from ...stats._folds import rank_rows
 from .._labels import Names, found_among, labels_seen, read_labels
-from .._layout import Layout, find_column, need_column
+from .._layout import QUESTION, Layout, find_column, need_column
 from .._table import Table
-from ..importers._hugging_face import expand_scores
+from ..importers._forms import choose_question
+from ..importers._outputs import expand_scores, with_lone_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
 from ._scores import ScoreForm, has_scores, own_stem, read_scores
@@ -180,14 +181,20 @@ def _truth_column(table: Table, wanted: Wanted) -> str | None:
 
 
 def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -> Table:
-    """Spread a column of lists of labels and scores, or of tokens, over ordinary columns."""
+    """Choose among a form's questions, and spread a model's own output over ordinary columns."""
+    question = wanted.columns.get(QUESTION)
+    table = choose_question(wanted.layout(table), wanted.columns, known.classes if known else None)
+    lone = [name for role, name in wanted.columns.items() if role == "score" or role.startswith("p_")]
+    table = with_lone_scores(table, [column for name in lone if name and (column := find_column(table, name))])
     layout = wanted.layout(table)
     if has_scores(layout):
         return table
     if known:
-        return expand_scores(table, known.classes)
+        return expand_scores(table, known.classes, question)
     answers = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
-    return expand_scores(table, without_abstentions(labels_seen(table, answers), wanted.abstentions))
+    return expand_scores(
+        table, without_abstentions(labels_seen(table, answers), wanted.abstentions), question, is_new=True
+    )
 
 
 def _canonical_order(items: Items, by_row: list[np.ndarray], ballots: Ballots, named: list[str]) -> Ints:

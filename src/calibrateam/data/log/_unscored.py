@@ -11,6 +11,8 @@ from ..._base.words import counted
 from .._layout import WHY_UNSCORED, Layout
 from .._table import Table
 
+_MOST_REASONS = 6
+
 
 def set_aside_unscored(
     layout: Layout, classes: Sequence[str] | None, notes: list[str], *, keep: bool
@@ -26,9 +28,15 @@ def set_aside_unscored(
     table = _shared_within_items(table, list(stand_ins), layout.one("item"))
     unscored = reasons.is_not_null().to_numpy()
     if stand_ins:
-        unscored = unscored & table.text(list(stand_ins)[-1]).is_null().to_numpy()
+        # An export cannot speak for the gaps of a table that was joined to it.
+        origins = set(table.rows_of(WHY_UNSCORED).origins)
+        own = [column for column in stand_ins if origins & set(table.rows_of(column).origins)]
+        unscored = unscored & np.any([table.text(column).is_null().to_numpy() for column in own], axis=0)
     if unscored.all() and len(table) and not (stand_ins and classes):
-        raise table.error(f"no item has scores. This one has none because {reasons[0]}", row=0)
+        reason = reasons.mode().sort()[0]
+        problem = f"no item has scores. This one has none because {reason}"
+        columns = f" The columns are {listing(table.without([WHY_UNSCORED]).columns, 30)}." * (not stand_ins)
+        raise table.error(problem + columns, row=reasons.index_of(reason))
     if not unscored.any() or not stand_ins:
         return table.without([WHY_UNSCORED]), np.zeros(len(table), bool)
     notes += _counted_by_reason(
@@ -45,7 +53,7 @@ def set_aside_unscored(
 
 
 def _stand_ins(layout: Layout, classes: Sequence[str]) -> dict[str, float | str]:
-    """A value that favours no class for each score column. The last of them is empty where a row has no scores."""
+    """A value that favours no class for each score column."""
     for prefix, even in (("p_", 1 / max(len(classes), 2)), ("logit_", 0.0)):
         if columns := layout.family(prefix):
             return dict.fromkeys(columns.values(), even)
@@ -67,8 +75,13 @@ def _counted_by_reason(table: Table, reasons: pl.Series, unscored: Bools, item: 
     rows = pl.DataFrame({"reason": reasons, "item": table.text(item) if item else np.arange(len(table))})
     firsts = rows.with_row_index().filter(pl.Series(unscored)).unique("item", keep="first", maintain_order=True)
     notes = [f"Items without scores {fate}: {len(firsts):,}."]
-    for (reason,), group in firsts.group_by("reason", maintain_order=True):
+    groups = sorted(firsts.partition_by("reason"), key=lambda group: (-len(group), group["reason"][0]))
+    for group in groups[:_MOST_REASONS]:
         named = f" ({listing(group['item'], 5)})" if item else ""
         place = table.where(group["index"][0], WHY_UNSCORED)
-        notes.append(f"No scores for {counted(len(group), 'item')}{named}, first in {place}, because {reason}")
+        notes.append(
+            f"No scores for {counted(len(group), 'item')}{named}, first in {place}, because {group['reason'][0]}"
+        )
+    if rest := sum(map(len, groups[_MOST_REASONS:])):
+        notes.append(f"No scores for {counted(rest, 'more item')}, for other reasons.")
     return notes
