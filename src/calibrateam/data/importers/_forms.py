@@ -31,6 +31,7 @@ AND = " + "
 _ROLES = ("human", "assisted", "truth", "prediction", "confidence")
 _VOTES = re.compile(r"(?:human|Answer)\.(?!\d+$)(.+?)(?:\.label)?|(.+)\.responses", re.DOTALL)
 """A column of votes, by the name of its question."""
+_FLAT_HOUSEKEEPING = ("id", "annotation_id", "lead_time", "created_at", "updated_at", "agreement", "history")
 _VOTE_IDS = ("annotation_id", "AssignmentId")
 
 
@@ -181,9 +182,9 @@ def vote_candidates(table: Table) -> dict[str, str]:
     found = {match[1]: column for column in table.columns if (match := _VOTES.fullmatch(column)) and match[1]}
     if {"annotation_id", "lead_time"} <= set(table.columns) and WHY_UNSCORED not in table.columns:
         # Label Studio's flat exports mix questions with uploaded fields, but only those are filled without a vote.
-        unseen, origins = table.frame["annotation_id"].is_null(), table.rows_of("annotation_id").origins
+        unseen, origins = table.text("annotation_id").is_null(), table.rows_of("annotation_id").origins
         for column in table.columns:
-            is_ours = role_of(column) or column in ("id", "annotation_id", "lead_time", "agreement")
+            is_ours = role_of(column) or column in _FLAT_HOUSEKEEPING
             if not is_ours and table.rows_of(column).origins == origins and is_plain(table.frame[column].dtype):
                 found |= {} if table.text(column).filter(unseen).count() else {column: column}
     # Mechanical Turk's columns for the single options of a question have been gathered into one already.
@@ -205,7 +206,7 @@ def choose_question(layout: Layout, columns: Mapping[str, str], classes: Sequenc
     if (asked := columns.get(QUESTION)) and not output_columns(table):
         _check_asked(table, candidates, asked)
     name = _question(layout, candidates, columns, classes) if candidates else None
-    claimed = {find_column(table, column) for column in columns.values() if column}
+    claimed = {find_column(table, column) for role, column in columns.items() if column and role != QUESTION}
     if name is not None:
         own = {role: f"{role}.{name}" for role in _ROLES} | {"human": candidates[name]}
         names = {

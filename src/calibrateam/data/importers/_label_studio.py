@@ -199,8 +199,10 @@ def _chosen(value: Any) -> Choices:
 def _choices(task: Task, annotation: dict[str, Any], table: Table) -> Iterator[tuple[str, Choices, dict[str, Any]]]:
     """The question and the choices of each result that classifies the whole task, and the result."""
     for result in _objects(annotation.get("result"), table, task.row):
-        if choices := _chosen(value := result.get("value")):
-            if result.get("item_index") is not None or any(value.get(key) is not None for key in _OF_A_REGION):
+        if choices := _chosen(result.get("value")):
+            if result.get("item_index") is not None or any(
+                result["value"].get(key) is not None for key in _OF_A_REGION
+            ):
                 task.dropped.append(_PER_REGION)
             else:
                 yield str(result.get("from_name") or "choice"), choices, result

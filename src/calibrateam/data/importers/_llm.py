@@ -116,8 +116,8 @@ def _answer(text: str, classes: _Classes, question: str | None) -> tuple[Field, 
     if question is not None:
         asked = [each for each in fields if f".{_plain(question)}." in f".{_plain(each.name)}."]
         if not asked:
-            names = listing(dict.fromkeys(each.name for each in fields if each.name)) or "none"
-            raise _NoScoresError(f"the reply has no field {quote(question)}. Its fields are {names}.")
+            others = listing(dict.fromkeys(each.name for each in fields if each.name)) or "none"
+            raise _NoScoresError(f"the reply has no field {quote(question)}. Its fields are {others}.")
         fields = asked
     else:
         fields = [each for each in fields if not (each.is_prose and _plain(each.name) in classes.words)]
