@@ -167,3 +167,16 @@ def test_bad_input(policies):
         ct.estimate(policy.apply(items))
     with pytest.raises(ct.InputError, match="free of labels"):
         ct.estimate(items, items, policy=policy, features="truth")
+
+
+def test_abstentions_in_the_reference_leave_the_unaided_answer(policies):
+    def shy(log):
+        return log.with_columns(human=pl.when(pl.int_range(pl.len()) % 3 > 0).then(pl.lit("unsure")).otherwise("human"))
+
+    policy, log = policies["consult"], shy(ct.simulate(6000, seed=1))
+    seen = log.with_columns(
+        pl.when(policy.apply(unvoted(log))["action"] == "ask", pl.col("human") != "unsure").then("human")
+    )
+    real = (policy.apply(seen)["label"] == log["truth"]).mean()
+    found = row(ct.estimate(unvoted(log), shy(ct.simulate(3000, votes=2, seed=2)), policy=policy, abstentions="unsure"))
+    assert found["low"] <= real <= found["high"] < row(ct.estimate(unvoted(log), policy=policy))["low"]

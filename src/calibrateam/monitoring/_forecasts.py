@@ -41,28 +41,31 @@ class ItemForecasts:
 
 
 def of_model(rows: slice, log: ReviewLog, probs: Floats, costs: Costs) -> ItemForecasts:
-    """The answers follow from the scores as logged. `probs` only judge them."""
-    raw = log.probs[rows]
-    action = costs.answer[raw.argmax(axis=1)] if log.form == "top" else costs.best(raw)
-    stage, confidence = np.full(len(raw), UNAIDED), costs.confidence(raw, action).round(12)
-    return ItemForecasts(rows, AnswerForecast.settled(probs, action), action, confidence, stage, np.zeros(len(raw)))
+    """The stepped follow from the scores as logged. `probs` only judge them."""
+    logged = log.probs[rows]
+    action = costs.answer[logged.argmax(axis=1)] if log.form == "top" else costs.best(logged)
+    stage, confidence = np.full(len(logged), UNAIDED), costs.confidence(logged, action).round(12)
+    return ItemForecasts(rows, AnswerForecast.settled(probs, action), action, confidence, stage, np.zeros(len(logged)))
 
 
-def chance_of_review(policy: PolicyFile, log: ReviewLog, answers: Step) -> Floats:
+def _chance_of_review(policy: PolicyFile, log: ReviewLog, stepped: Step) -> Floats:
     """Whom `apply` would ask. It settles ties by id, so items without one get their chance instead."""
     if log.items.column is not None:
-        return asked_as_planned(policy, log, answers.priority).astype(np.float64)
-    return np.asarray(chance_as_planned(policy, answers.priority) * ~log.reviewed)
+        return asked_as_planned(policy, log, stepped.priority).astype(np.float64)
+    return np.asarray(chance_as_planned(policy, stepped.priority) * ~log.reviewed)
 
 
-def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> Iterator[ItemForecasts]:
-    """`coins` turn each chance of a review into a yes or a no."""
-    answers, n_votes = step(policy, log), log.votes.counts(len(log))
-    asked = chance_of_review(policy, log, answers)
-    asked = asked if coins is None else (coins < asked).astype(np.float64)
+def of_team(policy: PolicyFile, log: ReviewLog, lots: Floats | None = None) -> Iterator[ItemForecasts]:
+    """The policy's step on each item, averaged over the votes that may come where it asks for one.
+
+    `lots`, from 0 to 1, turn each chance of a review into a yes or a no. At 1, nobody is asked.
+    """
+    stepped, n_votes = step(policy, log), log.votes.counts(len(log))
+    asked = _chance_of_review(policy, log, stepped)
+    asked = asked if lots is None else (lots < asked).astype(np.float64)
     stage = np.select([n_votes > 1, n_votes > 0], [SEVERAL_VOTES, ONE_VOTE], UNAIDED)
     for rows in item_blocks(len(log), len(log.classes)):
-        probs, action = answers.probs[rows], answers.action[rows]
+        probs, action = stepped.probs[rows], stepped.action[rows]
         forecast = AnswerForecast.settled(probs, action)
         if len(waiting := np.flatnonzero(asked[rows])):
             answered = asked[rows] * policy.team.answer_rate
@@ -74,23 +77,23 @@ def of_team(policy: PolicyFile, log: ReviewLog, coins: Floats | None = None) -> 
         yield ItemForecasts(rows, forecast, action, confidence, stage[rows], asked[rows])
 
 
-def _after_a_vote(policy: PolicyFile, view: Prior) -> Iterator[tuple[Ints, Floats]]:
+def _after_a_vote(policy: PolicyFile, prior: Prior) -> Iterator[tuple[Ints, Floats]]:
     """For each vote that may come: the answer that follows, and the probability of that vote with each class."""
-    team, costs, strategy, n = policy.team, policy.costs, BY_NAME[policy.strategy], len(view)
+    team, costs, strategy, n = policy.team, policy.costs, BY_NAME[policy.strategy], len(prior)
     if strategy.assumes_right:
-        chances = view.probs
+        chances = prior.probs
     else:
-        chances = np.add(*FactoredConfusion.of(team.accuracy, team.confusion, view, None).vote_chances(view.probs))
-    for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), view.logged):
+        chances = np.add(*FactoredConfusion.of(team.accuracy, team.confusion, prior, None).vote_chances(prior.probs))
+    for label, chance in _likely_votes(chances / chances.sum(axis=1, keepdims=True), prior.logged):
         votes = Votes(np.arange(n), label, np.full(n, MISSING))
         if strategy.assumes_right:
-            after = AnswerForecast.known(label, label, view.n_classes).mass
+            after = AnswerForecast.known(label, label, prior.n_classes).mass
         else:
-            after = team.after_vote(view, votes)
+            after = team.after_vote(prior, votes)
         yield strategy.action_after(votes, after, costs), after * chance[:, None]
 
 
-def _likely_votes(chances: Floats, raw: Floats) -> Iterator[tuple[Ints, Floats]]:
+def _likely_votes(chances: Floats, logged: Floats) -> Iterator[tuple[Ints, Floats]]:
     n, k = chances.shape
     if k <= _MOST_VOTES:
         yield from ((np.full(n, label), chances[:, label]) for label in range(k))
@@ -101,5 +104,5 @@ def _likely_votes(chances: Floats, raw: Floats) -> Iterator[tuple[Ints, Floats]]
         yield label, pick(rest, label)
         rest[np.arange(n), label] = 0
     # The late digits of a score are as good as a random number, and the same in any batch or order.
-    draw, reached = (raw @ np.sqrt(np.arange(2, k + 2)) * 1e4) % 1, rest.cumsum(axis=1)
+    draw, reached = (logged @ np.sqrt(np.arange(2, k + 2)) * 1e4) % 1, rest.cumsum(axis=1)
     yield (reached < draw[:, None] * reached[:, -1:]).sum(axis=1).clip(max=k - 1), reached[:, -1]

@@ -8,12 +8,13 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..data import MAX_LEVELS, Feature, ReviewLog, find_column, hashed, learn_features, missing_role
 from ..evaluation._inputs import design_of, observations_of
+from ..evaluation._replay import replay
 from ..policy._format import PolicyFile
-from ..policy._step import step
+from ..policy._step import without_reviews
 from ..stats._folds import assign_folds
 from ..stats._softmax import take
 from ..teaming._costs import Costs
-from ..teaming._design import Observations
+from ..teaming._design import Design, Observations
 from ..teaming._fitting import INNER_FOLDS, fit_scorer
 from ..teaming._prior import Scorer
 from ._forecasts import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, ItemForecasts, of_model, of_team
@@ -44,7 +45,7 @@ class FittedReference:
 
 
 @dataclass(frozen=True)
-class _Replay:
+class _ObservedBlock:
     """A block of the reference as it would have looked before its truth was known, and the answers that it got."""
 
     block: ItemForecasts
@@ -62,7 +63,7 @@ class _Replay:
 def fit_reference(
     monitor: Monitor, log: ReviewLog, features: Sequence[str], seed: int
 ) -> tuple[Monitor, FittedReference]:
-    """The monitor, now with its recalibration and grid, and the evidence against which it is judged."""
+    """The monitor, now with its recalibration and grid, and what is kept of the reference."""
     known, observations, notes = log.truth != MISSING, observations_of(log), list[str]()
     _check(log, known)
     design = design_of(log, observations)[0]
@@ -70,16 +71,16 @@ def fit_reference(
     weights /= weights[known].mean()
     scorer, method = None, None
     if monitor.policy is None:
-        scorer, method, replays = _model_replays(log, observations, weights, monitor.costs, seed)
+        scorer, method, observed = _model_blocks(log, observations, weights, monitor.costs, seed)
     else:
-        replays = list(_team_replays(monitor.policy, log, weights, design.review_prob, seed))
+        observed = list(_team_blocks(monitor.policy, log, design, weights, seed))
 
-    used = np.concatenate([replay.weights > 0 for replay in replays])
+    used = np.concatenate([each.weights > 0 for each in observed])
     if not used.any():
         raise missing_role(log, "human", "both a truth and a vote, though the policy asks about all of them")
-    stage = np.concatenate([replay.stage for replay in replays])[used]
+    stage = np.concatenate([each.stage for each in observed])[used]
     confidence, action = (
-        np.concatenate([getattr(r.block, name) for r in replays])[used] for name in ("confidence", "action")
+        np.concatenate([getattr(each.block, name) for each in observed])[used] for name in ("confidence", "action")
     )
     by_stage = [confidence[stage == number] for number in STAGES[: 1 if monitor.policy is None else None]]
     columns = log.vocabulary.features if monitor.policy is None else learn_features(log.items, features, notes)
@@ -87,7 +88,7 @@ def fit_reference(
     grid = CellGrid.learn(log, np.flatnonzero(known), by_stage, action, len(monitor.actions), columns, groups)
 
     placed, counts = grid.placed(log), np.array([len(each) for each in by_stage], np.float64)
-    blocks = [_reference_items(replay, log, grid, placed) for replay in replays if replay.weights.any()]
+    blocks = [_reference_items(each, log, grid, placed) for each in observed if each.weights.any()]
     reference = FittedReference(
         name=log.items.table.name,
         n_items=len(log),
@@ -125,59 +126,63 @@ def _groups(log: ReviewLog, names: Sequence[str]) -> list[Feature]:
     return groups
 
 
-def _model_replays(
+def _model_blocks(
     log: ReviewLog, observations: Observations, weights: Floats, costs: Costs, seed: int
-) -> tuple[Scorer, str, list[_Replay]]:
+) -> tuple[Scorer, str, list[_ObservedBlock]]:
     known = weights > 0
     taught = observations[known]
     folds = assign_folds(taught.clusters, INNER_FOLDS, seed)
     fit = fit_scorer(taught.inputs, taught.categorical, taught.y, weights[known], folds, taught.clusters, seed)
-    place, replays = np.maximum(np.cumsum(known) - 1, 0), []
+    place, observed = np.maximum(np.cumsum(known) - 1, 0), []
     for rows in item_blocks(*log.probs.shape):
         block = of_model(rows, log, take(fit.held_out, place[rows]), costs)
-        replays.append(_Replay(block, block.action, weights[rows]))
-    return fit.scorer, fit.method, replays
+        observed.append(_ObservedBlock(block, block.action, weights[rows]))
+    return fit.scorer, fit.method, observed
 
 
-def _team_replays(
-    policy: PolicyFile, log: ReviewLog, weights: Floats, review_prob: Floats, seed: int
-) -> Iterator[_Replay]:
-    """Run the policy on the reference without its votes, with one review of each item, and with all of them."""
-    rng, votes, abstentions = np.random.default_rng(seed), log.votes, log.ballots.abstentions
-    looks = np.concatenate([votes.item, abstentions.item])
-    order, drawn = rng.permutation(len(looks)), np.zeros(len(looks), bool)
-    drawn[order[np.unique(looks[order], return_index=True)[1]]] = True
-    bare, once = (
-        replace(
-            log,
-            ballots=replace(log.ballots, votes=votes[kept[: len(votes)]], abstentions=abstentions[kept[len(votes) :]]),
-        )
-        for kept in (np.zeros_like(drawn), drawn)
-    )
-    reviewed = weights * log.reviewed / np.maximum(review_prob, 1e-9)
-    if reviewed.any():
-        reviewed /= reviewed[reviewed > 0].mean()
-    final = step(policy, once).action
-    unvoted = list(of_team(policy, bare, rng.random(len(log))))
+def _team_blocks(
+    policy: PolicyFile, log: ReviewLog, design: Design, weights: Floats, seed: int
+) -> Iterator[_ObservedBlock]:
+    """The reference at each stage that new items can be at: without its votes, with one review, and with them all."""
+    rng = np.random.default_rng(seed)
+    once = _with_one_review(log, rng)
+    run = replay(policy, once, replace(design, n_abstentions=once.ballots.abstentions.counts(len(log))))
+    outcomes = run.outcomes(log.reviewed, design.review_prob)
+    final, if_reviewed = np.zeros(len(log), np.int64), np.zeros(len(log))
+    final[outcomes.item], if_reviewed[outcomes.item] = outcomes.action, outcomes.weight * log.reviewed[outcomes.item]
+    if if_reviewed.any():
+        if_reviewed /= if_reviewed[if_reviewed > 0].mean()
+
+    unvoted = list(of_team(policy, without_reviews(log), rng.random(len(log))))
     for block in unvoted:
         at, asked = block.rows, block.asked > 0
-        yield _Replay(block, np.where(asked, final[at], block.action), np.where(asked, reviewed[at], weights[at]))
+        action = np.where(asked, final[at], block.action)
+        yield _ObservedBlock(block, action, np.where(asked, if_reviewed[at], weights[at]))
     for version, n_votes, stage in ((once, 1, ONE_VOTE), (log, 2, SEVERAL_VOTES)):
         if version.votes.counts(len(log)).max() >= n_votes:
             for block, earlier in zip(of_team(policy, version, np.ones(len(log))), unvoted, strict=True):
-                yield _Replay(block, block.action, reviewed[block.rows] * (block.stage == stage), earlier)
+                yield _ObservedBlock(block, block.action, if_reviewed[block.rows] * (block.stage == stage), earlier)
 
 
-def _reference_items(replay: _Replay, log: ReviewLog, grid: CellGrid, placed: Ints) -> ReferenceItems:
-    block, kept = replay.block, replay.weights > 0
+def _with_one_review(log: ReviewLog, rng: np.random.Generator) -> ReviewLog:
+    """Each reviewed item keeps one of its votes and abstentions, drawn at random."""
+    votes, abstentions = log.votes, log.ballots.abstentions
+    items = np.concatenate([votes.item, abstentions.item])
+    order, drawn = rng.permutation(len(items)), np.zeros(len(items), bool)
+    drawn[order[np.unique(items[order], return_index=True)[1]]] = True
+    ballots = replace(log.ballots, votes=votes[drawn[: len(votes)]], abstentions=abstentions[drawn[len(votes) :]])
+    return replace(log, ballots=ballots)
+
+
+def _reference_items(observed: _ObservedBlock, log: ReviewLog, grid: CellGrid, placed: Ints) -> ReferenceItems:
+    block, kept = observed.block, observed.weights > 0
     cells = grid.cells(block, placed, asked=False)
     if block.asked.any():
         cells = np.where(block.asked[:, None] > 0, grid.cells(block, placed, asked=True), cells)
     items = block.rows.start + np.flatnonzero(kept)
     truth, stake, clusters = log.truth[items], log.stake[items], log.clusters[items]
-    weights, final = replay.weights[kept], replay.final[kept]
+    weights, final = observed.weights[kept], observed.final[kept]
     scored = ReferenceItems(block.forecast[kept], truth, final, stake, weights, cells[kept, :-2], clusters)
-    if (earlier := replay.earlier) is None:
+    if (earlier := observed.earlier) is None:
         return scored
-    twins = weights * earlier.asked[kept], grid.cells(earlier, placed, asked=True)[kept, :-2]
-    return replace(scored, earlier=twins)
+    return replace(scored, earlier=(weights * earlier.asked[kept], grid.cells(earlier, placed, asked=True)[kept, :-2]))

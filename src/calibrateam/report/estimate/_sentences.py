@@ -13,6 +13,7 @@ from ...monitoring._forecasts import ASKED
 from ...monitoring._reference import FittedReference
 from ...monitoring._shift import ScoreShift
 from ...monitoring._tally import BatchNotes, Monitor
+from ...policy._strategies import BY_NAME
 from ...teaming._design import FEWEST_TRUTHS
 from .._figures import in_full
 from .._notes import RECALIBRATIONS, lookalike_notes
@@ -218,7 +219,7 @@ class EstimateWriter:
                 f"There is no reference, so the label-free figures assume that {whose} are calibrated, and their "
                 "intervals hold only the noise of the outcomes. Give --reference a log with true classes."
             )
-        if policy is not None and policy.strategy == "abstain" and found.overall.n_to_ask:
+        if policy is not None and BY_NAME[policy.strategy].assumes_right and found.overall.n_to_ask:
             checked = ", but for what the reference shows" * bool(reference and reference.by_stage[ASKED])
             yield f"The policy has no model of its reviewers, who are taken to be always right{checked}."
         if found.few_reference_votes:
