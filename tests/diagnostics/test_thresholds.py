@@ -8,18 +8,9 @@ from sklearn.metrics import roc_auc_score
 import calibrateam as ct
 
 
-@pytest.fixture(scope="module")
-def hopeful():
-    return loans(6000, shift=-1.5)
-
-
-@pytest.fixture(scope="module")
-def plan(hopeful):
-    return ct.plan(hopeful, costs=LOAN)
-
-
-def test_the_logged_sweep_is_plain_arithmetic(plan, hopeful):
-    logged = plan.to_dict()["sweeps"][0]
+def test_the_logged_sweep_is_plain_arithmetic():
+    hopeful = loans(6000, shift=-1.5)
+    logged = ct.plan(hopeful, costs=LOAN).to_dict()["sweeps"][0]
     p, bad = hopeful["p_defaults"].to_numpy(), (hopeful["truth"] == "defaults").to_numpy()
     for at, t in enumerate(logged["thresholds"]):
         assert logged["estimated"][at] == pytest.approx(np.mean((p <= t) * (240 * p - 18 * (1 - p))), abs=1e-9)
@@ -33,11 +24,11 @@ def test_the_logged_sweep_is_plain_arithmetic(plan, hopeful):
     assert logged["best"]["estimate"] > min(logged["curve"]["cost"])
 
 
-def test_several_actions_share_out_the_probabilities(hopeful):
+def test_several_actions_share_out_the_probabilities():
     costs = {
         "repays": LOAN["repays"] | {"secure": -9, "folly": 1},
         "defaults": LOAN["defaults"] | {"secure": 30, "folly": 300},
     }
-    spans = {use["action"]: use["span"] for use in ct.plan(hopeful, costs=costs).to_dict()["actions"]}
+    spans = {use["action"]: use["span"] for use in ct.plan(loans(300), costs=costs).to_dict()["actions"]}
     assert spans.pop("folly") is None
     assert np.allclose([spans[a] for a in ("lend", "secure", "refuse")], [[0, 9 / 219], [9 / 219, 9 / 39], [9 / 39, 1]])

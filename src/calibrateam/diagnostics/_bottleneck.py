@@ -30,14 +30,14 @@ class AblationStep(Stored):
     """The cost less the estimate."""
 
 
-def ablation(raw: Floats, solo: Solo, scores: AnswerScores) -> list[AblationStep]:
+def ablation(logged: Floats, solo: Solo, scores: AnswerScores) -> list[AblationStep]:
     """From no model to a perfect one. Recalibrating is kept apart from adding features, which also discriminates."""
     checked, scorer = not scores.assumed.all(), solo.team.scorer
-    stages = {"logged": raw} | ({"recalibrated": solo.recalibrated} if checked else {})
+    stages = {"logged": logged} | ({"recalibrated": solo.recalibrated} if checked else {})
     if scorer.groups is not None or len(scorer.pool) > 1 or not np.array_equal(solo.probs, solo.recalibrated):
         stages["enriched"] = solo.probs
 
-    blind = np.empty(len(raw), np.int64)
+    blind = np.empty(len(logged), np.int64)
     for fold in np.unique(solo.folds):
         others = solo.folds != fold if checked else slice(None)
         blind[solo.folds == fold] = scores.action_costs[others].sum(axis=0).argmin()

@@ -10,9 +10,11 @@ import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats
 from ..data import Feature, ReviewLog, Wanted, lacking_roles, unread_labels
+from ..evaluation._abstention import may_ask
 from ..evaluation._inputs import Request
 from ..evaluation._rule_rates import RuleRates
 from ..evaluation._validation import Validation
+from ..policy._strategies import BY_NAME
 from ..teaming._design import FEWEST_TRUTHS, second_votes_follow_dissent
 from ..teaming._strata import Stratum
 
@@ -175,12 +177,12 @@ class HiddenSelection(Caution):
     """Reviewed items are harder than their scores explain, so something that is not in the log prompted reviews."""
 
 
-def check_team_log(request: Request, validation: Validation, unreached: tuple[Stratum, ...]) -> list[Caution]:
+def check_team_log(request: Request, validation: Validation, unreviewed: tuple[Stratum, ...]) -> list[Caution]:
     log = request.log
     return [
         *_unread_labels(log),
         *_inferred_truth(request, validation),
-        *_review_coverage(log, validation, unreached),
+        *_review_coverage(log, validation, unreviewed),
         *_logged_chances(log, validation),
         *_votes_and_stakes(log),
         *check_table(log, request.wanted),
@@ -189,19 +191,19 @@ def check_team_log(request: Request, validation: Validation, unreached: tuple[St
 
 
 def _inferred_truth(request: Request, validation: Validation) -> Iterator[Caution]:
-    log, trials = request.log, validation.comparison
-    if (inferred := float((trials.design.truth_prob == 0).mean())) == 0:
+    log, comparison = request.log, validation.comparison
+    if (inferred := float((comparison.design.truth_prob == 0).mean())) == 0:
         return
     yield TruthInferred(request.counts.n_truths, inferred)
-    expected, implied = 1 - log.probs.max(axis=1).mean(), trials.arms["threshold"].unaided.wrong.mean()
+    expected, implied = 1 - log.probs.max(axis=1).mean(), comparison.arms["threshold"].unaided.wrong.mean()
     if request.costs.matrix is None and request.counts.n_truths < FEWEST_TRUTHS and implied < expected / 2:
         yield AgreementTooGood(float(expected), float(implied))
 
 
-def _review_coverage(log: ReviewLog, validation: Validation, unreached: tuple[Stratum, ...]) -> Iterator[Caution]:
+def _review_coverage(log: ReviewLog, validation: Validation, unreviewed: tuple[Stratum, ...]) -> Iterator[Caution]:
     design = validation.comparison.design
     if (never := float((design.review_prob == 0).mean())) > NEGLIGIBLE_SHARE:
-        yield NeverReviewed(never, unreached, log.classes, log.vocabulary.features)
+        yield NeverReviewed(never, unreviewed, log.classes, log.vocabulary.features)
     seldom = (design.review_prob > 0) & (design.review_prob < 0.2)
     if seldom.mean() > 0.25 and (n_reviewed := int(log.reviewed[validation.items][seldom].sum())) < _FEW_ITEMS // 2:
         yield SeldomReviewed(float(seldom.mean()), n_reviewed)
@@ -238,12 +240,12 @@ def _votes_and_stakes(log: ReviewLog) -> Iterator[Caution]:
 
 def _hidden_selection(validation: Validation) -> Iterator[Caution]:
     """If reviews went only by what the log shows, the reviewed items, weighted, are as hard as all items."""
-    trials, design = validation.comparison, validation.comparison.design
+    comparison, design = validation.comparison, validation.comparison.design
     reviewed = np.concatenate([b.votes.counts(len(b)) + b.design.n_abstentions > 0 for b in validation.held_out])
     expected = np.concatenate([1 - batch.prior.probs.max(axis=1) for batch in validation.held_out])
     chance = np.where((design.review_prob > 0) & (design.truth_prob > 0), design.review_prob, np.nan)
-    excess = np.nan_to_num(reviewed / chance - 1) * (trials.arms["model"].unaided.wrong - expected)
-    if trials.prices.costs.matrix is None and excess.mean() > 3.5 * trials.sample.standard_error(excess) > 0:
+    excess = np.nan_to_num(reviewed / chance - 1) * (comparison.arms["model"].unaided.wrong - expected)
+    if comparison.prices.costs.matrix is None and excess.mean() > 3.5 * comparison.sample.standard_error(excess) > 0:
         yield HiddenSelection()
 
 
@@ -282,8 +284,7 @@ def check_log_without_votes(request: Request, truth_prob: Floats) -> list[Cautio
         cautions.append(StrataWithoutTruth(unchecked))
     if unchecked < 1 and len(seen := np.unique(log.truth[log.truth != MISSING])) == 1:
         cautions.append(OneTrueClass(log.classes[seen[0]]))
-    reviews = request.review_cost if request.budget is None else request.budget
-    if request.strategy == "abstain" or (reviews and request.strategy != "model"):
+    if may_ask(request) and not (request.strategy and BY_NAME[request.strategy].never_asks):
         cautions.append(PersonAssumedRight())
     return cautions
 

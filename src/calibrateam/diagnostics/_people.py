@@ -14,7 +14,7 @@ from ..data import ReviewLog
 from ..evaluation._losses import Losses, ObservedLoss
 from ..evaluation._replay import HeldOut, Replay
 from ..evaluation._validation import Validation
-from ..policy._strategies import BY_NAME
+from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._bins import assign_bins, assign_cells
 from ..stats._cluster_intervals import bootstrap, mean_interval
 from ..stats._intervals import ClusterSample, Interval
@@ -269,47 +269,32 @@ class Assistance(Stored):
 
 def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assistance | None:
     """Compare, in pairs, on the items that have an assisted label and a truth. Only what was seen is counted."""
-    assisted, trials, design = log.ballots.assisted, validation.comparison, validation.comparison.design
-    trials = (assisted.counts(len(log)) > 0)[validation.items] & (log.truth != MISSING)[validation.items]
-    if len(np.unique(design.clusters[trials])) < 2:
+    design, prices = validation.comparison.design, validation.comparison.prices
+    judged = ((log.ballots.assisted.counts(len(log)) > 0) & (log.truth != MISSING))[validation.items]
+    if len(np.unique(design.clusters[judged])) < 2:
         return None
-    costs, parts = trials.prices.costs, []
-    for number, batch in enumerate(validation.held_out):
-        labels = assisted.on(np.isin(np.arange(len(log)), validation.items[trials.batch == number]))
-        answers = [(labels, costs.answer[labels.label]), (batch.votes, costs.answer[batch.votes.label])]
-        by_people = [
-            [votes.mean(each, len(batch)) for each in ObservedLoss(costs, batch.y).of(votes.item, action)]
-            for votes, action in (*answers, (batch.votes, Replay(replace(batch), BY_NAME["consult"], costs).after_vote))
-        ]
-        parts.append(
-            np.array(
-                [*by_people, ObservedLoss(costs, batch.y).of(np.arange(len(batch)), costs.best(batch.prior.logged))]
-            )
-        )
-    own, human, combine, logged = (
-        Losses(np.full(len(wrong), asked), wrong, design.stake * cost + asked * trials.prices.review)
-        for (wrong, cost), asked in zip(np.concatenate(parts, axis=2), (1.0, 1.0, 1.0, 0.0), strict=True)
-    )
-    least, most = np.multiply(costs.extremes(), design.stake.mean())
+    folds = [_observed_losses(log, validation, number) for number in range(len(validation.held_out))]
+    own, human, combine, logged = (Losses.joined(list(parts)) for parts in zip(*folds, strict=True))
+    least, most = np.multiply(prices.costs.extremes(), design.stake.mean())
 
-    def rival(name: str, tally: Losses, rows: Bools) -> AssistedComparison:
+    def rival(name: str, losses: Losses, rows: Bools) -> AssistedComparison:
         sample, weights = ClusterSample(design.clusters[rows]), 1 / design.truth_prob[rows]
         return AssistedComparison(
             name=name,
             n_items=int(rows.sum()),
-            error=sample.weighted_mean(tally.wrong[rows], weights, 0, 1).clipped(0, 1),
-            cost=sample.weighted_mean(tally.cost[rows], weights, least, most),
-            gain=sample.weighted_difference((own.cost - tally.cost)[rows], weights, most - least),
+            error=sample.weighted_mean(losses.wrong[rows], weights, 0, 1).clipped(0, 1),
+            cost=sample.weighted_mean(losses.cost[rows], weights, least, most),
+            gain=sample.weighted_difference((own.cost - losses.cost)[rows], weights, most - least),
         )
 
-    same, rivals, over_threshold = rival("assisted", own, trials), [rival("logged", logged, trials)], None
-    voted = trials & (log.votes.counts(len(log)) > 0)[validation.items]
+    same, rivals, over_threshold = rival("assisted", own, judged), [rival("logged", logged, judged)], None
+    voted = judged & (log.votes.counts(len(log)) > 0)[validation.items]
     if len(np.unique(design.clusters[voted])) > 1:
         rivals += [rival("human", human, voted)] * (not log.ballots.only_assisted) + [rival("combine", combine, voted)]
-    # The strategies' tallies are plain observations only where no review or truth had to be made up for.
-    if (design.review_prob * design.truth_prob)[trials].min() == 1:
-        rivals.append(rival("recommended", validation.chosen(budget), trials))
-        over_threshold = -rival("threshold", validation.deployed("threshold", budget), trials).gain
+    # The strategies' losses are plain observations only where no review or truth had to be made up for.
+    if (design.review_prob * design.truth_prob)[judged].min() == 1:
+        rivals.append(rival("recommended", validation.chosen(budget), judged))
+        over_threshold = -rival("threshold", validation.deployed("threshold", budget), judged).gain
     return Assistance(
         n_items=same.n_items,
         error=same.error,
@@ -318,6 +303,27 @@ def assistance_of(log: ReviewLog, validation: Validation, budget: float) -> Assi
         rivals=rivals,
         **_reliance(log, design.truth_prob[np.argsort(validation.items)]),
     )
+
+
+def _observed_losses(log: ReviewLog, validation: Validation, fold: int) -> tuple[Losses, Losses, Losses, Losses]:
+    """Those of the assisted labels, the votes, the votes merged with the scores, and the logged scores alone.
+
+    Abstentions are left out, as they are among assisted labels.
+    """
+    held, prices = validation.held_out[fold], validation.comparison.prices
+    design, loss = replace(held.design, n_abstentions=np.zeros(len(held), np.int64)), ObservedLoss(prices.costs, held.y)
+    in_fold = np.isin(np.arange(len(log)), validation.items[validation.comparison.batch == fold])
+    voted, assisted = (
+        replace(held, votes=votes, design=design) for votes in (held.votes, log.ballots.assisted.on(in_fold))
+    )
+
+    def reviewed(items: HeldOut, name: StrategyName) -> Losses:
+        return Losses.priced(
+            Replay(items, BY_NAME[name], prices.costs).reviewed_loss(loss), design.stake, prices.review
+        )
+
+    logged = Losses.priced(Replay(held, BY_NAME["threshold"], prices.costs).unaided_loss(loss), design.stake)
+    return reviewed(assisted, "human"), reviewed(voted, "human"), reviewed(voted, "combine"), logged
 
 
 def _reliance(log: ReviewLog, truth_prob: Floats) -> dict[str, Reliance | None]:

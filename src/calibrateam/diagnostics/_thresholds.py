@@ -3,7 +3,7 @@
 A sweep sets the cost that the score promises beside the cost that comes, and traces the ROC curve.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit, logit
@@ -11,10 +11,11 @@ from scipy.special import expit, logit
 from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import Stored
 from ..calibration._ranking import Ranking
-from ..evaluation._abstention import review_gain
 from ..evaluation._inputs import Request
+from ..evaluation._replay import HeldOut, Replay
 from ..evaluation._without_votes import AnswerScores, Solo
 from ..policy._rules import break_even, cheapest_cut, cost_matrix
+from ..policy._strategies import BY_NAME
 from ..stats._cluster_intervals import bootstrap
 from ..stats._intervals import Interval
 from ..stats._sampling import subsample
@@ -50,9 +51,9 @@ def decision_threshold(costs: Costs) -> float | None:
     return break_even(Costs(n_classes=2, matrix=_watched_last(costs), names_classes=False))
 
 
-def action_shares(request: Request, probs: Floats) -> list[ActionShare]:
+def action_shares(request: Request, actions: Ints) -> list[ActionShare]:
     costs = request.costs
-    shares = np.bincount(costs.best(probs), minlength=costs.n_actions) / len(probs)
+    shares = np.bincount(actions, minlength=costs.n_actions) / len(actions)
     spans = _spans(costs) if costs.n_classes == 2 else {}
     return [ActionShare(action=name, share=shares[a], span=spans.get(a)) for a, name in enumerate(request.actions)]
 
@@ -125,10 +126,11 @@ def threshold_sweeps(
         thresholds, k = _probability_thresholds(planned), watched_class(costs)
         sweeps = [class_sweep(name, probs, k, thresholds, scores, solo.folds) for name, probs in stages.items()]
     else:
-        gain = review_gain(solo.probs, costs, scores.stake)
+        runs = {name: _abstaining(solo.held, probs, costs) for name, probs in stages.items()}
+        gain = Replay(solo.held, BY_NAME["abstain"], costs).priority
         planned = float(np.quantile(gain, 1 - review_share))
         thresholds = _gain_thresholds(planned, gain)
-        sweeps = [_gain_sweep(name, probs, request.review_cost, thresholds, scores) for name, probs in stages.items()]
+        sweeps = [_gain_sweep(name, run, request.review_cost, thresholds, scores) for name, run in runs.items()]
     return sweeps, thresholds.index(planned)
 
 
@@ -157,16 +159,18 @@ def class_sweep(
     return _sweep(name, probs[:, k], thresholds, scores.belief[:, k], expected, real, scores, folds)
 
 
-def _gain_sweep(
-    name: str, probs: Floats, review_cost: float, thresholds: list[float], scores: AnswerScores
-) -> ThresholdSweep:
+def _abstaining(held: HeldOut, probs: Floats, costs: Costs) -> Replay:
+    return Replay(replace(held, prior=replace(held.prior, probs=probs)), BY_NAME["abstain"], costs)
+
+
+def _gain_sweep(name: str, run: Replay, price: float, thresholds: list[float], scores: AnswerScores) -> ThresholdSweep:
     """Hand an item to a person where the expected gain from that is above the threshold."""
-    costs, action = scores.costs, scores.costs.best(probs)
     expected, real = (
-        ItemCosts(scores.taking(action, p).cost, scores.asking(review_cost, p).cost) for p in (probs, None)
+        ItemCosts(scores.taking(run.unaided, probs).cost, scores.asking(price, probs).cost)
+        for probs in (run.held.prior.probs, None)
     )
-    wrong = np.clip(1 - costs.confidence(scores.belief, action), 0, 1)
-    return _sweep(name, review_gain(probs, costs, scores.stake), thresholds, wrong, expected, real, scores)
+    wrong = np.clip(1 - run.costs.confidence(scores.belief, run.unaided), 0, 1)
+    return _sweep(name, run.priority, thresholds, wrong, expected, real, scores)
 
 
 def _sweep(

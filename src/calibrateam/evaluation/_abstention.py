@@ -1,19 +1,12 @@
 """Comparing the strategies on a log without votes, where a person who is asked is taken to be right."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
-import numpy as np
-
-from .._base.arrays import Floats
-from ..policy._budget import Queue, settle
+from ..policy._budget import Queue
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._intervals import ZERO, Interval
-from ..teaming._costs import Costs
-from ..teaming._prior import Prior
-from ..teaming._value import abstention_gain
 from ._inputs import Request
-from ._losses import Arm, Losses
+from ._losses import Losses
 from ._recommendation import CostCurve, Performance
 from ._replay import Replay
 from ._validation import SHARES
@@ -22,68 +15,61 @@ from ._without_votes import AnswerScores, Solo
 WITHOUT_VOTES: tuple[StrategyName, ...] = ("model", "threshold", "abstain")
 """The strategies that can be deployed without knowing how reviewers do."""
 
-
-def review_gain(probs: Floats, costs: Costs, stake: Floats) -> Floats:
-    """What handing each item to such a person is expected to save."""
-    return settle(abstention_gain(Prior(probs, probs, np.zeros(len(probs)), 0), costs) * stake)
+_RANKED: tuple[StrategyName, ...] = ("threshold", "abstain")
 
 
 @dataclass(frozen=True)
-class AbstentionTrials:
+class AbstentionComparison:
     """The strategies, on items that their recalibration had not seen."""
 
-    request: Request
-    solo: Solo
-    scores: AnswerScores
+    strategies: list[Performance]
+    recommended: Performance
+    curves: list[CostCurve]
+    """Empty where no item may be handed over."""
+    review_share: float
+    """The share of items that abstaining hands over. Thresholding is given as many."""
 
-    @property
-    def may_ask(self) -> bool:
-        request = self.request
-        return bool(request.review_cost if request.budget is None else request.budget) or request.strategy == "abstain"
 
-    @cached_property
-    def _arms(self) -> dict[StrategyName, tuple[Arm, Queue]]:
-        request, names = self.request, tuple[StrategyName, ...](("threshold", "abstain"))
-        arms = (
-            self.scores.arm(Replay(self.solo.held, BY_NAME[name], request.costs), request.review_cost) for name in names
+def may_ask(request: Request) -> bool:
+    """Whether items may be handed to a person: that takes a budget, a price, or a strategy made for it."""
+    named = request.strategy is not None and BY_NAME[request.strategy].assumes_right
+    return named or bool(request.review_cost if request.budget is None else request.budget)
+
+
+def compare_without_votes(request: Request, solo: Solo, scores: AnswerScores) -> AbstentionComparison:
+    asks, budget = may_ask(request), 1 if request.budget is None else request.budget
+    arms = {name: scores.arm(Replay(solo.held, BY_NAME[name], request.costs), request.review_cost) for name in _RANKED}
+    queues = {name: Queue(arm.priority, solo.folds) for name, arm in arms.items()}
+    asked = BY_NAME["abstain"].chance_of_review(queues["abstain"], budget * asks, request.review_cost, 1)
+
+    def spending(name: StrategyName, share: float) -> Losses:
+        return arms[name].unaided.mixed(arms[name].reviewed, queues[name].asked(share))
+
+    def level(losses: Losses) -> Interval:
+        return scores.error(losses.wrong) if request.counts_mistakes else scores.cost(losses.cost)
+
+    def performance(name: StrategyName, losses: Losses) -> Performance:
+        # A person who answers every item is right by assumption, so there is no doubt about their error.
+        flawless = BY_NAME[name].fixed_share == 1
+        return Performance(
+            strategy=name,
+            within_budget=BY_NAME[name].within_budget(budget),
+            review_share=float(losses.reviewed.mean()),
+            error=ZERO if flawless else scores.error(losses.wrong),
+            cost=ZERO if flawless and request.counts_mistakes else level(losses),
+            gain_over_threshold=scores.saving(losses.cost, threshold.cost),
         )
-        return {name: (arm, Queue(arm.priority, self.solo.folds)) for name, arm in zip(names, arms, strict=True)}
 
-    @cached_property
-    def asked(self) -> Floats:
-        """The chance that each item is handed over."""
-        budget = (1 if self.request.budget is None else self.request.budget) * self.may_ask
-        return BY_NAME["abstain"].chance_of_review(self._arms["abstain"][1], budget, self.request.review_cost, 1)
-
-    def _spending(self, strategy: StrategyName, share: float) -> Losses:
-        arm, queue = self._arms[strategy]
-        return arm.unaided.mixed(arm.reviewed, queue.asked(share))
-
-    def _level(self, losses: Losses) -> Interval:
-        return self.scores.error(losses.wrong) if self.request.counts_mistakes else self.scores.cost(losses.cost)
-
-    def outcomes(self) -> list[Performance]:
-        """Thresholding is given as many reviews as abstaining takes."""
-        arm, threshold = self._arms["abstain"][0], self._spending("threshold", float(self.asked.mean()))
-        model, person = arm.unaided, arm.reviewed
-        by_strategy: dict[StrategyName, Losses] = {"model": model, "threshold": threshold}
-        if self.may_ask:
-            abstain = model.mixed(person, self.asked)
-            by_strategy = {"model": model, "human": person, "threshold": threshold, "abstain": abstain}
-        return [
-            Performance(
-                strategy=strategy,
-                within_budget=strategy != "human" or self.request.budget in (None, 1),
-                review_share=float(losses.reviewed.mean()),
-                error=ZERO if strategy == "human" else self.scores.error(losses.wrong),
-                cost=ZERO if strategy == "human" and self.request.counts_mistakes else self._level(losses),
-                gain_over_threshold=self.scores.saving(losses.cost, threshold.cost),
-            )
-            for strategy, losses in by_strategy.items()
+    review_share, model, person = float(asked.mean()), arms["abstain"].unaided, arms["abstain"].reviewed
+    threshold = spending("threshold", review_share)
+    by_strategy: dict[StrategyName, Losses] = {"model": model, "threshold": threshold}
+    curves = []
+    if asks:
+        by_strategy = {"model": model, "human": person, "threshold": threshold, "abstain": model.mixed(person, asked)}
+        curves = [
+            CostCurve(strategy=name, shares=list(SHARES), cost=[level(spending(name, share)) for share in SHARES])
+            for name in _RANKED
         ]
-
-    def curves(self) -> list[CostCurve]:
-        return [
-            CostCurve(strategy=name, shares=list(SHARES), cost=[self._level(self._spending(name, at)) for at in SHARES])
-            for name in self._arms
-        ]
+    rows = {name: performance(name, losses) for name, losses in by_strategy.items()}
+    recommended = rows[request.strategy or ("abstain" if asks else "model")]
+    return AbstentionComparison(list(rows.values()), recommended, curves, review_share)

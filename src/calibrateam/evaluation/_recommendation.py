@@ -124,7 +124,7 @@ def _conclusion(
     if budget == 0:
         return "no_reviews"
     if strategy in MEMBERS:
-        return "model_adds_nothing" if strategy == "human" else if_alone
+        return if_alone if BY_NAME[strategy].never_asks else "model_adds_nothing"
     if over_model.low <= 0:
         return "worse_than_model" if over_model.high < 0 else "not_proven"
     return "beats_both" if over_human.low > 0 else "beats_model"

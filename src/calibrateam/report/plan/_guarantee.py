@@ -10,6 +10,7 @@ from ...diagnostics._log_checks import Caution, PersonAssumedRight
 from ...evaluation._inputs import Request
 from ...evaluation._rule_rates import RuleRates, Shortfall
 from ...policy._guarantee import Promise
+from ...policy._strategies import BY_NAME
 from ...stats._intervals import Interval
 from .._cautions import worded
 from .._charts import BLUE, INK, RED, as_percent, banded, label, whiskers
@@ -98,8 +99,9 @@ def _seen(rate: Interval | None) -> str:
 def _doing(rule: RuleRates) -> str:
     if rule.review_share == 0:
         return "The model can decide every item, with no reviews"
-    fate = "merge their vote with the model's scores"
-    fate = fate if rule.strategy in ("consult", "combine") else "let their answer stand"
+    fate = (
+        "let their answer stand" if BY_NAME[rule.strategy].vote_stands else "merge their vote with the model's scores"
+    )
     return f"Send {share(rule.review_share)} of items to a person, and {fate}"
 
 

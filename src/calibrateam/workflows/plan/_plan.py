@@ -19,7 +19,7 @@ from ...evaluation._validation import OUTER_FOLDS
 from ...policy._format import PolicyFile
 from ...policy._reading import is_bare_output
 from ...policy._step import step
-from ...policy._strategies import BY_NAME, STRATEGIES, StrategyName
+from ...policy._strategies import BY_NAME, StrategyName
 from ...report._document import Document
 from ...report.plan._summary import PlanSummary
 from .._policy import Policy
@@ -197,16 +197,15 @@ def plan(
 def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:
     if name is None:
         return None
-    names: tuple[StrategyName, ...] = (*STRATEGIES, "abstain")
-    if name not in names:
+    if name not in (names := tuple(BY_NAME)):
         raise InputError(f"strategy is {quote(name)}, but must be one of {listing(names)}.")
-    strategy = names[names.index(name)]
-    if budget is not None and not BY_NAME[strategy].within_budget(budget):
+    strategy = BY_NAME[names[names.index(name)]]
+    if budget is not None and not strategy.within_budget(budget):
         raise InputError(
             f"The strategy {quote(name)} reviews every item, but the budget is {budget:g}. Drop the budget, or choose "
-            f"{'consult' if name == 'combine' else 'delegate'}, which does the same within one."
+            f"{'delegate' if strategy.vote_stands else 'consult'}, which does the same within one."
         )
-    return strategy
+    return strategy.name
 
 
 def _check(request: Request) -> None:
@@ -225,10 +224,11 @@ def _check(request: Request) -> None:
         if request.strategy not in (None, *WITHOUT_VOTES):
             raise missing_role(log, "human", f"a person's vote, which the strategy {quote(request.strategy)} needs")
         return
-    if request.strategy == "abstain":
+    if request.strategy and BY_NAME[request.strategy].assumes_right:
         raise InputError(
-            "The strategy 'abstain' assumes that a person is always right, but this log has votes, which show how "
-            "often they are. Choose delegate, which uses that, or leave the votes out with --columns human=."
+            f"The strategy {quote(request.strategy)} assumes that a person is always right, but this log has votes, "
+            "which show how often they are. Choose delegate, which uses that, or leave the votes out with --columns "
+            "human=."
         )
     if (n_clusters := len(np.unique(log.clusters[log.reviewed]))) < OUTER_FOLDS:
         units = "items" if cluster is None else "clusters"

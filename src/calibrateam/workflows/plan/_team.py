@@ -20,21 +20,21 @@ from ...report.plan._team import TeamSummary
 def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
     log, seed, budget = request.log, request.seed, 1 if request.budget is None else request.budget
     observations, budgets = observations_of(log), sorted({*SHARES, budget})
-    design, unreached = design_of(log, observations)
+    design, unreviewed = design_of(log, observations)
     task = Task(observations, design, Prices(request.costs, request.review_cost), budgets, request.strategy, seed)
     validation = validate(task)
     with stage("Fitting the policy"):
         final = fit_and_select(task, np.ones(len(log), bool))
 
     by_budget = recommendations(validation, final, request.strategy, request.measure)
-    choice, trials = by_budget[budgets.index(budget)], validation.comparison
+    choice, comparison = by_budget[budgets.index(budget)], validation.comparison
     summary = TeamSummary(
         **restated(request),
         recommended=choice,
         strategies=choice.strategies,
         recalibration=final.fit.recalibration_method,
         by_budget=by_budget,
-        curves=cost_curves(trials),
+        curves=cost_curves(comparison),
         strengths=strengths(log, validation),
         reliability=calibration_by_stage(validation.held_out, log.form, seed),
         diagnostics=diagnoses_of(findings_that_matter(log, validation, seed)),
@@ -42,7 +42,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
         stated_confidence=stated_confidence(log.classes, validation.held_out, seed),
         assistance=assistance_of(log, validation, budget),
     )
-    cautions = check_team_log(request, validation, unreached)
-    logged_error = trials.error(trials.arms["threshold"].unaided)
+    cautions = check_team_log(request, validation, unreviewed)
+    logged_error = comparison.error(comparison.arms["threshold"].unaided)
     summary = summary.in_words(request, design, final.fit, len(validation.held_out), logged_error, cautions)
-    return summary, request.policy(final.fit.team, choice.strategy, unreached, final.selection.threshold_limit)
+    return summary, request.policy(final.fit.team, choice.strategy, unreviewed, final.selection.threshold_limit)

@@ -3,10 +3,12 @@
 from ...diagnostics._bottleneck import ablation, bottleneck_of
 from ...diagnostics._log_checks import check_log_without_votes
 from ...diagnostics._thresholds import action_shares, decision_threshold, threshold_sweeps, watched_class
-from ...evaluation._abstention import AbstentionTrials
+from ...evaluation._abstention import compare_without_votes
 from ...evaluation._inputs import Request, design_of, observations_of
+from ...evaluation._replay import Replay
 from ...evaluation._without_votes import AnswerScores, fit_solo
 from ...policy._format import PolicyFile
+from ...policy._strategies import BY_NAME
 from ...report.plan._summary import restated
 from ...report.plan._without_votes import SummaryWithoutVotes
 
@@ -17,27 +19,26 @@ def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFil
     solo = fit_solo(observations, design, request.seed)
     scores = AnswerScores(costs, solo.probs, log.truth, solo.truth_prob, log.stake, log.clusters)
 
-    trials = AbstentionTrials(request, solo, scores)
-    outcomes, review_share = trials.outcomes(), float(trials.asked.mean())
-    strategy = request.strategy or ("abstain" if trials.may_ask else "model")
+    found = compare_without_votes(request, solo, scores)
+    strategy = found.recommended.strategy
     steps, threshold, watched = ablation(log.probs, solo, scores), decision_threshold(costs), watched_class(costs)
-    sweeps, planned_step = threshold_sweeps(request, solo, scores, review_share)
+    sweeps, planned_step = threshold_sweeps(request, solo, scores, found.review_share)
     summary = SummaryWithoutVotes(
         **restated(request),
         has_gains=costs.extremes()[0] < 0,
         assumed=bool(scores.assumed.all()),
         recalibration=solo.method,
-        recommended=next(row for row in outcomes if row.strategy == strategy),
-        strategies=outcomes,
+        recommended=found.recommended,
+        strategies=found.strategies,
         watched_class=log.classes[watched] if len(log.classes) == 2 else None,
         threshold=threshold,
         flagged_action=None if threshold is None else request.actions[costs.answer[watched]],
-        actions=action_shares(request, log.probs if strategy == "threshold" else solo.probs),
+        actions=action_shares(request, Replay(solo.held, BY_NAME[strategy], costs).unaided),
         bottleneck=bottleneck_of(steps),
         rungs=steps,
         sweeps=sweeps,
         planned_step=planned_step,
-        curves=trials.curves() if trials.may_ask else [],
+        curves=found.curves,
     )
     summary = summary.in_words(request, solo, check_log_without_votes(request, solo.truth_prob))
-    return summary, request.policy(solo.team, strategy, (), review_share)
+    return summary, request.policy(solo.team, strategy, (), found.review_share)
