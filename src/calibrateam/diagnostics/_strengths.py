@@ -56,9 +56,9 @@ def strengths(log: ReviewLog, validation: Validation) -> list[ErrorBreakdown]:
     """Compare the two on the items for which both can be judged, by things that are known before a review."""
     comparison = validation.comparison
     model, human = comparison.arms["model"].unaided.wrong, comparison.arms["human"].reviewed.wrong
-    trials = np.flatnonzero(comparison.design.review_prob > 0)
+    judged = np.flatnonzero(comparison.design.review_prob > 0)
     reviewed = log.reviewed[validation.items]
-    groupings = list(_groupings(log, validation, trials))
+    groupings = list(_groupings(log, validation, judged))
     n_tests = sum(min(len(each.labels), _MOST_GROUPS) for _, each in groupings)
 
     def compare(name: str, at: Ints) -> GroupErrors:
@@ -82,17 +82,17 @@ def strengths(log: ReviewLog, validation: Validation) -> list[ErrorBreakdown]:
     for axis, grouping in groupings:
         members = rows_by_code(grouping.codes, len(grouping.labels))
         filled = [index for index in np.argsort([-len(at) for at in members], kind="stable") if len(members[index])]
-        groups = [compare(grouping.labels[index], trials[members[index]]) for index in sorted(filled[:_MOST_GROUPS])]
+        groups = [compare(grouping.labels[index], judged[members[index]]) for index in sorted(filled[:_MOST_GROUPS])]
         breakdowns.append(ErrorBreakdown(by=axis, groups=groups, n_left_out=len(filled) - len(groups)))
     return breakdowns
 
 
-def _groupings(log: ReviewLog, validation: Validation, trials: Ints) -> Iterator[tuple[Axis, Grouping]]:
-    rows, costs = validation.items[trials], validation.comparison.prices.costs
+def _groupings(log: ReviewLog, validation: Validation, judged: Ints) -> Iterator[tuple[Axis, Grouping]]:
+    rows, costs = validation.items[judged], validation.comparison.prices.costs
     yield "confidence", number_grouping("confidence", log.probs.max(axis=1)[rows], _MOST_CODES, percent)
     if costs.names_classes and costs.n_actions == costs.n_classes:
         answers = np.concatenate([costs.best(batch.prior.probs) for batch in validation.held_out])
-        yield "answer", Grouping("answer", log.classes, answers[trials])
+        yield "answer", Grouping("answer", log.classes, answers[judged])
     else:
         yield "top_class", Grouping("top_class", log.classes, log.probs.argmax(axis=1)[rows])
     for feature, values in zip(log.vocabulary.features, () if log.features is None else log.features.T, strict=True):
@@ -130,9 +130,9 @@ def calibration_by_stage(batches: list[HeldOut], form: ScoreForm, seed: int) -> 
             after = batch.team.after_vote(batch.prior[items], votes[rows])
             parts["team"].append(_forecasts(after, batch.y[items], weights, design.clusters[items]))
     joined = {stage: np.hstack(rows) for stage, rows in parts.items() if rows}
-    trials = [_calibration(stage, *rows) for stage, rows in joined.items() if rows.shape[1] >= _FEWEST_ROWS]
+    judged = [_calibration(stage, *rows) for stage, rows in joined.items() if rows.shape[1] >= _FEWEST_ROWS]
     # A top class and its confidence give no probability to a truth that is another class.
-    return [e.model_copy(update={"log_loss": None}) if e.stage == "logged" and form == "top" else e for e in trials]
+    return [e.model_copy(update={"log_loss": None}) if e.stage == "logged" and form == "top" else e for e in judged]
 
 
 def _forecasts(probs: Floats, y: Ints, weights: Floats, clusters: Ints) -> Floats:
