@@ -12,6 +12,7 @@ from calibrateam.teaming import _reviewers, _value
 from calibrateam.teaming._costs import Costs
 from calibrateam.teaming._design import Observations
 from calibrateam.teaming._fitting import fit_team
+from calibrateam.teaming._one_item import OneItem
 from calibrateam.teaming._reviewers import EffectTable, FactoredConfusion, confusion_matrix, vote_log_likelihood
 from calibrateam.teaming._team import posterior
 from calibrateam.teaming._value import (
@@ -95,3 +96,18 @@ def test_a_table_too_large_to_spread_out_gives_the_same_rows(monkeypatch):
     assert table.rows(rows).tolist() == expected
     monkeypatch.setattr(_reviewers, "_MOST_DENSE_CELLS", 0)
     assert table.rows(rows).tolist() == expected
+
+
+@each_team
+@each_costs
+def test_the_kernels_for_one_item(k, stated, kind):
+    team, priors, votes = fitted(k, stated)
+    kernels, costs = OneItem(team), costs_of(kind, k)
+    for row in range(0, N, 4):
+        prior, vote = priors[row : row + 1], votes.on(slice(row, row + 1))[:1]
+        for each in (vote, replace(vote, reviewer=np.array([-1]))):
+            np.testing.assert_allclose(kernels.posterior(prior, each), posterior(team, prior, each), atol=1e-12)
+        assert kernels.rho(prior) == pytest.approx(team.rho(prior).item(), abs=1e-12)
+        if not stated:
+            plain = value_of_information(team, prior, costs).item()
+            assert kernels.value_of_information(prior, costs) == pytest.approx(plain, abs=1e-12)

@@ -11,7 +11,7 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..policy._budget import Cutoff, order_of_review, places
 from ..policy._guarantee import leaned
-from ..policy._sources import Belief, FastPerson
+from ..policy._sources import Belief, Person
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._sampling import subsample
 from ..teaming._costs import Costs
@@ -114,7 +114,7 @@ class Candidates:
         """The priority above which the rule asks."""
         if rule[:2] not in self._sorted:
             (belief, stake, reviewable), strategy = self._ranked, BY_NAME[rule.strategy]
-            priority = strategy.priority(FastPerson(self.team), belief, self.costs(rule), stake, reviewable)
+            priority = strategy.priority(Person(self.team), belief, self.costs(rule), stake, reviewable)
             self._sorted[rule[:2]] = np.sort(priority)
         return Cutoff.at_share(self._sorted[rule[:2]], rule.share)
 

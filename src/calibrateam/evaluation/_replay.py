@@ -15,7 +15,7 @@ from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..data import ReviewLog
 from ..policy._format import PolicyFile
-from ..policy._sources import Belief, FastPerson
+from ..policy._sources import Belief, Person
 from ..policy._step import prior_of, reviewable_rows
 from ..policy._strategies import BY_NAME, Strategy
 from ..stats._softmax import blocks, take
@@ -92,7 +92,7 @@ class Replay:
     @cached_property
     def gain(self) -> Floats:
         """What the team expects a review of each item to save, at a stake of 1."""
-        return self.strategy.gain(FastPerson(self.held.team), Belief.before_votes(self.held.prior), self.costs)
+        return self.strategy.gain(Person(self.held.team), Belief.before_votes(self.held.prior), self.costs)
 
     @cached_property
     def priority(self) -> Floats:
@@ -100,7 +100,7 @@ class Replay:
         if self.strategy.weighs_cost:
             return self.strategy.ranked(self.gain, design.stake, design.reviewable)
         belief = Belief.before_votes(held.prior)
-        return self.strategy.priority(FastPerson(held.team), belief, self.costs, design.stake, design.reviewable)
+        return self.strategy.priority(Person(held.team), belief, self.costs, design.stake, design.reviewable)
 
     @cached_property
     def unaided(self) -> Ints:

@@ -79,7 +79,7 @@ def _clear(comparison: Comparison, saving: Floats, errors: float) -> bool:
 
 
 @dataclass(frozen=True)
-class Task:
+class PlanTask:
     """What a team is to be fitted to and judged by."""
 
     observations: Observations
@@ -145,7 +145,7 @@ class Selected:
         return np.argsort(self.items)
 
 
-def fit_and_select(task: Task, train: Bools) -> Selected:
+def fit_and_select(task: PlanTask, train: Bools) -> Selected:
     """Fit a team on some items, and choose its strategy by trying its cross-fitted pieces on them."""
     tried = subsample(train, _MOST_TRIED, task.seed)
     fit, held_out, rows = fit_to_log(task.observations, task.design, train, tried, task.seed), [], []
@@ -159,7 +159,7 @@ def fit_and_select(task: Task, train: Bools) -> Selected:
     return Selected(fit, select(comparison, task.budgets, task.forced), comparison, np.concatenate(rows))
 
 
-def validate(task: Task) -> Validation:
+def validate(task: PlanTask) -> Validation:
     """Run the whole procedure without each fold in turn, and try the result on that fold."""
     folds = outer_folds(task.observations, task.seed)
     held_out, selections, rows = [], [], []

@@ -14,6 +14,7 @@ import polars as pl
 from .._base.arrays import Bools, Floats, Ints
 from .._base.errors import InputError, quote
 from .._base.options import as_share, as_whole
+from .._base.stored import LARGEST
 from ..data import LOGGED, ReviewLog, Table, find_column
 from ._budget import Allocation, Claims, Draws, Passes, allocate, draws_from_ids, places
 from ._format import RUNGS, PolicyFile
@@ -21,8 +22,8 @@ from ._step import step
 from ._strategies import BY_NAME, Step
 
 # Working columns, under names that no header has.
-_WORTHWHILE, _REVIEWED, _LUCK = "\x1fworthwhile", "\x1freviewed", "\x1fluck"
-CLAIM_COLUMNS = ("item", "priority", _WORTHWHILE, _REVIEWED, _LUCK)
+_WORKING = _RANK, _WORTHWHILE, _REVIEWED, _LUCK = "\x1frank", "\x1fworthwhile", "\x1freviewed", "\x1fluck"
+CLAIM_COLUMNS = ("item", *_WORKING)
 """All that `claims_in` reads of a draft."""
 _T = TypeVar("_T")
 
@@ -63,8 +64,12 @@ def draws_of(log: ReviewLog, purpose: str = "") -> Draws:
 
 
 def claims_of(policy: PolicyFile, log: ReviewLog, priority: Floats, *, exploring: bool = False) -> Claims:
-    """A first review pays above the policy's cutoff, and a further one above the cost of a review."""
+    """A first review pays above the policy's cutoff, and a further one above the cost of a review.
+
+    An item that the model could not score comes before all others.
+    """
     draws, reviewed = draws_of(log), log.reviewed
+    priority = np.where(log.unscored & ~reviewed, 2 * LARGEST, priority)
     again = (priority > policy.review_cost) & (not BY_NAME[policy.strategy].never_asks)
     luck = draws_of(log, "explore")(np.arange(len(log))) if exploring else None
     return Claims(priority, np.where(reviewed, again, policy.worthwhile.asks(priority, draws)), reviewed, draws, luck)
@@ -104,7 +109,7 @@ def one_part(claims: Claims) -> Passes:
 def decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions) -> pl.DataFrame:
     """The table that `apply` returns."""
     stepped = step(policy, log, options.max_reviews)
-    if options.budget is None and log.items.column is None and len(log) == 1 and not log.reviewed[0]:
+    if options.budget is None and log.items.column is None and len(log) == 1 and not (log.reviewed | log.unscored)[0]:
         refuse_a_lot_without_an_id(policy, stepped.priority)
     claims = claims_of(policy, log, stepped.priority, exploring=bool(options.explore))
     allocation = allocation_for(policy, options, one_part(claims), len(log))
@@ -124,7 +129,7 @@ def draft(policy: PolicyFile, log: ReviewLog, options: RunOptions) -> pl.DataFra
     """Some items' rows without their actions, and with their claims on the budget."""
     stepped = step(policy, log, options.max_reviews)
     claims = claims_of(policy, log, stepped.priority, exploring=bool(options.explore))
-    working = {_WORTHWHILE: claims.worthwhile, _REVIEWED: claims.reviewed, _LUCK: claims.luck}
+    working = {_RANK: claims.priority, _WORTHWHILE: claims.worthwhile, _REVIEWED: claims.reviewed, _LUCK: claims.luck}
     columns = [pl.Series(name, values) for name, values in working.items() if values is not None]
     return tabulate(policy, log, stepped, options).hstack(columns)
 
@@ -133,13 +138,13 @@ def claims_in(drafted: pl.DataFrame) -> Claims:
     def draws(rows: Ints) -> Floats:
         return draws_from_ids(Table(drafted.select("item")[rows], "the items").text("item"))
 
-    priority, worthwhile, reviewed = (drafted[name].to_numpy() for name in ("priority", _WORTHWHILE, _REVIEWED))
+    priority, worthwhile, reviewed = (drafted[name].to_numpy() for name in (_RANK, _WORTHWHILE, _REVIEWED))
     return Claims(priority, worthwhile, reviewed, draws, drafted[_LUCK].to_numpy() if _LUCK in drafted else None)
 
 
 def finished(allocation: Allocation, drafted: pl.DataFrame) -> pl.DataFrame:
     """A draft's part of the table that `apply` returns."""
-    rows = drafted.drop(_WORTHWHILE, _REVIEWED, _LUCK, strict=False)
+    rows = drafted.drop(_WORKING, strict=False)
     return with_actions(rows, claims_in(drafted), allocation)
 
 

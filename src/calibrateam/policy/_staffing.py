@@ -13,7 +13,7 @@ from ._assignment import assign_blocks
 from ._budget import ALWAYS, exploring, places, random_places
 from ._decisions import RunOptions, claims_of, draws_of, one_part, tabulate, with_actions
 from ._format import PolicyFile
-from ._sources import Belief, FastPerson
+from ._sources import Belief, Person
 from ._step import n_reviews, prior_of, reviewable_rows, step
 from ._strategies import BY_NAME
 
@@ -25,8 +25,8 @@ def staffed_decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions, r
     n_places = min(int(roster.capacity.sum()), places(1 if options.budget is None else options.budget, len(log)))
     n_random = min(n_places, random_places(options.explore or 0, len(log)))
     # Some strategies do not weigh a first review against its cost: they say for themselves what to review.
-    by_rule = ~claims.reviewed & (not strategy.weighs_cost)
-    may_ask = (n_reviews(log) < options.max_reviews) & (not strategy.never_asks) & (~by_rule | claims.worthwhile)
+    by_rule = ~claims.reviewed & (log.unscored | (not strategy.weighs_cost))
+    may_ask = (n_reviews(log) < options.max_reviews) & np.where(by_rule, claims.worthwhile, not strategy.never_asks)
     staff = _Staff(policy, log, roster)
     person = staff.assign(may_ask, by_rule, roster.capacity, n_places - n_random)
 
@@ -68,7 +68,7 @@ class _Staff:
     def _gains(self, rows: Ints) -> Floats:
         """(items, people). Everyone whom the policy has not seen is valued alike."""
         policy, log, prior = self.policy, self.log, prior_of(self.policy, self.log, rows)
-        strategy, person = BY_NAME[policy.strategy], FastPerson(policy.team)
+        strategy, person = BY_NAME[policy.strategy], Person(policy.team)
         votes = log.votes.on(np.isin(np.arange(len(log)), rows))
         voted = votes.counts(len(rows)) > 0
         beliefs = [(~voted, Belief.before_votes(prior[np.flatnonzero(~voted)]))]

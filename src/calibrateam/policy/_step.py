@@ -12,7 +12,7 @@ from ..teaming._prior import Inputs, Prior
 from ..teaming._strata import outside_strata, traits_of
 from ..teaming._team import opinion_shares
 from ._format import PolicyFile
-from ._sources import Belief, FastPerson
+from ._sources import Belief, Person
 from ._strategies import BY_NAME, Step
 
 
@@ -41,7 +41,7 @@ def n_reviews(log: ReviewLog) -> Floats:
 
 def step(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Step:
     """Each item's best answer so far, given the votes that it has, and the priority of its next review."""
-    strategy, person, costs = BY_NAME[policy.strategy], FastPerson(policy.team), policy.costs
+    strategy, person, costs = BY_NAME[policy.strategy], Person(policy.team), policy.costs
     may_ask = ~log.reviewed if max_reviews == 1 else n_reviews(log) < max_reviews
     whole = Step(np.empty(log.probs.shape, order="F"), np.empty(len(log), np.int64), *np.zeros((2, len(log))))
 

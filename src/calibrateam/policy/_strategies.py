@@ -82,7 +82,7 @@ class Strategy(ABC):
     def ranked(self, gain: Floats, stake: Floats, reviewable: Bools | bool) -> Floats:
         """Gains as priorities. Where nothing is known of the reviewers, none is expected."""
         # Adding 0 turns a negative zero into a plain one.
-        return settle(gain * stake) * (reviewable if self.weighs_cost else True) + 0.0
+        return settle(gain * stake if reviewable is True or not self.weighs_cost else gain * stake * reviewable) + 0.0
 
     def stopping_cutoff(self, priorities: Floats, review_cost: float, best_share: float) -> Cutoff:
         """Where reviews stop paying, whatever the budget, on items whose sorted priorities are like these."""

@@ -119,7 +119,7 @@ class AccuracyModel(Stored):
             logit += shift
         else:
             reviewer = known_to(len(self.skill), reviewer)
-            shift, scale = cast(self._shift_and_scale.take(reviewer, axis=1))[:, :, None]
+            shift, scale = cast(self.shift_and_scale.take(reviewer, axis=1))[:, :, None]
             logit *= scale
             logit += shift + cast(self.interaction.rows(reviewer))
         np.minimum(np.maximum(logit, -LARGEST_EFFECT, out=logit), LARGEST_EFFECT, out=logit)
@@ -138,7 +138,7 @@ class AccuracyModel(Stored):
         return np.append(self.skill, 0)
 
     @cached_property
-    def _shift_and_scale(self) -> Floats:
+    def shift_and_scale(self) -> Floats:
         """Of each reviewer, and last of one who is unknown."""
         own = [self._skills, np.ones(len(self._skills))]
         return np.where(np.append(self.n_votes, 0) > 0, own, self.marginal[:, None])

@@ -90,12 +90,12 @@ def _allowed_actions(team: Team, prior: Prior, costs: Costs, reviewer: Ints | No
         return True
     wrong = FactoredConfusion.of(team.accuracy, team.confusion, prior, reviewer).wrong
     power = team.weight.likelihood * (team.stated_confidence.vote_weight if team.stated_confidence else 1)
-    leading = _front_runners(costs, softmax(team.prior_scores(prior) + power * np.log(wrong)))
+    leading = front_runners(costs, softmax(team.prior_scores(prior) + power * np.log(wrong)))
     actions = np.arange(costs.n_actions)
     return np.asarray((leading[:, :, None] == actions).any(axis=1)[:, :, None] | (actions[:, None] == costs.answer))
 
 
-def _front_runners(costs: Costs, weights: Floats) -> Ints:
+def front_runners(costs: Costs, weights: Floats) -> Ints:
     """For each item, the actions that cost least under some weights of the classes."""
     standing = -weights if costs.matrix is None else costs.expected(weights)
     return np.asarray(standing.argpartition(min(FRONT_RUNNERS, costs.n_actions) - 1, axis=1)[:, :FRONT_RUNNERS])
@@ -174,7 +174,7 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
     An action's cost is summed over the weights, up to a term that no action changes.
     """
     # The arrays below are (votes, actions, items), with the present action first.
-    actions = np.concatenate([present[None], _front_runners(costs, other).T])
+    actions = np.concatenate([present[None], front_runners(costs, other).T])
     if costs.matrix is None:
         at = cells(actions)
         right = pair_weight.T.take(actions, axis=1)

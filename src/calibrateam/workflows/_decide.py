@@ -13,7 +13,7 @@ from ..policy._budget import draws_from_ids
 from ..policy._decisions import RunOptions, chance_as_planned, decisions
 from ..policy._format import PolicyFile
 from ..policy._reading import read_for, wanted_by
-from ..policy._sources import Belief, person_for_one_item
+from ..policy._sources import Belief, PersonOnOneItem
 from ..policy._step import reviewable
 from ..policy._strategies import BY_NAME
 from ..report._run import remark_on
@@ -29,7 +29,7 @@ class Decider:
     """
 
     def __init__(self, policy: PolicyFile) -> None:
-        self._policy, self._person = policy, person_for_one_item(policy.team)
+        self._policy, self._person = policy, PersonOnOneItem(policy.team)
         self._fields = [f"p_{name}" for name in policy.classes]
         self._readers: dict[tuple[str, ...], RowReader] = {}
 

@@ -16,6 +16,7 @@ import polars as pl
 
 from ..._base.arrays import MISSING, Floats, sum_tolerance
 from ..._base.errors import InputError, quote
+from ..._base.forks import tables_work
 from ..._base.votes import Votes
 from ...stats._softmax import softmax
 from .._cells import SPACE, as_text
@@ -143,6 +144,8 @@ def _text(value: Any) -> str | None:
         return None
     if type(value) is int:
         return str(value)
+    if not tables_work():
+        raise UnusualError
     text: str | None = as_text(_series("", value))[0]
     return text
 

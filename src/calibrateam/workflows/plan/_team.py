@@ -10,7 +10,7 @@ from ...diagnostics._team import findings_that_matter
 from ...evaluation._inputs import Request, design_of, observations_of
 from ...evaluation._losses import Prices
 from ...evaluation._recommendation import cost_curves, recommendations
-from ...evaluation._validation import SHARES, Task, fit_and_select, validate
+from ...evaluation._validation import SHARES, PlanTask, fit_and_select, validate
 from ...policy._format import PolicyFile
 from ...report._diagnostics import diagnoses_of
 from ...report.plan._summary import restated
@@ -21,7 +21,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
     log, seed, budget = request.log, request.seed, 1 if request.budget is None else request.budget
     observations, budgets = observations_of(log), sorted({*SHARES, budget})
     design, unreviewed = design_of(log, observations)
-    task = Task(observations, design, Prices(request.costs, request.review_cost), budgets, request.strategy, seed)
+    task = PlanTask(observations, design, Prices(request.costs, request.review_cost), budgets, request.strategy, seed)
     validation = validate(task)
     with stage("Fitting the policy"):
         final = fit_and_select(task, np.ones(len(log), bool))
