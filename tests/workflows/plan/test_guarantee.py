@@ -168,7 +168,7 @@ def test_votes_on_one_item_and_copies_in_a_cluster_are_not_new_evidence():
 
 def test_logged_chances_remove_the_bias_of_a_partial_log(future):
     certification, attempt, policy = certify(escalated(future, 0), 0.065)
-    evidence = certification.examination.evidence(attempt.rule, 0)
+    evidence = certification.certifying.evidence(attempt.rule, 0)
     assert not evidence.binary
     assert evidence.rate == pytest.approx(deploy(policy, future)["wrong"].mean(), abs=0.004)
 
@@ -179,8 +179,8 @@ def test_what_is_missing_without_a_chance_counts_as_wrong(clinic, certifying):
     done = deploy(policy, gaps.filter(certifying))
     worst = done["wrong"].fill_null(True) | (done["asked"] & gaps.filter(certifying)["human"].is_null())
     assert done["asked"].any()
-    assert certification.examination.evidence(attempt.rule, 0).rate == pytest.approx(worst.mean())
-    assert certify(gaps.with_columns(review_prob=1, truth_prob=1), 0.085)[0].examination.evidence(
+    assert certification.certifying.evidence(attempt.rule, 0).rate == pytest.approx(worst.mean())
+    assert certify(gaps.with_columns(review_prob=1, truth_prob=1), 0.085)[0].certifying.evidence(
         attempt.rule, 0
     ).rate == pytest.approx(worst.mean(), abs=0.002)
 
