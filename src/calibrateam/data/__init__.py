@@ -27,6 +27,7 @@ from .log._reading import BATCH_ROWS, TableLike, read_batches, read_table
 from .log._roster import Roster, read_roster
 from .log._row import Row, RowReader, UnusualError, table_of
 from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
+from .log._unscored import NothingScoredError
 
 __all__ = [
     "BATCH_ROWS",
@@ -43,6 +44,7 @@ __all__ = [
     "Layout",
     "LogLike",
     "Names",
+    "NothingScoredError",
     "ReviewLog",
     "Roster",
     "Row",

@@ -15,18 +15,21 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Bools, Ints
 from .._base.errors import InputError
+from ._layout import WHY_UNSCORED
 from ._table import Rows, Table
 from .formats._stacking import stacked
 from .log._ballots import VoteColumns
 from .log._joining import LogLike, is_pipe, load_table
 from .log._log import Wanted
 from .log._reading import BATCH_ROWS, read_batches
+from .log._scores import has_scores
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
 _BATCH_CELLS = 3_000_000
 _HELD_BYTES = 1 << 25
 _WHAT = "the items"
+_HEAD_OF_AN_EXPORT = 1000
 
 
 class BatchReader:
@@ -39,6 +42,11 @@ class BatchReader:
         self.head = next(self._read())
         self.rows = BATCH_ROWS
         self.make_room(len(self.head.columns))
+        if WHY_UNSCORED in self.head.columns or not has_scores(
+            replace(wanted, lenient=wanted.columns).layout(self.head)
+        ):
+            # One row of an export or of a model's replies may well have no scores.
+            self.head = next(self._read()).take(slice(_HEAD_OF_AN_EXPORT))
 
     def make_room(self, width: int) -> None:
         """Keep batches short enough for so many values a row."""

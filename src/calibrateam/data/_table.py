@@ -87,6 +87,11 @@ class Rows:
         spots[:, rows == MISSING] = MISSING
         return Rows(self.origins, spots)
 
+    def among(self, others: "Rows") -> Bools:
+        """Which of these rows are still there, after some were taken from them."""
+        mine, theirs = (rows.spots[0] * 2**40 + rows.spots[1] for rows in (self, others))
+        return np.isin(mine, theirs)
+
     def overlaid(self, other: "Rows", where: np.typing.NDArray[np.bool_]) -> "Rows":
         """These rows, but the other's where marked."""
         return Rows.stacked([self, other]).take(np.arange(len(where)) + len(where) * where)

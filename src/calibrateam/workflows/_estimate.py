@@ -8,6 +8,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from .._base.arrays import Floats
+from .._base.errors import InputError
 from .._base.files import PathLike
 from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_whole
@@ -186,6 +187,8 @@ def estimate(
         batches.make_room(len(monitor.classes))
         remote = None if client is None else DaskReader(client, items, batches)
         monitor, tally = tally_batches(monitor, read, batches, remote, notes)
+        if not tally.groups:
+            raise InputError(min(tally.batches, key=lambda batch: batch.first_row).notes[0])
         found = conclude(monitor, fitted, tally)
     summary = EstimateWriter(found, monitor, fitted, tally.batches).summary(batches.head.name, notes)
     return Estimate(summary, found.confusion)

@@ -1,6 +1,7 @@
 """Reading for an estimate: the reference whole, and the new items in batches that share its classes and costs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from ..data import (
     Layout,
     LogLike,
     Names,
+    NothingScoredError,
     ReviewLog,
     ScoreForm,
     Table,
@@ -32,7 +34,7 @@ from ..data import (
 )
 from ..evaluation._inputs import costs_of
 from ..monitoring._shift import MAX_FEATURES
-from ..monitoring._tally import Chunking, Monitor, Tally, check_room, fitting_period
+from ..monitoring._tally import BatchNotes, Chunking, Monitor, Tally, check_room, fitting_period
 from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
 from ..policy._reading import is_bare_output, read_for, wanted_by
@@ -126,7 +128,8 @@ def prepare(
             raise head.error("a prediction and its confidence say too little for these costs. Give --reference LOG.")
     positive = _positive(request, first.classes, wanted.layout(head))
     read = ItemReader(wanted, first.vocabulary, first.form, policy)
-    read(head)
+    with suppress(NothingScoredError):
+        read(head)
     chunking, stake, cluster = request.chunking, wanted.stake, wanted.cluster
     return Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive), read, log
 
@@ -160,7 +163,14 @@ def tally_batches(
 
 
 def _tally_batch(monitor: Monitor, read: ItemReader, table: Table, places: Ints) -> Tally:
-    return monitor.tally(read(replace(table, notes=())), places)
+    try:
+        log = read(replace(table, notes=()))
+    except NothingScoredError as error:
+        return Tally(batches=[BatchNotes(int(places.min()), len(places), (str(error),))])
+    if len(log.items.table) == len(table):
+        return monitor.tally(log, places)
+    tally = monitor.tally(log, places[table.rows.among(log.items.table.rows)])
+    return replace(tally, batches=[BatchNotes(int(places.min()), len(places), log.notes)])
 
 
 def _positive(request: EstimateRequest, classes: tuple[str, ...], layout: Layout) -> int | None:

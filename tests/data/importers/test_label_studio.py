@@ -210,3 +210,25 @@ def test_a_question_brings_its_own_predictions_and_truth(tmp_path, columns):
 def test_exports_that_are_no_log(tmp_path, record, message):
     with pytest.raises(InputError, match=message):
         tasks_log(tmp_path, record)
+
+
+def test_predictions_under_another_name_than_the_votes_are_not_taken_for_a_log_without_votes(tmp_path):
+    tasks = task(1, [chose("spam")], [chose("ham", question="label", score=0.9)], truth="spam")
+    with pytest.raises(InputError, match=r"question=kind,prediction=prediction\.label,confidence=confidence\.label"):
+        tasks_log(tmp_path, tasks)
+    log = tasks_log(tmp_path, tasks, question="kind", prediction="prediction.label", confidence="confidence.label")
+    assert (said(log), log.probs[0, 0]) == ([("1", "spam")], 0.9)
+
+
+def test_a_table_of_truths_fills_the_gaps_in_a_questions_ground_truth(tmp_path):
+    tasks = [task(1, [chose("spam", ground_truth=True), chose("rude", question="tone")], HAM), task(2, [], SPAM)]
+    log = log_of([written(tmp_path, tasks), pl.DataFrame({"item": [2], "truth": ["ham"]})])
+    assert truths(log) == ["spam", "ham"]
+
+
+def test_a_flat_export_is_known_whatever_the_case_of_its_headers():
+    assert said(log_of([pl.read_csv(REAL / "blind.csv").rename(str.upper), SCORES])) == BLIND
+
+
+def test_dotted_names_in_a_plain_table_are_no_questions():
+    assert log_of(SCORES.with_columns(pl.lit("ham").alias("human.note"))).unused == ("human.note",)

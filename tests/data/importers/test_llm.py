@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from exports import log_of, noted, scores_of, written
 
+import calibrateam as ct
 from calibrateam import InputError
 
 
@@ -194,3 +195,43 @@ def test_batch_output_keeps_custom_ids_and_counts_failures_that_were_not_made_go
 def test_replies_saved_one_a_line(tmp_path):
     lines = [SPAM | {"truth": "spam", "item": 1}, REFUSAL | {"item": 2}, HAM | {"truth": "ham", "item": 3}]
     assert log_of(written(tmp_path, lines, "replies.jsonl")).probs[:, 1] == pytest.approx([0.8, 0.1])
+
+
+def test_an_estimate_leaves_out_bad_replies_and_keeps_its_chunks(tmp_path):
+    parts = {"1": [REFUSAL] * 3 + [SPAM, HAM, SPAM, HAM, HAM], "2": [REFUSAL] * 4}
+    for part, cells in parts.items():
+        lines = [{"item": f"{part}-{n}", "out": cell, "truth": ["ham", "spam"][n % 2]} for n, cell in enumerate(cells)]
+        written(tmp_path, lines, f"{part}.jsonl")
+    estimate = ct.estimate(str(tmp_path / "*.jsonl"), chunk=4).to_dict()
+    assert [chunk["n_items"] for chunk in estimate["chunks"]] == [1, 4]
+    assert "the model refused" in " ".join(estimate["notes"])
+
+
+@pytest.fixture(scope="module", params=["with other tokens", "without"])
+def replied(request):
+    """Simulated replies over three classes, and a policy that was planned on them."""
+    rng, classes, rows = np.random.default_rng(0), ["eggs", "ham", "spam"], []
+    for item in range(200):
+        probs = 0.97 * rng.dirichlet([0.4] * 3) + 0.01
+        answer = step(classes[probs.argmax()], dict(zip(classes, probs, strict=True)))
+        answer |= {"top_logprobs": []} if request.param == "without" else {}
+        truth = rng.choice(classes, p=probs)
+        cell = reply('{"guess": "ham", "kind": "', answer, '"}')
+        rows.append({"item": item, "out": cell, "truth": truth, "human": truth if rng.random() < 0.95 else "ham"})
+    return rows, ct.plan(pd.DataFrame(rows), budget=0.05, columns={"question": "kind"}).policy
+
+
+def test_an_item_with_a_bad_reply_goes_to_review(tmp_path, replied):
+    rows, policy = replied
+    bad = ["timeout", REFUSAL, reply('{"kind": "unsure"}')]
+    items = [{"item": n, "out": cell} for n, cell in enumerate([*bad, *(row["out"] for row in rows)])]
+    policy.apply_to_file(written(tmp_path, items, "items.jsonl"), tmp_path / "decided.csv", budget=3 / 203)
+    for decided in (policy.apply(pd.DataFrame(items), budget=3 / 203), pd.read_csv(tmp_path / "decided.csv")):
+        assert list(decided["action"]) == ["ask"] * 3 + ["auto"] * 200
+    with pytest.raises(InputError, match=r"no item has scores.*refused"):
+        ct.estimate(pd.DataFrame(items[1:2]), reference=pd.DataFrame(rows), columns={"question": "kind"})
+
+
+@pytest.mark.parametrize("replied", ["with other tokens"], indirect=True)
+def test_a_single_refusal_is_decided_by_a_person(replied):
+    assert replied[1].decide({"item": "a", "out": REFUSAL})["action"] == "ask"

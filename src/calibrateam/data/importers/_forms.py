@@ -4,19 +4,20 @@ An importer gives each of several questions its own columns, such as `human.tone
 when the classes and the user's wishes are known.
 """
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from ..._base.arrays import MISSING
 from ..._base.errors import listing, quote
 from ..._base.words import counted
 from .._cells import as_cell, is_plain
-from .._labels import Names, labels_seen, spelling
+from .._labels import Names, found_among, labels_seen, spelling
 from .._layout import QUESTION, WHY_UNSCORED, Layout, find_column, own_id, role_of
 from .._table import Notes, Rows, Table
 from ..formats import _limits
@@ -29,8 +30,6 @@ Choices: TypeAlias = list[Any]
 AND = " + "
 """Joins several choices for one question."""
 _ROLES = ("human", "assisted", "truth", "prediction", "confidence")
-_VOTES = re.compile(r"(?:human|Answer)\.(?!\d+$)(.+?)(?:\.label)?|(.+)\.responses", re.DOTALL)
-"""A column of votes, by the name of its question."""
 _FLAT_HOUSEKEEPING = ("id", "annotation_id", "lead_time", "created_at", "updated_at", "agreement", "history")
 _VOTE_IDS = ("annotation_id", "AssignmentId")
 
@@ -179,7 +178,8 @@ def _uploaded_names(tasks: Sequence[Task], ours: Collection[str], notes: Notes) 
 
 def vote_candidates(table: Table) -> dict[str, str]:
     """The columns that may hold the votes, by question, where a form has several or does not say which they are."""
-    found = {match[1]: column for column in table.columns if (match := _VOTES.fullmatch(column)) and match[1]}
+    prefixes = ("Answer.", "human.") if WHY_UNSCORED in table.columns else ("Answer.",)
+    found = {_question_in(column): column for column in table.columns if column.startswith(prefixes)}
     if {"annotation_id", "lead_time"} <= set(table.columns) and WHY_UNSCORED not in table.columns:
         # Label Studio's flat exports mix questions with uploaded fields, but only those are filled without a vote.
         unseen, origins = table.text("annotation_id").is_null(), table.rows_of("annotation_id").origins
@@ -190,6 +190,13 @@ def vote_candidates(table: Table) -> dict[str, str]:
     # Mechanical Turk's columns for the single options of a question have been gathered into one already.
     options = [name for name, column in found.items() if column.startswith("Answer.") and "." in name]
     return {name: column for name, column in found.items() if name not in options or not holds_ticks(table, column)}
+
+
+def _question_in(header: str) -> str:
+    if header.endswith(".responses"):
+        return header.removesuffix(".responses")
+    question = header.partition(".")[2]
+    return question.removesuffix(".label") if header.startswith("Answer.") else question
 
 
 def holds_ticks(table: Table, column: str) -> bool:
@@ -204,74 +211,81 @@ def choose_question(layout: Layout, columns: Mapping[str, str], classes: Sequenc
     table = _without_repeats(layout)
     candidates = vote_candidates(table)
     if (asked := columns.get(QUESTION)) and not output_columns(table):
-        _check_asked(table, candidates, asked)
-    name = _question(layout, candidates, columns, classes) if candidates else None
-    claimed = {find_column(table, column) for role, column in columns.items() if column and role != QUESTION}
+        names = [*candidates, *filter(None, [_question_in(table.headers.get("human", ""))])]
+        if names and asked not in names and "taskAnswers" not in names:
+            raise table.error(f"there is no question {quote(asked)}. Name one of {listing(names, 30)}.")
+    given = {column for role, column in columns.items() if column and role != QUESTION}
+    claimed = {find_column(table, name) for name in given} | {c for c, old in table.headers.items() if old in given}
+    name = asked if asked in candidates else _implied_question(candidates, claimed)
+    has_votes = "human" in columns or layout.one("human") or layout.family("human_", numbered=True)
+    if name is None and candidates and not has_votes and not layout.family("votes_"):
+        name = _likely_question(layout, candidates, classes)
     if name is not None:
         own = {role: f"{role}.{name}" for role in _ROLES} | {"human": candidates[name]}
-        names = {
-            column: role
-            for role, column in own.items()
-            if column in table.columns and column not in claimed and role not in columns
-        }
-        table = table.without([role for role in names.values() if role not in claimed])
-        table = table.renamed({column: role for column, role in names.items() if role not in table.columns})
-        if len(candidates) > 1 or "annotation_id" in table.columns:
-            note = f"The votes are the answers to {quote(name)}. Another is read with --columns question=NAME."
-            table = replace(table, notes=(*table.notes, note))
-        if "human" in names.values():
-            refuse_several(table, "human")
+        for role, column in own.items():
+            if column in table.columns and column not in claimed and role not in columns and role not in claimed:
+                table = _in_role(table, column, role)
+        note = f"The votes are the answers to {quote(name)}. Another is read with --columns question=NAME."
+        table = replace(table, notes=(*table.notes, note))
     if WHY_UNSCORED not in table.columns:
         return table
     # Every export has columns for both kinds of vote, so that files can be stacked.
-    roles = [column for column in table.columns if column.partition(".")[0] in ("human", "assisted")]
-    empty = [column for column in roles if not table.frame[column].count()]
-    is_only_assisted = "assisted" in roles and "assisted" not in empty
-    named = claimed | {column for column, header in table.headers.items() if header in columns.values()}
-    return table.without([c for c in empty if c not in named and (c != "human" or is_only_assisted)])
+    kinds = [column for column in table.columns if column.partition(".")[0] in ("human", "assisted")]
+    empty = {column for column in kinds if not table.frame[column].count()} - claimed
+    return table.without(empty if "assisted" in set(kinds) - empty else empty - {"human"})
 
 
-def _check_asked(table: Table, candidates: Collection[str], asked: str) -> None:
-    chosen = _VOTES.fullmatch(table.headers.get("human", ""))
-    names = [*candidates, *([chosen[1] or chosen[2]] if chosen else [])]
-    if names and asked not in names and table.headers.get("human") != "Answer.taskAnswers":
-        raise table.error(f"there is no question {quote(asked)}. Name one of {listing(names, 30)}.")
+def _in_role(table: Table, column: str, role: str) -> Table:
+    """Where another table or an uploaded field plays the role, its scores stand, and its truth fills the gaps."""
+    if role in ("prediction", "confidence") and role in table.columns:
+        return table
+    if role == "truth" and role in table.columns:
+        table = table.with_columns({column: table.text(column).fill_null(table.text(role))}, column)
+    refuse_several(table, column)
+    return table.without([role]).renamed({column: role})
 
 
-def _question(
-    layout: Layout, candidates: Mapping[str, str], columns: Mapping[str, str], classes: Sequence[str] | None
-) -> str | None:
-    """The question that the user named, or else the only one that is predicted, or answered with the classes."""
+def _implied_question(candidates: Mapping[str, str], claimed: Collection[str | None]) -> str | None:
+    """The question of a column that the user has given a role, first of all that of the votes."""
+    for role in _ROLES:
+        for name, votes in candidates.items():
+            if votes in claimed or any(f"{column}.".startswith(f"{role}.{name}.") for column in claimed):
+                return name
+    return None
+
+
+def _likely_question(layout: Layout, candidates: Mapping[str, str], classes: Sequence[str] | None) -> str | None:
+    """The only question that is predicted, or else the only one that is answered with the classes."""
     table = layout.table
-    if (asked := columns.get(QUESTION)) in candidates:
-        return asked
-    given = [name for role, name in columns.items() if role in _ROLES]
-    for name, column in candidates.items():
-        own = [column, *(f"{role}.{name}" for role in _ROLES)]
-        if {*own, *map(table.headers.get, own)} & {*given} or any(x.startswith(f"prediction.{name}.") for x in given):
-            return name
-    if "human" in columns or layout.one("human") or layout.family("human_", numbered=True) or layout.family("votes_"):
-        return None
-    predicted = [name for name in candidates if any(f"{c}.".startswith(f"prediction.{name}.") for c in table.columns)]
-    labelled = [*filter(None, map(layout.one, ("truth", "prediction")))]
+    predictions = {
+        name: own
+        for name in candidates
+        if (own := [column for column in table.columns if f"{column}.".startswith(f"prediction.{name}.")])
+    }
+    labelled = [*filter(None, map(layout.one, ("truth", "prediction"))), *chain(*predictions.values())]
     classes = classes or [*layout.family("p_"), *layout.family("logit_"), *labels_seen(table, labelled)]
-    classes = classes or ["0", "1", "negative", "positive"] * bool(layout.one("score"))
-    answered = [name for name, column in candidates.items() if _holds_classes(table, column, Names(classes))]
-    likely = predicted or answered or list(candidates)
-    if len(likely) == 1 and (predicted or answered or "lead_time" not in table.columns):
-        return likely[0]
-    if not predicted and not any(table.frame[column].count() for column in candidates.values()):
+    known = Names(classes or ["0", "1", "negative", "positive"] * bool(layout.one("score")))
+    answers = {
+        name: pl.concat(table.text(c) for c in (column, f"assisted.{name}") if c in table.columns).drop_nulls()
+        for name, column in candidates.items()
+    }
+    answered = [name for name, own in answers.items() if (found_among(own, known) != MISSING).sum() > len(own) / 2]
+    if len(predictions) == 1:
+        [(name, [column, *_])] = predictions.items()
+        if len(answers[name]) or not answered:
+            return name
+        raise table.error(
+            f"the predictions are for the question {quote(name)}, which nobody answered. If {quote(answered[0])} is "
+            f"the same, say --columns question={answered[0]},prediction={column},confidence="
+            f"{column.replace('prediction', 'confidence', 1)}."
+        )
+    if not predictions and len(answered) == 1:
+        return answered[0]
+    if not (likely := list(predictions) or answered or [name for name, own in answers.items() if len(own)]):
         return None
     raise table.error(
         f"the votes could be the answers to any of {listing(likely, 30)}. Say which, as in --columns "
         f"question={likely[0]}, or read none with --columns human=."
-    )
-
-
-def _holds_classes(table: Table, column: str, classes: Names) -> bool:
-    answers = table.text(column).drop_nulls().alias("answer").value_counts(name="n")
-    return bool(
-        2 * sum(n for answer, n in answers.iter_rows() if classes.find(answer) is not None) > answers["n"].sum()
     )
 
 

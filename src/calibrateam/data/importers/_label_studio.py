@@ -8,15 +8,15 @@ import polars as pl
 
 from ..._base.errors import listing, quote
 from ..._base.words import counted
-from .._cells import as_cell
+from .._cells import as_cell, clean
 from .._labels import spelling
-from .._layout import own_id, role_of
+from .._layout import find_column, own_id, role_of
 from .._table import Notes, Table
 from ._columns import parsed
 from ._forms import Choices, Task, Vote, label_of, tabulate
 
 _LISTS = ("annotations", "completions", "predictions")
-_FLAT = {"id", "annotator", "annotation_id", "lead_time"}
+_FLAT = ("annotation_id", "lead_time", "annotator", "id")
 _HEADERS = {"human": "human.{}"}
 _OF_A_REGION = {"start", "end", "x", "y", "points", "ranges", "sequence", "rle"}
 
@@ -98,7 +98,9 @@ def _task(
     table: Table, row: int, record: dict[str, Any], annotations: list[dict[str, Any]], imports_vote: bool
 ) -> Task:
     listed = parsed(record.get("predictions"))
-    has_only_ids = isinstance(listed, list) and bool(listed) and all(isinstance(each, int) for each in listed)
+    has_only_ids = (
+        isinstance(listed, list) and bool(listed) and all(isinstance(each, int | float | str) for each in listed)
+    )
     task = Task(row, record.get("id") or row + 1, record["data"], _ONLY_IDS if has_only_ids else _NO_PREDICTION)
     for annotation in annotations:
         _add_annotation(task, annotation, table, imports_vote)
@@ -205,7 +207,7 @@ def _choices(task: Task, annotation: dict[str, Any], table: Table) -> Iterator[t
             ):
                 task.dropped.append(_PER_REGION)
             else:
-                yield str(result.get("from_name") or "choice"), choices, result
+                yield clean(as_cell(result.get("from_name"))) or "choice", choices, result
 
 
 def _refuse_without_choices(table: Table, tasks: list[Task]) -> None:
@@ -256,11 +258,12 @@ def _settle_truth(tasks: list[Task], field: str | None, n_imported: int, imports
 
 
 def is_flat_label_studio(table: Table) -> bool:
-    return set(table.columns) >= _FLAT
+    return all(find_column(table, name) for name in _FLAT)
 
 
 def from_flat_label_studio(table: Table, notes: Notes) -> Table:
     """JSON-MIN and CSV have a row for each annotation already, and a column for each question."""
+    table = table.renamed({column: name for name in _FLAT if (column := find_column(table, name))})
     key = own_id(table.columns)
     notes.add(
         f"Read as a flat Label Studio export: {quote(key or 'id')} is the item. This form has no predictions, and does "

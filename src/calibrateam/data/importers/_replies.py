@@ -67,7 +67,9 @@ def _fault(part: dict[str, Any]) -> str | None:
     message = part["message"] if isinstance(part.get("message"), dict) else {}
     if part.get("refusal") or message.get("refusal") or part.get("finish_reason") == "content_filter":
         return REFUSED
-    if isinstance(part.get("error"), dict) or ("body" in part and part.get("status_code") not in (None, 200)):
+    if isinstance(part.get("error"), dict) or (
+        "body" in part and not str(part.get("status_code") or 200).startswith("2")
+    ):
         return FAILED
     return None
 

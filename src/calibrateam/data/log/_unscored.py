@@ -6,12 +6,16 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import Bools
-from ..._base.errors import listing
+from ..._base.errors import InputError, listing
 from ..._base.words import counted
 from .._layout import WHY_UNSCORED, Layout
 from .._table import Table
 
 _MOST_REASONS = 6
+
+
+class NothingScoredError(InputError):
+    """No row has scores. Of a table that is read in batches, the other batches may still have some."""
 
 
 def set_aside_unscored(
@@ -31,12 +35,13 @@ def set_aside_unscored(
         # An export cannot speak for the gaps of a table that was joined to it.
         origins = set(table.rows_of(WHY_UNSCORED).origins)
         own = [column for column in stand_ins if origins & set(table.rows_of(column).origins)]
-        unscored = unscored & np.any([table.text(column).is_null().to_numpy() for column in own], axis=0)
-    if unscored.all() and len(table) and not (stand_ins and classes):
+        unscored = unscored & np.any([_gaps(table, column, stand_ins[column]) for column in own], axis=0)
+    if unscored.all() and len(table) and not (stand_ins and classes and keep):
         reason = reasons.mode().sort()[0]
         problem = f"no item has scores. This one has none because {reason}"
         columns = f" The columns are {listing(table.without([WHY_UNSCORED]).columns, 30)}." * (not stand_ins)
-        raise table.error(problem + columns, row=reasons.index_of(reason))
+        error = table.error(problem + columns, row=reasons.index_of(reason))
+        raise NothingScoredError(*error.args) if stand_ins else error
     if not unscored.any() or not stand_ins:
         return table.without([WHY_UNSCORED]), np.zeros(len(table), bool)
     notes += _counted_by_reason(
@@ -50,6 +55,12 @@ def set_aside_unscored(
         filler = pl.repeat(stand_in, len(table), eager=True).cast(cells.dtype)
         table = table.with_columns({column: filler.zip_with(pl.Series(unscored), cells)}, column)
     return table, unscored
+
+
+def _gaps(table: Table, column: str, stand_in: float | str) -> Bools:
+    if isinstance(stand_in, float) and table.holds_numbers(column):
+        return np.isnan(table.numbers(column))
+    return table.text(column).is_null().to_numpy()
 
 
 def _stand_ins(layout: Layout, classes: Sequence[str]) -> dict[str, float | str]:
