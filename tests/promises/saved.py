@@ -1,7 +1,7 @@
 """The policies that each format version saved, with items and what was decided on them.
 
-`python tests/promises/saved.py` adds those that the present version lacks. It never replaces one: a saved policy that
-no longer gives its decisions is a broken promise.
+`python tests/promises/saved.py` adds those that the present version lacks, and its schema. It never replaces one: a
+saved policy that no longer gives its decisions is a broken promise.
 """
 
 import json
@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+
+from calibrateam.policy._format import PolicyFile
 
 sys.path.append(str(Path(__file__).parents[1]))
 
@@ -148,3 +150,6 @@ if __name__ == "__main__":
     for kind in KINDS:
         if not (folder := FOLDER / f"format-{VERSION}" / kind).exists():
             save(kind, folder)
+    if not (schema := Path(__file__).parents[2] / f"docs/policy-{VERSION}.schema.json").exists():
+        dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+        schema.write_text(json.dumps(dialect | PolicyFile.model_json_schema(), indent=1) + "\n", encoding="utf-8")

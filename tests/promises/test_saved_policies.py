@@ -67,6 +67,16 @@ def test_it_opens_whole(folder):
     assert json.loads(ct.Policy.load(folder / "policy.json").to_json()) == content(folder)
 
 
+@each([folder for folder in SAVED if folder not in LATEST])
+def test_an_older_format_opens_whole(folder):
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(key in new and holds(new[key], value) for key, value in old.items())
+        return new == old
+
+    assert holds(json.loads(ct.Policy.load(folder / "policy.json").to_json()), content(folder) | {"version": VERSION})
+
+
 @each(SAVED)
 def test_it_follows_the_schema_of_its_version(folder):
     jsonschema.validate(content(folder), schema(content(folder)["version"]))

@@ -270,7 +270,7 @@ def test_numpy_values_and_the_output_of_a_pipeline():
 
 
 def test_many_threads_on_a_fresh_policy(monkeypatch, tmp_path):
-    monkeypatch.setattr("calibrateam.workflows.policy._single._MOST_READERS", 2)
+    monkeypatch.setattr("calibrateam.workflows._decide._MOST_READERS", 2)
     planned("features and stake").save(tmp_path / "policy.json")
     items = [item | {f"note {n // 100}": n} for n, item in enumerate(items_for("features and stake", 300).to_dicts())]
     expected = list(map(planned("features and stake").decide, items))

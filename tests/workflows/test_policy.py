@@ -115,7 +115,7 @@ def test_its_own_output_is_not_taken_for_the_models_scores(policy, batch):
         (lambda text: "[" * 100_000, "not complete JSON"),
         (lambda text: text.replace('"spam"', '"\\ud800"'), "not valid Unicode"),
         (lambda text: '{"kind": "plan"}', "not a calibrateam policy"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version '2'.*Upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version '3'.*Upgrade"),
         (lambda text: text.replace('"consult"', '"guess"'), "damaged at 'strategy'"),
         (lambda text: text.replace('"abuse", ', "", 1), "number of classes"),
         (lambda text: text.replace('"review_cost": 0.0', '"review_cost": NaN'), "review_cost"),

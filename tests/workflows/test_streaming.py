@@ -122,7 +122,7 @@ def test_an_input_is_not_overwritten(policy, tmp_path):
 def test_the_core_does_not_import_dask_and_the_option_names_the_extra():
     code = (
         "import sys; sys.modules['dask'] = sys.modules['distributed'] = None\n"
-        "import calibrateam as ct, calibrateam.workflows.policy._streaming; from calibrateam.cli import main\n"
+        "import calibrateam as ct, calibrateam.workflows._streaming; from calibrateam.cli import main\n"
         "ct.estimate(ct.simulate(100)); main(['estimate', 'items', '--dask', ''])"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)

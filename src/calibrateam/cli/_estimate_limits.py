@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import typer
 
 from .._base.errors import InputError, listing, quote
-from .._base.words import amount, counted, percent
+from ..report.estimate._breach import RATE_METRICS, Breach
 from ..workflows._estimate import Estimate
 from ._options import parse_share
 
-_BY_CLASS = ("precision", "recall", "f1")
-_RATES = ("accuracy", "error", *_BY_CLASS, "review_share")
-_METRICS = (*_RATES, "cost", "total_cost")
+_METRICS = (*RATE_METRICS, "cost", "total_cost")
 
 
 @dataclass(frozen=True)
@@ -31,8 +29,8 @@ class Limit:
             value = parse_share(number.strip())
         except typer.BadParameter:
             value = math.nan
-        if not math.isfinite(value) or (metric in _RATES and not 0 <= value <= 1):
-            needed = "a share, as in 0.9 or 90%" if metric in _RATES else "a number"
+        if not math.isfinite(value) or (metric in RATE_METRICS and not 0 <= value <= 1):
+            needed = "a share, as in 0.9 or 90%" if metric in RATE_METRICS else "a number"
             raise InputError(f"--fail-{side} is {quote(text)}, but a limit on {metric} must be {needed}.")
         return cls(side, metric, value)
 
@@ -48,18 +46,6 @@ class Limit:
         beyond = rows.filter(rows["estimate"] < self.value if below else rows["estimate"] > self.value)
         if beyond.is_empty():
             return None
-        worst = beyond.row(0 if below else -1, named=True)
-        about, show = result.to_dict(), percent if self.metric in _RATES else amount
-        what = {"error": "the share of wrong answers", "review_share": "the share reviewed"}.get(
-            self.metric, self.metric
-        )
-        if self.metric in _BY_CLASS:
-            what += (
-                " (mean over classes)" if about["positive_class"] is None else f" of {quote(about['positive_class'])}"
-            )
-        found = show(worst["estimate"])
-        where = f", at {found}"
-        if len(rows) > 1:
-            where = f" in {len(beyond):,} of {counted(len(rows), about['period'] or 'chunk')}"
-            where += f", and reaches {found} ({worst['name']})"
-        return f"Failed: {what} is {self.side} {show(self.value)}{where}."
+        worst, about = beyond.row(0 if below else -1, named=True), result._summary
+        breach = Breach(self.side, self.metric, self.value, len(beyond), len(rows), worst["name"], worst["estimate"])
+        return breach.in_words(about.positive_class, about.period)

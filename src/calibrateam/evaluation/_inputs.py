@@ -11,6 +11,7 @@ from .._base.stored import Stored
 from ..data import CostsLike, ReviewLog, Wanted, read_costs
 from ..policy._budget import ALWAYS, Cutoff
 from ..policy._format import RUNGS, PolicyFile
+from ..policy._record import PlanningRecord
 from ..policy._step import first_priority
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._folds import rank_rows
@@ -127,6 +128,7 @@ class Request:
             features=log.vocabulary.features,
             reviewers=log.vocabulary.reviewers,
             team=team,
+            planned_on=PlanningRecord.of(log),
         )
         ranks, budget = np.sort(first_priority(draft, log)), 1 if self.budget is None else self.budget
         ladder = tuple(Cutoff.at_share(ranks, budget * rung / RUNGS) for rung in range(RUNGS + 1))

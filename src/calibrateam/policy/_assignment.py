@@ -8,7 +8,6 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.errors import InputError
 from ._budget import ask_at_most
-from ._matching import best_matching
 
 
 @dataclass(frozen=True)
@@ -49,6 +48,9 @@ def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Floats]], capacity: Ints
     pairs, n_items = _shortlist(blocks, capacity > 0, n_places)
     people = np.full(n_items, MISSING)
     if len(pairs):
+        # The solver takes longer to import than a small run without a roster takes in all.
+        from ._matching import best_matching
+
         pairs = pairs[np.lexsort((pairs.person, pairs.item, pairs.draw))]
         numbers = np.cumsum(np.diff(pairs.item, prepend=pairs.item[0]) != 0)
         chosen = best_matching(numbers, pairs.person, pairs.gain, capacity, n_places)

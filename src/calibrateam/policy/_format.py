@@ -16,10 +16,11 @@ from ..teaming._strata import FIRST_FEATURE, Stratum
 from ..teaming._team import Team
 from ._budget import Cutoff
 from ._guarantee import Guarantee
+from ._record import PlanningRecord
 from ._strategies import StrategyName
 
 FORMAT = "calibrateam-policy"
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 29
 RUNGS = 100
 
@@ -31,7 +32,7 @@ class PolicyFile(Stored):
     """Everything needed to decide new items."""
 
     format: Literal["calibrateam-policy"] = "calibrateam-policy"
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     strategy: StrategyName
     budget: float | None = Field(ge=0, le=1)
     review_cost: float = Field(ge=0)
@@ -57,6 +58,8 @@ class PolicyFile(Stored):
     team: Team
     guarantee: Guarantee | None = None
     """What was certified. `costs` may then lean towards a class, and the user's own are in here."""
+    planned_on: PlanningRecord | None = None
+    """None for a policy that was first saved in format 1."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -73,6 +76,8 @@ class PolicyFile(Stored):
         require(len(self.models) + 1 == len(self.team.scorer.pool), "the number of models varies")
         traits = [limit.column for kind in self.unreviewed for limit in kind.bounds]
         require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
+        shares = self.classes if self.planned_on is None else self.planned_on.top_class_shares
+        require(len(shares) == len(self.classes), "the number of classes varies")
         check_renames(self.columns, self.models)
         return self
 
@@ -98,12 +103,17 @@ def read_policy(path: PathLike) -> PolicyFile:
             f"(up to {VERSION}). Upgrade calibrateam."
         )
     try:
-        return PolicyFile.model_validate(fields)
+        return PolicyFile.model_validate(_migrated(fields))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = quote(".".join(map(str, first["loc"])) or "top level", 120)
         problem = quote(first["msg"].removeprefix("Value error, "), 200)
         raise InputError(f"The policy {name} is damaged at {place}: {problem}. {_REMEDY}") from None
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    """A policy of any version in the fields of the present one. Format 2 only adds fields that may be absent."""
+    return fields | {"version": VERSION}
 
 
 def _read_json(path: PathLike, name: str) -> Any:
