@@ -172,3 +172,35 @@ def test_columns_can_be_listed_and_a_name_may_hold_a_comma():
         "p_": "prob_",
         "human": "Said, first",
     }
+
+
+@pytest.mark.parametrize(
+    "twice", [("--budget", 0.1, "--budget=0.2"), ("--out", "a", "--out", "b"), ("--seed", 1, "--json", "--seed", 1)]
+)
+def test_an_option_that_takes_one_value_is_refused_when_given_twice(planned, twice):
+    done = run("plan", planned[0] / "log.csv", *twice)
+    assert (done.status, done.out) == (2, "")
+    assert f"{twice[0]} takes one value" in done.err
+
+
+def test_a_role_takes_one_column_but_the_item_may_have_several_names():
+    with pytest.raises(ct.InputError, match="'truth' both 'a' and 'b'"):
+        renames(["truth=a", "truth=b"])
+    assert renames(["item=a", "item=b"]) == renames(["item=a,b"]) == {"item": "a,b"}
+
+
+def test_a_report_of_another_command_is_kept_under_its_own_name(planned, tmp_path):
+    def saved(verb, *options):
+        done = run(verb, planned[0] / "log.csv", "--out", tmp_path, *options)
+        return done.err, (tmp_path / "report.html").read_bytes()
+
+    _, plan = saved("plan", "--budget", 0.2)
+    said, _ = saved("audit")
+    assert f"is now {tmp_path / 'report.plan.html'}" in said
+    assert (tmp_path / "report.plan.html").read_bytes() == plan
+    said, audit = saved("audit", "--seed", 1)
+    assert said == ""
+    _, later_plan = saved("plan", "--budget", 0.3)
+    assert (tmp_path / "report.audit.html").read_bytes() == audit
+    assert (tmp_path / "report.plan.html").read_bytes() == later_plan != plan
+    assert len(list(tmp_path.glob("*.html"))) == 3

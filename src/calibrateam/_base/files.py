@@ -3,6 +3,9 @@
 import os
 import secrets
 import shutil
+import signal
+import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,6 +14,35 @@ from typing import BinaryIO, TypeAlias
 from .errors import InputError, quote
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGHUP", "SIGINT", "SIGTERM") if hasattr(signal, name)]
+
+
+@contextmanager
+def cleaning_up_on_signals() -> Iterator[None]:
+    """Turn a signal that would end the process on the spot into SystemExit, so that `finally` blocks run.
+
+    A signal that the program handles or ignores is left to it. Only the main thread can do this.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in STOP_SIGNALS if is_main and signal.getsignal(number) == signal.SIG_DFL]
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        if len(received) == 1:  # A second one would cut the cleaning short.
+            sys.exit(128 + number)
+
+    try:
+        for number in taken:
+            signal.signal(number, stop)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
+        if received:  # Native code may have turned the exit into an error of its own.
+            sys.exit(128 + received[0])
 
 
 @contextmanager
@@ -22,15 +54,16 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(6)}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                yield file
-                _flush(file)
-            if target.exists():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with cleaning_up_on_signals():
+            try:
+                with draft.open("xb") as file:
+                    yield file
+                    _flush(file)
+                if target.exists():
+                    shutil.copymode(target, draft)
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
             f"Cannot write {quote(path, 200)}: {error.strerror or error}. "

@@ -1,5 +1,5 @@
 """The command line. It imports the numeric libraries only once a command runs."""
 
-from ._app import main
+from ._app import main, program
 
-__all__ = ["main"]
+__all__ = ["main", "program"]

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from .._base.errors import InputError
+from .._base.files import cleaning_up_on_signals
 from ._apply import apply
 from ._audit import audit
 from ._demo import demo
 from ._estimate import estimate
+from ._failures import reporting_failures, supervised
+from ._options import Command
 from ._plan import plan
 from ._reproduce import reproduce
-from ._shell import complain
 
 app = typer.Typer(
     help="Find, prove and deploy the best way to team a classifier with human reviewers.",
@@ -22,12 +23,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(demo)
-app.command()(plan)
-app.command()(apply)
-app.command()(audit)
-app.command()(estimate)
-app.command()(reproduce)
+for _command in (demo, plan, apply, audit, estimate, reproduce):
+    app.command(cls=Command)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -48,12 +45,14 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run the program. Bad input exits with status 2."""
+    """Run a command in this process."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    try:
+    with cleaning_up_on_signals(), reporting_failures():
         app(arguments, prog_name="calibrateam")
-    except InputError as error:
-        complain(str(error))
-        sys.exit(2)
+
+
+def program() -> None:
+    """Run the command line as a process of its own, which ends with status 2 however it fails."""
+    supervised(main)

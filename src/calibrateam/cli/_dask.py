@@ -1,6 +1,8 @@
 """The option --dask."""
 
+import logging
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
@@ -25,6 +27,8 @@ def connected(address: str | None) -> Iterator["Client | None"]:
         import distributed
     except ImportError:
         raise InputError("--dask needs Dask. Install it with: pip install 'calibrateam[dask]'") from None
+    # The client logs each failure with a traceback, beside raising it.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         if not address.strip():
             raise ValueError("it is empty")
@@ -40,6 +44,14 @@ def connected(address: str | None) -> Iterator["Client | None"]:
         raise InputError(
             "Several workers died on the same task, perhaps for lack of memory. Give them more, or split the items "
             "into smaller files."
+        ) from None
+    except Exception as error:
+        # Once it has lost the scheduler, the client refuses new tasks with a bare Exception.
+        if client.status == "running" and not isinstance(error, CancelledError | distributed.comm.CommClosedError):
+            raise
+        raise InputError(
+            f"The Dask scheduler at {quote(address, 200)} was lost, or cancelled the work. Check that it runs, and "
+            "run the command again."
         ) from None
     finally:
         client.close()

@@ -2,14 +2,27 @@
 
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
 import typer
+from typer.core import TyperCommand
 
 from .._base.errors import InputError, listing, quote
 
 _MAX_CONFIG_BYTES = 1 << 20
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given twice, where typer would keep the last."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise InputError(f"{option.opts[0]} takes one value, but was given {count} times. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 def parse_share(text: str | float) -> float:
@@ -32,11 +45,16 @@ def names(values: list[str] | None) -> list[str]:
 
 def renames(pairs: list[str] | None) -> dict[str, str]:
     """Pairs from an option that may be repeated or list several. A comma in a column's name needs no escape."""
-    pairs = [pair for value in pairs or () for pair in re.split(r",(?=\s*\w+=)", value)]
-    for pair in pairs:
-        if "=" not in pair:
+    found: dict[str, str] = {}
+    for pair in (pair for value in pairs or () for pair in re.split(r",(?=\s*\w+=)", value)):
+        role, sign, name = pair.partition("=")
+        if not sign:
             raise InputError(f"--columns {quote(pair)} has no equals sign. Write ROLE=NAME, as in truth=gold.")
-    return {role.strip(): name for role, _, name in (pair.partition("=") for pair in pairs)}
+        if (role := role.strip()) == "item" and role in found:
+            found[role] += f",{name}"  # Each table of a join may have its own name for the id.
+        elif found.setdefault(role, name) != name:
+            raise InputError(f"--columns gives {quote(role)} both {quote(found[role])} and {quote(name)}. Keep one.")
+    return found
 
 
 def tables(paths: list[str]) -> str | list[str]:
@@ -63,6 +81,9 @@ def _load_config(context: typer.Context, path: Path | None) -> None:
     shared = {key: value for key, value in settings.items() if key not in commands}
     if not isinstance(section, dict):
         raise InputError(f"In {name}, {quote(context.info_name)} must be a table of options, as in [plan].")
+    for table in (shared, section):
+        if twice := [key for key in table if "_" in key and key.replace("_", "-") in table]:
+            raise InputError(f"In {name}, {quote(twice[0])} is given twice, once with hyphens. Keep one.")
     defaults = {}
     for key, value in (*shared.items(), *section.items()):
         spelled = key.replace("_", "-")

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from .._base.errors import InputError, quote
 from .._base.progress import listening
+from .._base.remarks import collecting
 from .._base.text import visible
 
 if TYPE_CHECKING:
@@ -66,7 +67,10 @@ def check_folder(folder: Path | None) -> None:
 
 def deliver(result: "Result[Any]", folder: Path | None, as_json: bool, also: Iterable[Path] = ()) -> None:
     """Save a result, and print it."""
-    written = [*also, *([] if folder is None else result.save(folder))]
+    with collecting() as remarks:
+        written = [*also, *([] if folder is None else result.save(folder))]
+    for text in remarks.notes:
+        say(f"Note: {text}", aside=True)
     if as_json:
         sys.stdout.write(result.to_json())
         return

@@ -3,10 +3,15 @@
 import html
 import json
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from markupsafe import escape
+
 from .._base.files import PathLike, write_files
+from .._base.remarks import note
+from .._base.text import visible
 from ..report._charts import figure_of
 from ..report._document import Document
 from ..report._html import page_of
@@ -53,9 +58,17 @@ class Result(ABC, Generic[_S]):
         return figure_of(self._document().chart)
 
     def save(self, folder: PathLike) -> list[Path]:
-        """Write the result's files into a folder, all of them or none, and return their paths."""
+        """Write the result's files into a folder, all of them or none, and return their paths.
+
+        Where the folder's `report.html` is another verb's, that page is kept, as `report.plan.html` for instance.
+        A page that was kept so is renewed with each later result of its verb.
+        """
         files = {Path(folder) / name: content for name, content in self._files().items()}
-        write_files(files)
+        report, verb = Path(folder, "report.html"), self._json_name.removesuffix(".json")
+        displaced = _displaced(report, verb) if report in files else {}
+        kept = report.with_suffix(f".{verb}.html")
+        write_files(files | displaced | ({kept: files[report]} if report in files and _text_of(kept) else {}))
+        note(f"The report that was in {report} is now {path}." for path in displaced)
         return list(files)
 
     def _files(self) -> dict[str, str]:
@@ -71,6 +84,24 @@ class Result(ABC, Generic[_S]):
         style = "width:100%;height:46rem;border:0"
         page = html.escape(self.to_html())
         return f'<iframe title="calibrateam report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+
+
+def _displaced(report: Path, verb: str) -> dict[Path, str]:
+    """The page that is there, under a name of its own, unless it is this verb's. Its verdict tells whose it is."""
+    page = _text_of(report)
+    if 'id="verdict"' not in page:
+        return {}
+    for owner in (verb, "plan", "audit", "estimate"):
+        with suppress(ValueError, LookupError, TypeError):
+            if escape(visible(str(json.loads(_text_of(report.with_name(f"{owner}.json")))["verdict"]))) in page:
+                return {} if owner == verb else {report.with_suffix(f".{owner}.html"): page}
+    return {report.with_suffix(".earlier.html"): page}
+
+
+def _text_of(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        return path.read_bytes().decode() if path.is_file() else ""
+    return ""
 
 
 class VerbResult(Result[_V]):

@@ -7,6 +7,7 @@ import sys
 import threading
 import zipfile
 from datetime import datetime
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -154,6 +155,28 @@ def test_an_index_that_pandas_saves_as_a_range_is_a_column(tmp_path):
     described = {"index_columns": [{"kind": "range", "name": "id", "start": 5, "stop": 11, "step": 2}]}
     LOG.write_parquet(tmp_path / "log.parquet", metadata={"pandas": json.dumps(described)})
     assert read_table(tmp_path / "log.parquet", "the log").text("id").to_list() == ["5", "7", "9"]
+
+
+def test_ids_that_polars_saves_in_128_bits_are_read(tmp_path):
+    pl.DataFrame({"item": pl.Series([10**30, 1], dtype=pl.Int128)}).write_parquet(tmp_path / "log.parquet")
+    assert read_table(tmp_path / "log.parquet", "the log").text("item").to_list() == [str(10**30), "1"]
+    assert [len(batch) for batch in read_batches(tmp_path / "log.parquet", "the log", rows=1)] == [1, 1]
+
+
+def test_a_vast_size_anywhere_in_a_parquet_file_gives_an_error_or_a_table(tmp_path):
+    """Some of these make polars abort the process."""
+    LOG.select("item").write_parquet(buffer := io.BytesIO(), statistics=False)
+    content, refused = buffer.getvalue(), 0
+    footer_size = int.from_bytes(content[-8:-4], "little")
+    for place, vast in product(range(5, len(content) - 8), (b"\xfe\xff\xff\xff\x0f", b"\xfe\xff\xff\xff\xff\x7f")):
+        size = footer_size + (len(vast) - 1) * (place >= len(content) - 8 - footer_size)
+        damaged = content[:place] + vast + content[place + 1 : -8] + size.to_bytes(4, "little") + b"PAR1"
+        (tmp_path / "log.parquet").write_bytes(damaged)
+        try:
+            assert len(read_table(tmp_path / "log.parquet", "the log")) == len(LOG)
+        except InputError:
+            refused += 1
+    assert refused > len(content) / 2
 
 
 def test_a_folder_of_partitions_has_their_columns(tmp_path):

@@ -46,8 +46,7 @@ def as_input_errors(name: str) -> Iterator[None]:
         # A panic in Rust is no Exception, and each library has its own class for it.
         if not isinstance(error, pl.exceptions.PolarsError) and type(error).__name__ != "PanicException":
             raise
-        reason = quote(str(error).partition("\n")[0], 200)
-        raise InputError(f"Cannot read {name}: it is damaged or cut off ({reason}). Export it again.") from None
+        raise _limits.damaged(name, error) from None
 
 
 def read_pieces(file: File, origin: Origin, notes: Notes, *, whole: bool) -> tuple[str, Iterator[Table]]:

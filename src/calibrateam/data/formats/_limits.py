@@ -1,6 +1,6 @@
 """How large a file may be. Each limit lies far above real use, and turns a hang or a crash into a message."""
 
-from ..._base.errors import InputError
+from ..._base.errors import InputError, quote
 
 MB = 2**20
 
@@ -40,3 +40,8 @@ def line_too_long(name: str, line: int) -> InputError:
         f"In {name}, line {line}: the row is longer than {MAX_LINE // MB} MB. "
         "Look for a quotation mark that is never closed, or shorten the row."
     )
+
+
+def damaged(name: str, cause: object) -> InputError:
+    reason = quote(str(cause).partition("\n")[0], 200)
+    return InputError(f"Cannot read {name}: it is damaged or cut off ({reason}). Export it again.")

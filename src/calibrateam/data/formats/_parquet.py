@@ -1,5 +1,6 @@
-"""Reading Parquet."""
+"""Reading Parquet. pyarrow decodes it, since polars believes the sizes in a corrupt file and aborts the process."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,30 +13,74 @@ from . import _limits
 from ._grid import with_headers
 
 _PIECE_CELLS = 3_000_000
+_OPTIONS = {
+    "pre_buffer": False,
+    "buffer_size": _limits.MB // 16,
+    "coerce_int96_timestamp_unit": "us",
+    "page_checksum_verification": True,
+    "arrow_extensions_enabled": False,
+}
 
 
 def read_parquet(path: Path, origin: Origin, notes: Notes, *, whole: bool) -> Iterator[Table]:
     """One piece or more."""
+    import pyarrow as pa
+
+    start = 0
+    try:
+        for frame in _frames(path, origin.name, whole):
+            rows = Rows.of(origin, start + 1 + np.arange(len(frame)))
+            yield with_headers(Table(frame, origin.name, read_at=rows), frame.columns, notes)
+            start += len(frame)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise _limits.damaged(origin.name, error) from None
+
+
+def _frames(path: Path, name: str, whole: bool) -> Iterator[pl.DataFrame]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pa.OSFile(os.fsencode(path)) as source:
+        try:
+            file = pq.ParquetFile(source, **_OPTIONS)
+        except pa.ArrowNotImplementedError as error:
+            if "more than 64 bits" not in str(error):
+                raise
+            yield from _with_int128(path, name, whole)
+            return
+        count, start = file.metadata.num_rows, 0
+        step = _rows_a_piece(count, len(file.schema_arrow), path, name)
+        indexes = _range_indexes((file.metadata.metadata or {}).get(b"pandas", b""), count)
+        for piece in [file.read()] if whole or count <= step else file.iter_batches(step):
+            piece.validate(full=True)
+            frame = pl.DataFrame(pl.from_arrow(piece, rechunk=False))
+            for column, (first, stride) in indexes.items():
+                if column not in frame.columns:
+                    frame.insert_column(0, pl.Series(column, first + stride * (start + np.arange(len(frame)))))
+            yield frame
+            start += len(frame)
+        if start != count:
+            raise _limits.damaged(name, f"it holds {start:,} of its {count:,} rows")
+
+
+def _with_int128(path: Path, name: str, whole: bool) -> Iterator[pl.DataFrame]:
+    """polars saves long ids as integers of 128 bits, which nothing else can read."""
     scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
-    width = len(scan.collect_schema())
-    _limits.check_columns(width, origin.name)
     count: int = scan.select(pl.len()).collect().item()
-    _limits.check_density(count * max(width, 1), 10 * path.stat().st_size, origin.name)
-    indexes = _range_indexes(path, count)
-    step = max(1, count if whole else _PIECE_CELLS // max(width, 1))
-    for start in range(0, max(count, 1), step):
-        frame = (scan if whole else scan.slice(start, step)).collect()
-        for name, (first, stride) in indexes.items():
-            if name not in frame.columns:
-                frame.insert_column(0, pl.Series(name, first + stride * (start + np.arange(len(frame)))))
-        rows = Rows.of(origin, start + 1 + np.arange(len(frame)))
-        yield with_headers(Table(frame, origin.name, read_at=rows), frame.columns, notes)
+    step = _rows_a_piece(count, len(scan.collect_schema()), path, name)
+    for part in [scan] if whole or not count else (scan.slice(start, step) for start in range(0, count, step)):
+        yield part.collect()
 
 
-def _range_indexes(path: Path, count: int) -> dict[str, tuple[int, int]]:
+def _rows_a_piece(count: int, width: int, path: Path, name: str) -> int:
+    _limits.check_columns(width, name)
+    _limits.check_density(count * max(width, 1), 10 * path.stat().st_size, name)
+    return _PIECE_CELLS // max(width, 1)
+
+
+def _range_indexes(from_pandas: bytes, count: int) -> dict[str, tuple[int, int]]:
     """pandas saves a named index of evenly spaced ids only as its start and step, in the file's metadata."""
-    with path.open("rb") as file:
-        described = nested(pl.read_parquet_metadata(file).get("pandas"))
+    described = nested(from_pandas.decode(errors="replace"))
     try:
         return {
             as_cell(index["name"]) or "": (index["start"], index["step"])

@@ -15,6 +15,7 @@ from polars.io.plugins import register_io_source
 
 from ..._base.errors import InputError, quote
 from ..._base.files import PathLike, replacing
+from ..._base.text import visible
 from .._cells import as_cell, as_text, is_plain
 
 _FORMATS = {".csv": ",", ".tsv": "\t", ".jsonl": "lines", ".ndjson": "lines", ".parquet": "parquet"}
@@ -149,10 +150,12 @@ def table_writer(path: PathLike) -> Iterator[TableWriter]:
 
 
 def _print(held: IO[bytes]) -> None:
-    """Send UTF-8 whatever the locale. A notebook's standard output takes only text."""
+    """Send UTF-8 whatever the locale. A terminal must not be steered by a cell, and a notebook takes only text."""
     try:
         sys.stdout.flush()
-        if hasattr(sys.stdout, "buffer"):
+        if sys.stdout.isatty():
+            sys.stdout.writelines(visible(line.decode().removesuffix("\n")) + "\n" for line in held)
+        elif hasattr(sys.stdout, "buffer"):
             shutil.copyfileobj(held, sys.stdout.buffer)
         else:
             sys.stdout.write(held.read().decode())
