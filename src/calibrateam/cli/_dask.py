@@ -27,8 +27,6 @@ def connected(address: str | None) -> Iterator["Client | None"]:
         import distributed
     except ImportError:
         raise InputError("--dask needs Dask. Install it with: pip install 'calibrateam[dask]'") from None
-    # The client logs each failure with a traceback, beside raising it.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         if not address.strip():
             raise ValueError("it is empty")
@@ -38,6 +36,7 @@ def connected(address: str | None) -> Iterator["Client | None"]:
             f"Cannot reach a Dask scheduler at {quote(address, 200)}: {quote(error, 200)}. Check the address, "
             "which looks like tcp://HOST:8786, and that the scheduler runs."
         ) from None
+    logging.disable(logging.ERROR)  # The client logs each failure, often with a traceback, beside raising it.
     try:
         yield client
     except distributed.KilledWorker:
@@ -55,3 +54,4 @@ def connected(address: str | None) -> Iterator["Client | None"]:
         ) from None
     finally:
         client.close()
+        logging.disable(logging.NOTSET)

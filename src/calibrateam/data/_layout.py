@@ -14,6 +14,8 @@ ROLES = (
 PREFIXES = ("p_", "logit_", "votes_", "human_", "reviewer_", "human_p_")
 QUESTION = "question"
 """In a renaming this names no column, but one of a form's questions or of a reply's fields."""
+CLASSES = "classes"
+"""Nor does this. It lists, with commas, classes that only the votes use."""
 WHY_UNSCORED = "why_unscored"
 """The column in which an importer ends the sentence "It has no scores because", for each row that may lack them."""
 
@@ -75,7 +77,9 @@ def check_renames(renames: Mapping[str, str], models: Collection[str] = ()) -> N
     if not isinstance(renames, Mapping) or not all(isinstance(x, str) for pair in renames.items() for x in pair):
         raise InputError('columns must map roles to column names, such as {"truth": "gold"}.')
     for role in renames:
-        if role not in (*ROLES, QUESTION) and not role.startswith((*PREFIXES, *(f"{name}_" for name in models))):
+        if role not in (*ROLES, QUESTION, CLASSES) and not role.startswith(
+            (*PREFIXES, *(f"{name}_" for name in models))
+        ):
             raise InputError(
                 f"{quote(role)} is not a role that a column can play. Write ROLE=COLUMN, where ROLE is one of "
                 f"{', '.join(ROLES)}, p_<class>, logit_<class>, votes_<class> or human_<number>, or a prefix "
@@ -103,7 +107,7 @@ class Layout:
         self.used: dict[str, str] = {}
         self._renames: dict[str, str] = {}
         for role, name in renames.items():
-            if role == QUESTION:
+            if role in (QUESTION, CLASSES):
                 continue
             strict = role not in lenient
             if role.endswith("_") or not name:
@@ -112,6 +116,7 @@ class Layout:
                     raise table.error(f"no column starts with {quote(name)}. They are {listing(table.columns, 30)}.")
             else:
                 found = find_column(table, name) or _once_called(table, name)
+                found = found or (_one_of(table, name) if role == "item" else None)
                 found = found or (need_column(table, name, f"was given as {role}") if strict else None)
             if found is not None:
                 self._renames[role] = found
@@ -160,6 +165,22 @@ class Layout:
     def _free(self, names: Collection[str], taken: Collection[str | None]) -> list[str]:
         columns = (find_column(self.table, name) for name in names)
         return [column for column in columns if column is not None and column not in taken]
+
+
+def listed(names: str) -> list[str]:
+    """The names in a renaming that lists several."""
+    return [*dict.fromkeys(filter(None, map(str.strip, names.split(","))))]
+
+
+def _one_of(table: Table, names: str) -> str | None:
+    """This table's id column, where each table has its own name for it."""
+    found = [column for name in listed(names) if (column := find_column(table, name))]
+    if len(found) > 1:
+        raise table.error(
+            f"the columns {listing(found)} could each be the item. In --columns item=, give one name, or one for each "
+            "table in their order."
+        )
+    return found[0] if found else None
 
 
 def _once_called(table: Table, name: str) -> str | None:

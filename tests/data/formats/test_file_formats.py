@@ -165,7 +165,7 @@ def test_ids_that_polars_saves_in_128_bits_are_read(tmp_path):
 
 def test_a_vast_size_anywhere_in_a_parquet_file_gives_an_error_or_a_table(tmp_path):
     """Some of these make polars abort the process."""
-    LOG.select("item").write_parquet(buffer := io.BytesIO(), statistics=False)
+    LOG.select("item").write_parquet(buffer := io.BytesIO(), compression="uncompressed", statistics=False)
     content, refused = buffer.getvalue(), 0
     footer_size = int.from_bytes(content[-8:-4], "little")
     for place, vast in product(range(5, len(content) - 8), (b"\xfe\xff\xff\xff\x0f", b"\xfe\xff\xff\xff\xff\x7f")):

@@ -1,5 +1,7 @@
 """Reading a table as a log: which column is what, and how labels are matched."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -260,3 +262,69 @@ def test_reviewers_who_differ_only_in_spelling_are_pointed_out(read):
 def test_high_risks_and_missing_answers_are_not_taken_for_another_kind_of_score(read):
     assert read("prediction,score\n" + "0,0.6\n0,0.8\n1,0.8\n1,0.9\n" * 10).probs[:, 1].max() == 0.9
     assert len(read("prediction,confidence\n" + "ok,0.9\n" * 29 + "spam,0\n" * 6)) == 35
+
+
+def top_only(**more):
+    columns = {"item": range(6), "prediction": ["ham", "spam"] * 3, "confidence": [0.9] * 6}
+    return pl.DataFrame(columns | more)
+
+
+def as_log(source, **options):
+    wanted = Wanted(**options)
+    return read_log(load_table(source, "the log", wanted), wanted)
+
+
+@pytest.mark.parametrize("column", ["human", "human_2", "assisted"])
+@pytest.mark.parametrize("stray", ["spma", "unsure", "{}"])
+def test_a_vote_that_only_the_votes_have_is_no_class_unless_it_is_declared(column, stray):
+    log = top_only(**{column: ["ham", "spam", stray, "spam", "ham", "ham"]})
+    with pytest.raises(InputError, match=f"column '{column}', row 3: the vote .* --columns 'classes="):
+        as_log(log)
+    assert as_log(log, abstentions=[stray]).classes == ("ham", "spam")
+    assert set(as_log(log, columns={"classes": stray}).classes) == {"ham", "spam", stray}
+    assert set(as_log(log.with_columns(truth=pl.col(column))).classes) == {"ham", "spam", stray}
+
+
+def test_a_stray_vote_is_no_class_of_a_language_model_either():
+    def reply(answer, other):
+        tokens = [{"token": answer, "logprob": -0.1}, {"token": other, "logprob": -2.5}]
+        return json.dumps({"content": [tokens[0] | {"top_logprobs": tokens}]})
+
+    log = pl.DataFrame({"logprobs": [reply("ham", "spam"), reply("spam", "ham")] * 2})
+    log = log.with_columns(human=pl.Series(["ham", "spam", "unsure", "spam"]))
+    with pytest.raises(InputError, match="row 3: the vote 'unsure' is no class"):
+        as_log(log)
+    assert as_log(log, columns={"classes": "unsure"}).classes == ("ham", "spam", "unsure")
+
+
+def test_the_votes_may_name_the_second_class_or_those_of_a_long_tail():
+    assert as_log(top_only(prediction=["ham"] * 6, human=["ham", "spam"] * 3)).classes == ("ham", "spam")
+    names = [f"k{number}" for number in range(31)]
+    log = as_log(pl.DataFrame({"prediction": names[:30], "confidence": 0.9, "human": names[1:]}))
+    assert list(log.classes) == names
+    assert "never predicts 'k30'" in " ".join(log.notes)
+
+
+def test_labels_that_are_nearly_all_different_are_refused():
+    names = [f"k{number}" for number in range(9000)]
+    with pytest.raises(InputError, match="9,000 different labels in 9,000 rows"):
+        as_log(pl.DataFrame({"prediction": names, "confidence": 0.9, "truth": names}))
+
+
+@pytest.mark.parametrize("names", ["id,post_id,doc", "doc, post_id,id,other"])
+def test_tables_with_different_names_for_the_id_are_joined(names):
+    scores = pl.DataFrame({"id": ["a", "b"], "p_x": [0.9, 0.2], "p_y": [0.1, 0.8]})
+    votes = pl.DataFrame({"post_id": ["b", "b", "a"], "human": ["y", "y", "x"]})
+    truths = pl.DataFrame({"doc": ["b", "a"], "truth": ["x", "y"]})
+    log = as_log([scores, votes, truths], columns={"item": names})
+    assert log.items.ids.to_list() == ["a", "b"]
+    assert (log.votes.item.tolist(), log.votes.label.tolist(), log.truth.tolist()) == ([0, 1, 1], [0, 1, 1], [1, 0])
+    assert as_log(scores, columns={"item": names}).items.ids.to_list() == ["a", "b"]
+
+
+def test_a_table_with_two_of_the_names_for_the_id_takes_the_one_in_its_place():
+    scores = pl.DataFrame({"id": [1, 2], "p_x": [0.9, 0.2], "p_y": [0.1, 0.8]})
+    votes = pl.DataFrame({"id": [1, 2], "post_id": [2, 1], "human": ["y", "x"]})
+    assert as_log([scores, votes], columns={"item": "id,post_id"}).votes.label.tolist() == [0, 1]
+    with pytest.raises(InputError, match="'id', 'post_id' could each be the item"):
+        as_log([scores, votes], columns={"item": "id,post_id,doc"})

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from ..._base.errors import InputError
 from .._cells import as_cell, nested
 from .._table import Notes, Origin, Rows, Table
 from . import _limits
@@ -32,6 +33,9 @@ def read_parquet(path: Path, origin: Origin, notes: Notes, *, whole: bool) -> It
             rows = Rows.of(origin, start + 1 + np.arange(len(frame)))
             yield with_headers(Table(frame, origin.name, read_at=rows), frame.columns, notes)
             start += len(frame)
+    except pa.ArrowMemoryError:
+        problem = "it is damaged, or too large for the memory. Export it again, or free some memory."
+        raise InputError(f"Cannot read {origin.name}: {problem}") from None
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise _limits.damaged(origin.name, error) from None
 
@@ -49,6 +53,8 @@ def _frames(path: Path, name: str, whole: bool) -> Iterator[pl.DataFrame]:
             yield from _with_int128(path, name, whole)
             return
         count, start = file.metadata.num_rows, 0
+        if count != sum(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)):
+            raise _limits.damaged(name, "its counts of rows disagree")  # pyarrow would make room for them all.
         step = _rows_a_piece(count, len(file.schema_arrow), path, name)
         indexes = _range_indexes((file.metadata.metadata or {}).get(b"pandas", b""), count)
         for piece in [file.read()] if whole or count <= step else file.iter_batches(step):

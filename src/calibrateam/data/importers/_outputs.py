@@ -99,6 +99,11 @@ def _is_list(table: Table, column: str) -> bool:
     return any(isinstance(parsed(cell), list) for cell in table.frame[column].drop_nulls().head(1).to_list())
 
 
+def holds_replies(table: Table) -> bool:
+    """Whether the scores are a language model's tokens, which name no classes of their own."""
+    return any(not any(map(pairs_of, _glance(table.frame[column]))) for column in output_columns(table))
+
+
 def _reply(cell: Any) -> Reply:
     if cell is None or (isinstance(cell, str) and not cell.strip()):
         return EMPTY

@@ -64,7 +64,8 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
     """The first table with scores says which items there are. One table may have several rows for an item."""
     wanted = replace(wanted, lenient=wanted.columns.keys())
     key = wanted.columns.get("item") or "item"
-    tables = [_keyed(table, wanted, key) for table in tables]
+    own_names = names if len(names := key.split(",")) == len(tables) else [None] * len(tables)
+    tables = [_keyed(table, wanted, key, name) for table, name in zip(tables, own_names, strict=True)]
     first = max(tables, key=lambda table: (bool(_scored_classes(table, wanted)), has_scores(wanted.layout(table))))
     tables = _named_alike([first, *(table for table in tables if table is not first)], wanted)
     first = tables[0]
@@ -107,12 +108,13 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
     return replace(joined, notes=(f"The tables were joined on {listing(keys)}.", *notes, *joined.notes))
 
 
-def _keyed(table: Table, wanted: Wanted, key: str) -> Table:
-    column = wanted.layout(table).one("item")
+def _keyed(table: Table, wanted: Wanted, key: str, own_name: str | None) -> Table:
+    """With its id column called `key`. Where the user named one for each table, it is `own_name`."""
+    column = (own_name and find_column(table, own_name.strip())) or wanted.layout(table).one("item")
     if column is None:
         raise table.error(
-            "there is no item column to join the tables on. Add one, or name it with --columns item=NAME. "
-            f"The columns are {listing(table.columns, 30)}."
+            "there is no item column to join the tables on. Add one, or name it with --columns item=NAME; where the "
+            f"tables differ, give each name, as in item=id,post_id. The columns are {listing(table.columns, 30)}."
         )
     return table if column == key else table.renamed({column: key})
 

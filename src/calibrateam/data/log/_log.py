@@ -12,15 +12,20 @@ from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.errors import InputError, listing, quote
 from ..._base.votes import Votes
 from ...stats._folds import rank_rows
-from .._labels import Names, found_among, labels_seen, read_labels
-from .._layout import QUESTION, Layout, find_column, need_column
+from .._labels import Names, found_among, in_natural_order, labels_seen, read_labels, spelling
+from .._layout import CLASSES, QUESTION, Layout, find_column, listed, need_column
 from .._table import Table
 from ..importers._forms import choose_question
-from ..importers._outputs import expand_scores, with_lone_scores
+from ..importers._outputs import expand_scores, holds_replies, with_lone_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
 from ._scores import ScoreForm, has_scores, own_stem, read_scores
 from ._unscored import set_aside_unscored
+
+_GLANCE = 200
+_OF_A_MODEL = re.compile(r"pred|model", re.IGNORECASE)
+_MANY_CLASSES = 20
+"""With this many classes, and fewer rows than this for each, some are bound to show only in the votes."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ def read_log(
     Unless `in_input_order`, the items are sorted by id, or by content where they have none, so that nothing
     computed from the log can depend on the order of its rows.
     """
-    table = _with_plain_scores(table, wanted, known)
+    table, are_replies = _with_plain_scores(table, wanted, known)
     notes = list(table.notes)
     table, unscored = set_aside_unscored(
         wanted.layout(table), known.classes if known else None, notes, keep=not with_truth
@@ -129,9 +134,12 @@ def read_log(
 
     @cache
     def labels() -> list[str]:
-        return without_abstentions(labels_seen(table, answers), wanted.abstentions)
+        return _labels(table, answers, wanted)
 
     scores = read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
+    if known is None and (are_replies or scores.kind == "prediction"):
+        predicted = {scores.classes[top] for top in np.unique(scores.probs.argmax(axis=1)[~unscored])}
+        _refuse_stray_votes(table, predicted, truth_column, vote_columns.label_columns, wanted)
     scores.probs[unscored] = 1 / len(scores.classes)
     others = [read_scores(layout, f"{name}_", labels, scores.classes, notes).probs for name in wanted.models]
     classes = Names(scores.classes)
@@ -180,21 +188,49 @@ def _truth_column(table: Table, wanted: Wanted) -> str | None:
         return None
 
 
-def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -> Table:
-    """Choose among a form's questions, and spread a model's own output over ordinary columns."""
+def _labels(table: Table, columns: Sequence[str], wanted: Wanted) -> list[str]:
+    """The labels in some columns but for the abstentions, and the classes that the user declared."""
+    seen = without_abstentions(labels_seen(table, columns), wanted.abstentions)
+    known = Names(seen)
+    return seen + [name for name in listed(wanted.columns.get(CLASSES, "")) if known.find(name) is None]
+
+
+def _refuse_stray_votes(table: Table, predicted: set[str], truth: str | None, votes: list[str], wanted: Wanted) -> None:
+    """Where the labels define the classes, a typo or an "unsure" among the votes must not become one."""
+    classes = {spelling(name): name for name in (*_labels(table, [truth] if truth else [], wanted), *predicted)}
+    strays = [label for label in _labels(table, votes, wanted) if spelling(label) not in classes]
+    is_second_class = len(classes) == len(strays) == 1
+    has_long_tail = len(classes) >= _MANY_CLASSES and len(table) < _MANY_CLASSES * len(classes)
+    if not strays or is_second_class or has_long_tail:
+        return
+    declared = quote(f"{CLASSES}={','.join(strays)}", 200)
+    for column in votes:
+        if (rows := np.flatnonzero(found_among(text := table.text(column), Names(strays)) != MISSING)).size:
+            raise table.error(
+                f"the vote {quote(text[int(rows[0])])} is no class that the model predicts or the truth has, which are "
+                f"{listing(in_natural_order(classes.values()))}. Correct it, or declare a vote that is no answer with "
+                f"--abstentions. If it is a class, say so with --columns {declared}.",
+                column,
+                int(rows[0]),
+            )
+
+
+def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -> tuple[Table, bool]:
+    """Choose among a form's questions, and spread a model's own output over ordinary columns.
+
+    Also whether that output is replies, which were scored over the labels that the table happens to use.
+    """
     question = wanted.columns.get(QUESTION)
     table = choose_question(wanted.layout(table), wanted.columns, known.classes if known else None)
     lone = [name for role, name in wanted.columns.items() if role == "score" or role.startswith("p_")]
     table = with_lone_scores(table, [column for name in lone if name and (column := find_column(table, name))])
     layout = wanted.layout(table)
     if has_scores(layout):
-        return table
+        return table, False
     if known:
-        return expand_scores(table, known.classes, question)
+        return expand_scores(table, known.classes, question), False
     answers = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
-    return expand_scores(
-        table, without_abstentions(labels_seen(table, answers), wanted.abstentions), question, is_new=True
-    )
+    return expand_scores(table, _labels(table, answers, wanted), question, is_new=True), holds_replies(table)
 
 
 def _canonical_order(items: Items, by_row: list[np.ndarray], ballots: Ballots, named: list[str]) -> Ints:
@@ -275,10 +311,6 @@ def _chances(items: Items, column: str, chosen: Ints, happened: str, if_empty: F
     if (impossible := chosen[chances[chosen] < 1e-9]).size:
         raise items.error(f"the chance is 0, yet the item {happened}. Correct the cell.", column, int(impossible[0]))
     return chances
-
-
-_GLANCE = 200
-_OF_A_MODEL = re.compile(r"pred|model", re.IGNORECASE)
 
 
 def lacking_roles(log: ReviewLog) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading the model's scores, in whichever form the table has them."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -23,6 +24,8 @@ Labels: TypeAlias = Callable[[], list[str]]
 Prefix: TypeAlias = Literal["p_", "logit_"]
 
 MAX_CLASSES = 10_000
+_MANY_CELLS = 20_000_000
+_FEWEST_ROWS_A_CLASS = 10
 
 
 @dataclass(frozen=True)
@@ -281,6 +284,7 @@ def read_top_only(
         known = {spelling(label) for label in predicted}
         others = [label for label in labels() if spelling(label) not in known]
         check_count(table, len(predicted) + len(others), prediction)
+        _check_size(table, len(predicted) + len(others), prediction)
         classes = in_natural_order(predicted + others)
         if len(predicted) > 1 and len(others) > 1 and len(others) == len(labels()):
             problem = f"the predictions are {listing(predicted)}, but the truth and the votes are {listing(others)}."
@@ -314,6 +318,17 @@ def read_top_only(
         )
     form: ScoreForm = "top" if k > 2 else "distribution"
     return Scores(tuple(classes), levelled(top, stated, k), form, [prediction, confidence], "prediction", (), out_of)
+
+
+def _check_size(table: Table, n_classes: int, column: str) -> None:
+    """Two short columns become a probability for each row and class, and the work holds several such matrices."""
+    cells = len(table) * n_classes
+    problem = f"there are {n_classes:,} different labels in {len(table):,} rows"
+    remedy = "Merge the rare classes, and check that no ids or free text are being read as labels."
+    if cells > _MANY_CELLS and len(table) < _FEWEST_ROWS_A_CLASS * n_classes:
+        raise table.error(f"{problem}, too few rows to learn about so many. {remedy}", column)
+    if hasattr(os, "sysconf") and 3 * 8 * cells > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        raise table.error(f"{problem}, more than this machine's memory can hold. {remedy} Or give fewer rows.", column)
 
 
 def _is_of_one_class(top: Ints, stated: Floats) -> bool:
