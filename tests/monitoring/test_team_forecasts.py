@@ -6,7 +6,7 @@ import pytest
 from scipy.special import softmax
 
 import calibrateam as ct
-from calibrateam.data import _batches
+from calibrateam.data.log import _batches
 from calibrateam.monitoring import _forecasts
 
 

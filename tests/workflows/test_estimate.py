@@ -12,7 +12,7 @@ from scipy.special import expit, softmax
 from sklearn import metrics
 
 import calibrateam as ct
-from calibrateam.data import _batches
+from calibrateam.data.log import _batches
 
 FREE = ["metric", "label_free", "label_free_low", "label_free_high"]
 LOAN = {"0": {"lend": -18, "refuse": 0}, "1": {"lend": 240, "refuse": 0}}

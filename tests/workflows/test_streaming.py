@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import calibrateam as ct
 from calibrateam._base.progress import listening
-from calibrateam.data import _batches
+from calibrateam.data.log import _batches
 
 TERMS = [
     {},

@@ -46,7 +46,7 @@ def connected(address: str | None) -> Iterator["Client | None"]:
         ) from None
     except Exception as error:
         # Once it has lost the scheduler, the client refuses new tasks with a bare Exception.
-        if client.status == "running" and not isinstance(error, CancelledError | distributed.comm.CommClosedError):
+        if client.status == "running" and not isinstance(error, CancelledError | distributed.comm.core.CommClosedError):
             raise
         raise InputError(
             f"The Dask scheduler at {quote(address, 200)} was lost, or cancelled the work. Check that it runs, and "

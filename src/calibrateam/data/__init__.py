@@ -1,7 +1,5 @@
 """The review log: reading and validation. The other packages import it through the names listed here."""
 
-from ._batches import BatchReader, Hashes, among, hashed, survey, whole_items, with_every_label
-from ._dask import DaskReader, check_shared
 from ._labels import Names, in_natural_order, labels_seen, spelling
 from ._layout import Layout, check_renames, find_column, need_column
 from ._table import Rows, Table
@@ -10,7 +8,9 @@ from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
 from .log._ballots import VoteColumns
+from .log._batches import BatchReader, Hashes, among, hashed, survey, whole_items, with_every_label
 from .log._cost_table import CostsLike, read_costs
+from .log._dask import DaskReader, check_shared
 from .log._items import MAX_LEVELS, Feature, Items, learn_features, read_features
 from .log._joining import LogLike, is_pipe, load_table
 from .log._log import (

@@ -168,7 +168,8 @@ def test_a_vast_size_anywhere_in_a_parquet_file_gives_an_error_or_a_table(tmp_pa
     LOG.select("item").write_parquet(buffer := io.BytesIO(), compression="uncompressed", statistics=False)
     content, refused = buffer.getvalue(), 0
     footer_size = int.from_bytes(content[-8:-4], "little")
-    for place, vast in product(range(5, len(content) - 8), (b"\xfe\xff\xff\xff\x0f", b"\xfe\xff\xff\xff\xff\x7f")):
+    sizes = b"\x80\x80\x80\x20", b"\x80\x80\x80\x80\x80\x40"  # 2**25 and 2**40, as Thrift writes them
+    for place, vast in product(range(5, len(content) - 8), sizes):
         size = footer_size + (len(vast) - 1) * (place >= len(content) - 8 - footer_size)
         damaged = content[:place] + vast + content[place + 1 : -8] + size.to_bytes(4, "little") + b"PAR1"
         (tmp_path / "log.parquet").write_bytes(damaged)

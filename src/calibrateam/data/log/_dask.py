@@ -17,16 +17,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from .._base.arrays import Ints
-from .._base.errors import InputError
-from .._base.progress import steps
+from ..._base.arrays import Ints
+from ..._base.errors import InputError
+from ..._base.progress import steps
+from .._table import Table
+from ..formats._formats import with_partition
+from ..formats._sources import File, find_files
+from ..formats._stacking import aligned, stacked
 from ._batches import BatchReader, Hashes, Survey, among, hashed, survey
-from ._table import Table
-from .formats._formats import with_partition
-from .formats._sources import File, find_files
-from .formats._stacking import aligned, stacked
-from .log._joining import LogLike
-from .log._reading import read_batches
+from ._joining import LogLike
+from ._reading import read_batches
 
 if TYPE_CHECKING:
     from distributed import Client

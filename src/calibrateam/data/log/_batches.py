@@ -13,16 +13,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from .._base.arrays import Bools, Ints
-from .._base.errors import InputError
-from ._layout import WHY_UNSCORED
-from ._table import Rows, Table
-from .formats._stacking import stacked
-from .log._ballots import VoteColumns
-from .log._joining import LogLike, is_pipe, load_table
-from .log._log import Wanted
-from .log._reading import BATCH_ROWS, read_batches
-from .log._scores import has_scores
+from ..._base.arrays import Bools, Ints
+from ..._base.errors import InputError
+from .._layout import WHY_UNSCORED
+from .._table import Rows, Table
+from ..formats._stacking import stacked
+from ._ballots import VoteColumns
+from ._joining import LogLike, is_pipe, load_table
+from ._log import Wanted
+from ._reading import BATCH_ROWS, read_batches
+from ._scores import has_scores
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
