@@ -37,7 +37,7 @@ def read_for(policy: PolicyFile, table: Table, wanted: Wanted, *, deciding: bool
             "Add the votes to the original items instead, or drop the column priority if these are the model's scores."
         )
     log = read_log(table, wanted, known, in_input_order=deciding, with_truth=not deciding)
-    if log.form != policy.scores:
+    if log.form != policy.scores and not (len(log) and log.unscored.all()):
         planned = ["prediction", "confidence"] if policy.scores == "top" else [f"p_{c}" for c in policy.classes]
         raise table.error(
             f"the scores have another form than the policy was planned on. Give the columns {listing(planned)}."

@@ -232,6 +232,5 @@ def test_an_item_with_a_bad_reply_goes_to_review(tmp_path, replied):
         ct.estimate(pd.DataFrame(items[1:2]), reference=pd.DataFrame(rows), columns={"question": "kind"})
 
 
-@pytest.mark.parametrize("replied", ["with other tokens"], indirect=True)
 def test_a_single_refusal_is_decided_by_a_person(replied):
     assert replied[1].decide({"item": "a", "out": REFUSAL})["action"] == "ask"
