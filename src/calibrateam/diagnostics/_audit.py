@@ -14,6 +14,7 @@ from ..data import (
     ReviewLog,
     Wanted,
 )
+from ..evaluation._groupings import Grouping, feature_grouping, intersections
 from ..evaluation._inputs import design_of, observations_of
 from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
@@ -23,7 +24,6 @@ from ..teaming._design import FEWEST_TRUTHS, Design, Observations
 from ._calibration import CalibrationFindings, calibration_of
 from ._discrimination import DiscriminationFindings, discrimination_of
 from ._forecasts import Forecasts, model_forecasts, policy_forecasts
-from ._groupings import Grouping, feature_grouping, intersections
 from ._log_checks import NEGLIGIBLE_SHARE, Caution, StrataWithoutTruth, check_table
 from ._repair import Repair, repair_of
 from ._team import deployed_team, diagnose, fitted_team, is_diagnosable

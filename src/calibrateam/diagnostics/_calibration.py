@@ -18,12 +18,12 @@ from ..calibration._ranking import auroc_interval
 from ..calibration._significance import EventRows, GroupCalibration
 from ..calibration._slices import search_slices
 from ..data import Feature
+from ..evaluation._groupings import Grouping
 from ..stats._bins import Binning, assign_bins, rows_by_code, totals
 from ..stats._cluster_intervals import rate_interval
 from ..stats._intervals import LEVEL, Interval
 from ..stats._significance import holm
 from ._forecasts import Forecasts
-from ._groupings import Grouping
 
 MOST_CLASSES = 20
 """With more classes, only so many are listed or averaged over."""

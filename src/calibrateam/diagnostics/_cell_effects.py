@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from .._base.arrays import Floats, Ints
-from ..stats._bins import assign_bins, totals
+from ..stats._bins import totals
 
 Interaction: TypeAlias = tuple[int, ...]
 """A term of the model: the factors whose intersections are its cells."""
@@ -41,15 +41,6 @@ class Factors:
 
     def n_cells(self, term: Interaction) -> int:
         return int(np.prod([self.sizes[factor] for factor in term], dtype=np.float64))
-
-
-def bands(values: Floats, most: int) -> Ints:
-    """Ranges of about equal counts, or each value apart where there are few. Gaps come last."""
-    filled, codes = ~np.isnan(values), np.full(len(values), most)
-    if filled.any():
-        distinct, rank = np.unique(values[filled], return_inverse=True)
-        codes[filled] = rank if len(distinct) <= most else assign_bins(values[filled], np.ones(len(rank)), most)
-    return codes
 
 
 @dataclass(frozen=True)

@@ -20,14 +20,14 @@ from .._base.arrays import Bools, Floats, Ints
 from .._base.stored import Stored
 from .._base.words import percent
 from ..data import ReviewLog
+from ..evaluation._groupings import REST, Grouping, number_grouping
 from ..evaluation._replay import HeldOut
-from ..stats._bins import rows_by_code, totals
+from ..stats._bins import bands, rows_by_code, totals
 from ..stats._intervals import ClusterSample, Interval
 from ..stats._significance import is_clear_gain
 from ..stats._softmax import blocks
 from ..teaming._prior import log_odds
-from ._cell_effects import CellEffectLearner, CellEffects, Factors, Interaction, bands, out_of_fold
-from ._groupings import REST, Grouping, number_grouping
+from ._cell_effects import CellEffectLearner, CellEffects, Factors, Interaction, out_of_fold
 from ._merging import common_answers
 from ._trials import FOLDS, Effect, TeamFinding, VoteTrials, at_least_zero
 

@@ -19,12 +19,12 @@ from .._base.stored import Stored
 from ..calibration._maps import floored_log, zero_floor
 from ..calibration._scores import log_losses
 from ..data import ScoreForm
-from ..stats._bins import cell_cluster_pairs, totals
+from ..evaluation._groupings import Grouping
+from ..stats._bins import bands, cell_cluster_pairs, totals
 from ..stats._intervals import Interval
 from ..stats._softmax import blocks, pick
 from ..teaming._prior import log_odds
-from ._cell_effects import CellEffectLearner, CellEffects, Factors, bands, out_of_fold
-from ._groupings import Grouping
+from ._cell_effects import CellEffectLearner, CellEffects, Factors, out_of_fold
 from ._trials import FOLDS, Effect, TeamFinding, VoteTrials, at_least_zero
 
 TEMPERATURES = 2 ** (np.array([-12, -8, -6, -4, -2, -1, 0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20]) / 8)

@@ -10,6 +10,7 @@ from .._base.stored import Stored
 from ..calibration._ece import binned_ece_interval
 from ..calibration._inputs import top_label
 from ..calibration._scores import log_losses
+from ..evaluation._groupings import Grouping
 from ..stats._bins import totals
 from ..stats._cluster_intervals import mean_interval, rate_interval
 from ..stats._folds import assign_folds
@@ -18,7 +19,6 @@ from ..stats._softmax import take
 from ..teaming._fitting import INNER_FOLDS, fit_scorer
 from ..teaming._prior import Inputs
 from ._forecasts import Forecasts
-from ._groupings import Grouping
 from ._merging import shares_removed
 
 _FEWEST_UNITS = 60

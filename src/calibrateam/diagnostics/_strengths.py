@@ -14,6 +14,7 @@ from ..calibration._inputs import top_label
 from ..calibration._ranking import auroc_interval
 from ..calibration._scores import log_losses
 from ..data import Feature, ReviewLog, ScoreForm
+from ..evaluation._groupings import Grouping, feature_grouping, number_grouping
 from ..evaluation._replay import HeldOut
 from ..evaluation._validation import Validation
 from ..stats._bins import assign_bins, rows_by_code
@@ -21,7 +22,6 @@ from ..stats._cluster_intervals import mean_interval
 from ..stats._intervals import ClusterSample, Interval, weight_variance
 from ..stats._sampling import subsample
 from ..stats._softmax import blocks
-from ._groupings import Grouping, feature_grouping, number_grouping
 
 Stage: TypeAlias = Literal["logged", "recalibrated", "team"]
 Axis: TypeAlias = Literal["confidence", "answer", "top_class"] | Feature

@@ -8,6 +8,7 @@ import numpy as np
 from .._base.arrays import MISSING, Ints
 from .._base.progress import steps
 from ..data import ReviewLog
+from ..evaluation._groupings import Grouping, feature_grouping
 from ..evaluation._replay import HeldOut, replay
 from ..evaluation._validation import Validation
 from ..policy._format import PolicyFile
@@ -16,7 +17,6 @@ from ..stats._sampling import subsample
 from ..teaming._design import Design, Observations
 from ..teaming._fitting import fit_to_log
 from ._delegation import DelegationCheck, Expectations
-from ._groupings import Grouping, feature_grouping
 from ._merging import double_counting, partition_gaps, temperature_sweep, vote_worth
 from ._trials import TeamFinding, few_each, trials_of
 

@@ -36,6 +36,15 @@ def assign_bins(score: Floats, weights: Floats, bins: int, binning: Binning = "m
     return between(mass_edges(score, weights, bins), score) if binning == "mass" else even_bins(score, bins)
 
 
+def bands(values: Floats, most: int) -> Ints:
+    """Ranges of about equal counts, or each value apart where there are few. Gaps come last."""
+    filled, codes = ~np.isnan(values), np.full(len(values), most)
+    if filled.any():
+        distinct, rank = np.unique(values[filled], return_inverse=True)
+        codes[filled] = rank if len(distinct) <= most else assign_bins(values[filled], np.ones(len(rank)), most)
+    return codes
+
+
 def even_bins(score: Floats, bins: int) -> Ints:
     """Each score's bin among so many of equal width over [0, 1]."""
     # The product is rounded, so it is nudged up, and a score that then lies under its bin's edge goes one down.

@@ -24,7 +24,7 @@ from ..data import (
     refuse_bare_label,
 )
 from ..diagnostics._audit import AuditRequest, audit_findings
-from ..diagnostics._groupings import column_grouping
+from ..evaluation._groupings import column_grouping
 from ..policy._format import PolicyFile
 from ..policy._reading import is_bare_output, read_for, wanted_by
 from ..report._document import Document

@@ -17,11 +17,11 @@ from ...diagnostics._audit import (
 )
 from ...diagnostics._calibration import MOST_CLASSES, CalibrationFindings
 from ...diagnostics._discrimination import DiscriminationFindings
-from ...diagnostics._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
 from ...diagnostics._log_checks import Caution, StrataWithoutTruth
 from ...diagnostics._merging import HumanPartitionGap
 from ...diagnostics._repair import Repair
 from ...diagnostics._team import FEWEST_CLUSTERS, N_TEAMS
+from ...evaluation._groupings import MOST_CODES, MOST_GROUPS, MOST_INTERSECTIONS, REST
 from ...evaluation._inputs import Counts, counts_of
 from ...policy._format import PolicyFile
 from ...policy._strategies import StrategyName

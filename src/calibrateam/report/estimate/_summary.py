@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._base.arrays import Floats
 from ..._base.stored import Stored
-from ...diagnostics._groupings import EMPTY
+from ...evaluation._groupings import EMPTY
 from ...monitoring._findings import EstimateFindings, MetricEstimate, SliceEstimate
 from ...monitoring._tally import NO_TIME, Chunking, Monitor
 from ...policy._strategies import StrategyName

@@ -10,8 +10,7 @@ import polars as pl
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.words import Format, amount
 from ..data import Feature, Items
-from ..stats._bins import rows_by_code
-from ._cell_effects import bands
+from ..stats._bins import bands, rows_by_code
 
 MOST_GROUPS = 200
 MOST_CODES = 60
