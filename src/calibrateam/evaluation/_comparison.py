@@ -28,61 +28,16 @@ _NEGLIGIBLE = 0.002
 """Bounds that a share of items this small opens are folded into the interval."""
 
 
-class Comparison:
-    """The losses on several folds, in their order. A budget is spent within each fold, as `apply` does in a batch."""
+class LossSample:
+    """Items under a sampling design: the intervals for any losses on them, and for a difference in pairs."""
 
-    def __init__(self, folds: Sequence[HeldOut], prices: Prices) -> None:
-        parts, log_loss_gains = zip(*(arms_of(held, prices) for held in folds), strict=True)
-        self.log_loss_gain = np.concatenate(log_loss_gains)
-        """For each item, how much one vote lowers the log loss; 0 where it lacks a vote or a truth."""
-        shared: dict[int, Losses] = {}
-
-        def joined(by_fold: list[Losses]) -> Losses:
-            if id(by_fold[0]) not in shared:
-                shared[id(by_fold[0])] = Losses.joined(by_fold)
-            return shared[id(by_fold[0])]
-
-        self.arms = {
-            name: Arm(
-                np.concatenate([part[name].priority for part in parts]),
-                joined([part[name].unaided for part in parts]),
-                joined([part[name].reviewed for part in parts]),
-            )
-            for name in STRATEGIES
-        }
-        self.prices, self.design = prices, Design.joined([held.design for held in folds])
-        self.batch = np.repeat(np.arange(len(folds)), list(map(len, folds)))
+    def __init__(self, design: Design, prices: Prices) -> None:
+        self.design, self.prices = design, prices
         self.sample = ClusterSample(self.design.clusters)
-        self.queues = {name: Queue(arm.priority, self.batch) for name, arm in self.arms.items()}
         self._lowest, self._highest = (float(self.design.stake.mean()) * cost for cost in prices.costs.extremes())
         self._stake_variance = stake_variance(self.design.stake) * float(np.ptp(prices.costs.extremes())) ** 2
-        self._unavoidable = sum(_least_cost(held, prices.costs) for held in folds) / len(self.batch)
         self._never_reviewed = np.flatnonzero(self.design.review_prob == 0)
         self._imputed = np.flatnonzero(self.design.truth_prob == 0)
-
-    def spending(self, strategy: StrategyName, share: float | Floats) -> Losses:
-        """The result where exactly that share of items is reviewed, in order of priority."""
-        arm = self.arms[strategy]
-        return arm.unaided.mixed(arm.reviewed, self.queues[strategy].asked(share))
-
-    def asked(self, strategy: StrategyName, budget: float, threshold_limit: float | Floats) -> Floats:
-        """The chance that each item is reviewed under a budget, where a strategy stops once reviews no longer pay."""
-        return BY_NAME[strategy].chance_of_review(self.queues[strategy], budget, self.prices.review, threshold_limit)
-
-    def deployed(self, strategy: StrategyName, budget: float, threshold_limit: float | Floats) -> Losses:
-        arm, fixed_share = self.arms[strategy], BY_NAME[strategy].fixed_share
-        if fixed_share is not None:
-            return arm.reviewed if fixed_share else arm.unaided
-        return arm.unaided.mixed(arm.reviewed, self.asked(strategy, budget, threshold_limit))
-
-    def cautious_costs(self, strategy: StrategyName, asked: Floats) -> Floats:
-        """Each item's cost, taking a review whose outcome is unknown to go as badly as it can."""
-        return self.arms[strategy].unaided.cost + asked * self.extra_costs[strategy]
-
-    @cached_property
-    def extra_costs(self) -> dict[StrategyName, Floats]:
-        """What reviewing each item adds to its cautious cost."""
-        return {name: self._at_worst(arm.reviewed).cost - arm.unaided.cost for name, arm in self.arms.items()}
 
     def error(self, losses: Losses, refitted: Losses | None = None) -> IntervalOrBounds:
         """The share of wrong answers. `refitted` is the same strategy under another split into folds."""
@@ -115,10 +70,6 @@ class Comparison:
         high = self.sample.difference(theirs[-1].cost - ours[0].cost, size, extra_variance) if len(unknown) else low
         return self._spanning(low, high, either)
 
-    def avoidable(self, losses: Losses) -> float:
-        """How much more the answers cost than the best possible ones would."""
-        return float(losses.cost.mean()) - self._unavoidable
-
     def _at_worst(self, losses: Losses) -> Losses:
         if not len(self._never_reviewed):
             return losses
@@ -149,6 +100,62 @@ class Comparison:
         """How many items each would stand for, without and with a review. None where that is 1 throughout."""
         truth, review = (1 / np.where(p > 0, p, 1) for p in (self.design.truth_prob, self.design.review_prob))
         return None if (truth * review == 1).all() else (truth, truth * review)
+
+
+class Comparison(LossSample):
+    """The losses on several folds, in their order. A budget is spent within each fold, as `apply` does in a batch."""
+
+    def __init__(self, folds: Sequence[HeldOut], prices: Prices) -> None:
+        parts, log_loss_gains = zip(*(arms_of(held, prices) for held in folds), strict=True)
+        self.log_loss_gain = np.concatenate(log_loss_gains)
+        """For each item, how much one vote lowers the log loss; 0 where it lacks a vote or a truth."""
+        shared: dict[int, Losses] = {}
+
+        def joined(by_fold: list[Losses]) -> Losses:
+            if id(by_fold[0]) not in shared:
+                shared[id(by_fold[0])] = Losses.joined(by_fold)
+            return shared[id(by_fold[0])]
+
+        self.arms = {
+            name: Arm(
+                np.concatenate([part[name].priority for part in parts]),
+                joined([part[name].unaided for part in parts]),
+                joined([part[name].reviewed for part in parts]),
+            )
+            for name in STRATEGIES
+        }
+        super().__init__(Design.joined([held.design for held in folds]), prices)
+        self.batch = np.repeat(np.arange(len(folds)), list(map(len, folds)))
+        self.queues = {name: Queue(arm.priority, self.batch) for name, arm in self.arms.items()}
+        self._unavoidable = sum(_least_cost(held, prices.costs) for held in folds) / len(self.batch)
+
+    def spending(self, strategy: StrategyName, share: float | Floats) -> Losses:
+        """The result where exactly that share of items is reviewed, in order of priority."""
+        arm = self.arms[strategy]
+        return arm.unaided.mixed(arm.reviewed, self.queues[strategy].asked(share))
+
+    def asked(self, strategy: StrategyName, budget: float, threshold_limit: float | Floats) -> Floats:
+        """The chance that each item is reviewed under a budget, where a strategy stops once reviews no longer pay."""
+        return BY_NAME[strategy].chance_of_review(self.queues[strategy], budget, self.prices.review, threshold_limit)
+
+    def deployed(self, strategy: StrategyName, budget: float, threshold_limit: float | Floats) -> Losses:
+        arm, fixed_share = self.arms[strategy], BY_NAME[strategy].fixed_share
+        if fixed_share is not None:
+            return arm.reviewed if fixed_share else arm.unaided
+        return arm.unaided.mixed(arm.reviewed, self.asked(strategy, budget, threshold_limit))
+
+    def cautious_costs(self, strategy: StrategyName, asked: Floats) -> Floats:
+        """Each item's cost, taking a review whose outcome is unknown to go as badly as it can."""
+        return self.arms[strategy].unaided.cost + asked * self.extra_costs[strategy]
+
+    @cached_property
+    def extra_costs(self) -> dict[StrategyName, Floats]:
+        """What reviewing each item adds to its cautious cost."""
+        return {name: self._at_worst(arm.reviewed).cost - arm.unaided.cost for name, arm in self.arms.items()}
+
+    def avoidable(self, losses: Losses) -> float:
+        """How much more the answers cost than the best possible ones would."""
+        return float(losses.cost.mean()) - self._unavoidable
 
 
 def _least_cost(held: HeldOut, costs: Costs) -> float:

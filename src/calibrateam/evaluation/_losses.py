@@ -112,14 +112,36 @@ def pseudo_labels(probs: Floats, y: Ints, truth_prob: Floats) -> Floats:
     return doubly_robust(probs, (y[:, None] == np.arange(probs.shape[1])) * 1.0, weight[:, None])
 
 
-def estimated_loss(held: HeldOut, costs: Costs) -> Loss:
-    """The loss of any answer on held-out items, with missing truths made up for."""
+def expected_truth(held: HeldOut) -> Floats:
+    """(items, classes): what stands in for a missing truth.
+
+    It must not depend on whether the item was drawn, as it would through a vote drawn with it.
+    """
+    return held.prior.probs if held.design.jointly_sampled.any() else held.posterior
+
+
+def estimated_loss(held: HeldOut, costs: Costs, probs: Floats | None = None) -> Loss:
+    """The loss of any answer on held-out items. Missing truths are made up for by `probs`, or by the team's own."""
     design = held.design
     if (design.truth_prob == 1).all() and (held.y != MISSING).all():
         return ObservedLoss(costs, held.y)
-    # The expectation must not depend on whether the item was drawn, as it would through a vote drawn with it.
-    probs = held.prior.probs if design.jointly_sampled.any() else held.posterior
+    probs = expected_truth(held) if probs is None else probs
     return ExpectedLoss(costs, pseudo_labels(probs, held.y, design.truth_prob))
+
+
+def review_weight(held: HeldOut) -> Floats:
+    """How many items each item's reviews stand for; 0 where it has none that can be scored."""
+    design = held.design
+    weight = inverse(design.review_prob) * (held.n_reviews > 0)
+    return weight * inverse(design.truth_prob) * (held.y != MISSING) if design.jointly_sampled.any() else weight
+
+
+def after_review(run: Replay, loss: Loss, expected: Floats, prices: Prices) -> Losses:
+    """The losses if every item were reviewed. `expected` is (measures, items), and stands in for missing reviews."""
+    held, design, costs = run.held, run.held.design, prices.costs
+    observed = run.reviewed_loss(ObservedLoss(costs, held.y) if design.jointly_sampled.any() else loss)
+    estimate, at_best = doubly_robust(expected, observed, review_weight(held)), np.array([[0], [costs.extremes()[0]]])
+    return Losses.priced(np.where(design.review_prob > 0, estimate, at_best), design.stake, prices.review)
 
 
 def arms_of(held: HeldOut, prices: Prices) -> tuple[dict[StrategyName, Arm], Floats]:
@@ -128,22 +150,14 @@ def arms_of(held: HeldOut, prices: Prices) -> tuple[dict[StrategyName, Arm], Flo
     held, design, costs = replace(held), held.design, prices.costs
     consult, delegate, threshold = (Replay(held, BY_NAME[name], costs) for name in ("consult", "delegate", "threshold"))
     loss, jointly = estimated_loss(held, costs), bool(design.jointly_sampled.any())
-    weight = inverse(design.review_prob) * (held.n_reviews > 0)
-    if jointly:
-        weight *= inverse(design.truth_prob) * (held.y != MISSING)
-
-    def after_review(run: Replay, expected: Floats) -> Losses:
-        estimate = doubly_robust(expected, run.reviewed_loss(ObservedLoss(costs, held.y) if jointly else loss), weight)
-        at_best = np.array([[0], [costs.extremes()[0]]])
-        return Losses.priced(np.where(design.review_prob > 0, estimate, at_best), design.stake, prices.review)
-
     unaided, forecast = consult.unaided_loss(loss), consult.unaided_loss(ExpectedLoss(costs, held.prior.probs))
     if_delegated = np.array([1 - held.team.rho(held.prior), forecast[1] - delegate.gain])
     # A vote changes few answers, so the model's own result is the best guess at the combined one.
     if_consulted = (forecast if jointly else unaided) - np.array([[costs.matrix is None], [1]]) * consult.gain
     alone, as_logged = (Losses.priced(each, design.stake) for each in (unaided, threshold.unaided_loss(loss)))
-    combined, standing = after_review(consult, if_consulted), after_review(delegate, if_delegated)
-    handed = after_review(threshold, if_delegated) if design.n_abstentions.any() else standing
+    combined = after_review(consult, loss, if_consulted, prices)
+    standing = after_review(delegate, loss, if_delegated, prices)
+    handed = after_review(threshold, loss, if_delegated, prices) if design.n_abstentions.any() else standing
     unranked = np.zeros(len(held))
     arms: dict[StrategyName, Arm] = {
         "model": Arm(unranked, alone, combined),
