@@ -137,6 +137,20 @@ def test_lines_in_two_encodings_give_one_spelling(read):
     assert table.text("who").to_list() == ["Zoë", "Zoë"]
 
 
+def test_windows_1252_that_happens_to_look_like_utf_8_further_on(read):
+    assert read("who,n\n„groß“,1\n".encode("cp1252")).text("who").to_list() == ["„groß“"]
+
+
+def test_a_late_line_in_another_alphabet_is_named(read):
+    with pytest.raises(InputError, match="line 50002: the text is neither"):
+        read(gzip.compress(b"a,b\n" + b"1,2\n" * 50_000 + "1,Привет\n".encode("cp1251")))
+
+
+def test_a_cell_may_be_longer_than_the_csv_module_allows(read):
+    long = "x,\n" * csv.field_size_limit()
+    assert read(f'item,note,n\na,"{long}",1\nb,y\n').frame["note"].to_list() == [long, "y"]
+
+
 def test_one_column_with_decimal_commas_is_not_split(read):
     assert read("score\n0,5\n0,25\n0,1\n").numbers("score").tolist() == [0.5, 0.25, 0.1]
 

@@ -84,6 +84,14 @@ def test_json_keeps_long_ids_mixed_types_and_late_keys(tmp_path):
     assert "line 7" in str(table.error("wrong", "truth", 5))
 
 
+@pytest.mark.parametrize("first", ["x", '{"a":null,"b":1}', ":null", "ends in \\"])
+@pytest.mark.parametrize("key", ["truth", "a\\", 'a"'])
+def test_a_late_key_is_kept_whatever_the_strings_hold(tmp_path, first, key):
+    records = [{"item": first, "note": None}, {"item": "b", key: "y"}]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert read_table(tmp_path / "log.jsonl", "the log").frame.rows() == [(first, None, None), ("b", None, "y")]
+
+
 @pytest.mark.parametrize("odd", ['"87%"', "true", '"0.25"', "null", "3"])
 def test_a_json_column_of_fractions_may_hold_other_values(tmp_path, odd):
     (tmp_path / "log.jsonl").write_text(f'{{"score": 0.5}}\n{{"score": {odd}}}\n')

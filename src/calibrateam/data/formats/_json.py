@@ -121,6 +121,7 @@ def _flat(block: str, keys: dict[str, type[pl.DataType]], count: int) -> pl.Data
         frame = pl.read_ndjson(block.encode(), schema=keys)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         return None
+    block = block.replace("\\\\", "").replace('\\"', "") if "\\" in block else block
     # Text inside a string can only add to this count, and so only send the block the careful way.
     dropped = block.count('":') - sum(column.count() for column in frame)
     if dropped:
