@@ -94,6 +94,7 @@ def output_lines():
     yield f"keys of plan.recommended: {' '.join(sorted(plan.to_dict()['recommended']))}"
     yield f"columns of apply: {' '.join(plan.policy.apply(log).columns)}"
     yield f"columns of apply, exploring: {' '.join(plan.policy.apply(log, explore=0.1).columns)}"
+    yield f"columns of apply, auditing: {' '.join(plan.policy.apply(log, audit=0.1).columns)}"
     yield f"columns of simulate: {' '.join(ct.simulate(10).columns)}"
 
 

@@ -23,6 +23,8 @@ TERMS = [
     {"budget": 0.1, "explore": 0.1},
     {"budget": 1, "explore": 0.9},
     {"budget": 0.3, "explore": 0, "max_reviews": 3},
+    {"audit": 0.1, "keep": "p_spam"},
+    {"budget": 0.2, "explore": 0.03, "audit": 0.1},
 ]
 
 
@@ -63,6 +65,7 @@ def test_the_file_is_the_table_that_apply_returns(policy, tmp_path, kind, terms)
     expected = policy.apply(items, **terms)
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), expected, rel_tol=1e-12, abs_tol=1e-14)
     actions = expected["action"].to_list()
+    assert counts.pop("audit", None) == (expected["audit"].sum() if "audit" in terms else None)
     assert counts == {"items": len(expected)} | {name: actions.count(name) for name in ("auto", "ask", "reviewed")}
 
 

@@ -9,7 +9,7 @@ import typer
 from .._base.errors import InputError
 from .._base.remarks import collecting
 from ._dask import Dask, connected
-from ._options import AsJson, Columns, Config, renames, share_option, tables
+from ._options import AsJson, Columns, Config, Keep, names, renames, share_option, tables
 from ._shell import progress, say
 
 
@@ -25,6 +25,15 @@ def apply(
     explore: Annotated[
         float | None,
         share_option("Review this share at random, inside the budget, and write what the next plan needs."),
+    ] = None,
+    audit: Annotated[
+        float | None,
+        share_option("Draw this share of items to get a truth for, where that best narrows the next plan's figures."),
+    ] = None,
+    keep: Keep = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help="Write only the items to ask about or to audit: ask, audit."),
     ] = None,
     max_reviews: Annotated[
         int, typer.Option(metavar="N", help="Ask again while another opinion is worth its cost, up to N an item.")
@@ -58,6 +67,9 @@ def apply(
             roster=roster,
             columns=renames(columns),
             client=client,
+            audit=audit,
+            keep=names(keep),
+            only=names(only),
         )
     for warning in remarks.warnings:
         say(f"Caution: {warning}", aside=True)
@@ -69,4 +81,5 @@ def apply(
         done = (
             f"{counts['auto']:,} decided by the model, {counts['ask']:,} to ask about, {counts['reviewed']:,} reviewed"
         )
+        done += f"; {counts['audit']:,} to audit" if "audit" in counts else ""
         say(f"{counts['items']:,} items: {done}." + f" Wrote: {out}" * (out != "-"), aside=out == "-")

@@ -131,5 +131,8 @@ Costs: TypeAlias = Annotated[
 Abstentions: TypeAlias = Annotated[
     list[str] | None, typer.Option(metavar="WORDS", help="Votes that mean no answer, as in skip,unsure.")
 ]
+Keep: TypeAlias = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMNS", help="Your own columns to carry into the list, as in text,time.")
+]
 Seed: TypeAlias = Annotated[int, typer.Option(metavar="N", help="The seed of every random split.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

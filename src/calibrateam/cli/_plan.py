@@ -13,6 +13,7 @@ from ._options import (
     Columns,
     Config,
     Costs,
+    Keep,
     Seed,
     Stake,
     names,
@@ -69,6 +70,7 @@ def plan(
             metavar="N", min=1, help="Also write items-to-label.csv: the N items whose truth is most worth having."
         ),
     ] = None,
+    keep: Keep = None,
     abstentions: Abstentions = None,
     columns: Columns = None,
     seed: Seed = 0,
@@ -104,7 +106,7 @@ def plan(
     if list_path and items_to_label:
         from ..data import write_table
 
-        write_table(result.items_to_label(items_to_label), list_path)
+        write_table(result.items_to_label(items_to_label, keep=names(keep)), list_path)
     deliver(result, out, as_json, filter(None, [list_path]))
     if result.certified is False:
         if out is not None and (out / "policy.json").exists():

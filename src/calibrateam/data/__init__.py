@@ -1,7 +1,7 @@
 """The review log: reading and validation. The other packages import it through the names listed here."""
 
 from ._labels import Names, in_natural_order, labels_seen, spelling
-from ._layout import Layout, check_renames, find_column, need_column
+from ._layout import PREFIXES, Layout, check_renames, find_column, need_column, role_of
 from ._table import Rows, Table
 from .formats._formats import with_partition
 from .formats._sources import File, find_files
@@ -34,6 +34,7 @@ __all__ = [
     "LOGGED",
     "MAX_CLASSES",
     "MAX_LEVELS",
+    "PREFIXES",
     "BatchReader",
     "CostsLike",
     "DaskReader",
@@ -83,6 +84,7 @@ __all__ = [
     "read_roster",
     "read_table",
     "refuse_bare_label",
+    "role_of",
     "spelling",
     "stacked",
     "survey",

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -117,6 +117,20 @@ def ask_at_most(priority: Floats, eligible: Bools, n_places: int, draws: Draws) 
     return asked
 
 
+class AuditClaims(NamedTuple):
+    """Some items' claims on the audits."""
+
+    deviation: Floats
+    """The standard deviation of the cost of the model's answer."""
+    relevance: Floats
+    """From 0 to 1: how likely a policy that is compared is to ask about the item."""
+    overruled: Bools
+    """Whether recalibration changes the answer, which then differs from thresholding's."""
+    review_prob: Floats
+    """The chance of the review that an item came with."""
+    luck: Floats
+
+
 @dataclass(frozen=True)
 class Claims:
     """Some items' claims on the budget."""
@@ -128,6 +142,7 @@ class Claims:
     draws: Draws
     luck: Floats | None = None
     """A second number in [0, 1) for each item, which picks those to explore."""
+    audit: AuditClaims | None = None
 
 
 class Passes(Protocol):
@@ -149,7 +164,18 @@ class Allocation:
         return claims.worthwhile & self.merit.asks(claims.priority, claims.draws)
 
     def asked(self, claims: Claims, on_merit: Bools) -> Bools:
-        return on_merit if claims.luck is None else on_merit | (~claims.reviewed & (claims.luck < self.luck))
+        return on_merit if claims.luck is None else on_merit | (~claims.reviewed & self.lucky(claims))
+
+    def lucky(self, claims: Claims) -> Bools:
+        assert claims.luck is not None
+        return claims.luck < self.luck
+
+    def chance_by_luck(self, claims: Claims) -> Floats | float:
+        return self.random_chance
+
+    def review_chance(self, claims: Claims, on_merit: Bools, came_with: Floats) -> Floats:
+        """Each item's chance of a first review. One that has had it keeps the chance that it came with."""
+        return np.where(claims.reviewed, came_with, np.where(on_merit, 1, self.chance_by_luck(claims)))
 
 
 def allocate(passes: Passes, n_items: int, budget: float, explore: float) -> Allocation:
@@ -157,11 +183,11 @@ def allocate(passes: Passes, n_items: int, budget: float, explore: float) -> All
     n_places = places(budget, n_items)
     n_random = min(n_places, random_places(explore, n_items))
     ranks = passes("Ranking", lambda claims: -claims.priority[claims.worthwhile])
-    level, n_above, _ = _first_left_out(ranks, n_places - n_random, n_items)
+    level, n_above, _ = first_left_out(ranks, n_places - n_random, n_items)
     merit = Cutoff(priority=max(-level, -LARGEST), tie_share=0)
     if math.isfinite(level) and (left := n_places - n_random - n_above):
         lots = passes("Settling ties", partial(_tied_draws, -level))
-        merit = Cutoff(priority=-level, tie_share=_first_left_out(lots, left, n_items)[0])
+        merit = Cutoff(priority=-level, tie_share=first_left_out(lots, left, n_items)[0])
     return exploring(passes, n_items, merit, n_random)
 
 
@@ -170,7 +196,7 @@ def exploring(passes: Passes, n_items: int, merit: Cutoff, n_random: int) -> All
     if not n_random:
         return Allocation(merit)
     lots = passes("Drawing at random", partial(_luck_of_rest, Allocation(merit)))
-    luck, n_lucky, n_rest = _first_left_out(lots, n_random, n_items)
+    luck, n_lucky, n_rest = first_left_out(lots, n_random, n_items)
     return Allocation(merit, luck, n_lucky / max(n_rest, 1))
 
 
@@ -183,13 +209,19 @@ def _luck_of_rest(allocation: Allocation, claims: Claims) -> Floats:
     return claims.luck[~allocation.on_merit(claims) & ~claims.reviewed]
 
 
-def _first_left_out(parts: Iterable[Floats], n: int, most: int) -> tuple[float, int, int]:
-    """The value that follows the n least, or infinity; how many are below it; and how many there are."""
+def gathered(parts: Iterable[Floats], most: int) -> Floats:
+    """The parts as one array, with no second copy of them."""
     values, count = np.empty(most), 0
     for part in parts:
         values[count : count + len(part)] = part
         count += len(part)
+    return values[:count]
+
+
+def first_left_out(parts: Iterable[Floats], n: int, most: int) -> tuple[float, int, int]:
+    """The value that follows the n least, or infinity; how many are below it; and how many there are."""
+    count = len(values := gathered(parts, most))
     if count <= n:
         return math.inf, count, count
-    values[:count].partition(n)
+    values.partition(n)
     return float(values[n]), int((values[:n] < values[n]).sum()), count

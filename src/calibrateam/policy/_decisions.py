@@ -4,8 +4,8 @@ Items are first drafted, which needs no other item. The budget layer then finds 
 by which each is finished alone. A table that fits in memory is the case of a single draft.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -13,17 +13,22 @@ import polars as pl
 
 from .._base.arrays import Bools, Floats, Ints
 from .._base.errors import InputError, quote
-from .._base.options import as_share, as_whole
+from .._base.options import as_names, as_share, as_whole
 from .._base.stored import LARGEST
 from ..data import LOGGED, ReviewLog, Table, find_column
-from ._budget import Allocation, Claims, Draws, Passes, allocate, draws_from_ids, places
+from ._audits import AuditedAllocation, audit_claims, votes_for_audits, with_audits
+from ._budget import Allocation, AuditClaims, Claims, Draws, Passes, allocate, draws_from_ids, places
 from ._format import RUNGS, PolicyFile
-from ._step import step
+from ._keeping import kept_columns
+from ._step import first_priority, step
 from ._strategies import BY_NAME, Step
 
 # Working columns, under names that no header has.
 _WORKING = _RANK, _WORTHWHILE, _REVIEWED, _LUCK = "\x1frank", "\x1fworthwhile", "\x1freviewed", "\x1fluck"
-CLAIM_COLUMNS = ("item", *_WORKING)
+_REVIEW_PROB = "\x1freview_prob"
+"""The chances that the items came with. A column that is merely kept may have the plain name."""
+_FOR_AUDITS = tuple(f"\x1faudit {name}" for name in AuditClaims._fields)
+CLAIM_COLUMNS = ("item", *_WORKING, *_FOR_AUDITS)
 """All that `claims_in` reads of a draft."""
 _T = TypeVar("_T")
 
@@ -35,13 +40,26 @@ class RunOptions:
     budget: float | None = None
     explore: float | None = None
     max_reviews: int = 1
+    audit: float | None = None
+    keep: Sequence[str] | None = None
+    """The user's columns to carry along. With None, not even `model_version` is."""
 
     @classmethod
-    def checked(cls, policy: PolicyFile, budget: float | None, explore: float | None, max_reviews: int) -> "RunOptions":
+    def checked(
+        cls,
+        policy: PolicyFile,
+        budget: float | None,
+        explore: float | None,
+        max_reviews: int,
+        audit: float | None,
+        keep: str | Sequence[str],
+    ) -> "RunOptions":
         options = cls(
             None if budget is None else as_share(budget, "budget"),
             None if explore is None else as_share(explore, "explore"),
             as_whole(max_reviews, "max_reviews", 1),
+            None if audit is None else as_share(audit, "audit"),
+            as_names(keep, "keep"),
         )
         if options.max_reviews > 1 and BY_NAME[policy.strategy].vote_stands:
             raise InputError(
@@ -49,13 +67,25 @@ class RunOptions:
                 "has no value to weigh. Plan again with --strategy consult, on a log with votes, or leave out "
                 "--max-reviews."
             )
-        limit = policy.budget if options.budget is None else options.budget
-        if options.explore is not None and limit is not None and options.explore > limit:
+        if options.explore is not None and options.explore > (limit := options.limit(policy)):
             raise InputError(
                 f"explore is {options.explore:g}, but random reviews come out of the budget, which is {limit:g}. "
                 "Explore less, or raise the budget."
             )
         return options
+
+    @property
+    def writes_a_log(self) -> bool:
+        return self.explore is not None or self.audit is not None
+
+    def limit(self, policy: PolicyFile) -> float:
+        """The run's budget, or else the planned one."""
+        return next(budget for budget in (self.budget, policy.budget, 1) if budget is not None)
+
+    def random_share(self, policy: PolicyFile) -> float:
+        """Of the items, reviewed at random. Audits add none where that would void a guarantee."""
+        explore, audit = self.explore or 0, (self.audit or 0) * (policy.guarantee is None)
+        return explore + votes_for_audits(audit, self.limit(policy) - explore)
 
 
 def draws_of(log: ReviewLog, purpose: str = "") -> Draws:
@@ -73,6 +103,24 @@ def claims_of(policy: PolicyFile, log: ReviewLog, priority: Floats, *, exploring
     again = (priority > policy.review_cost) & (not BY_NAME[policy.strategy].never_asks)
     luck = draws_of(log, "explore")(np.arange(len(log))) if exploring else None
     return Claims(priority, np.where(reviewed, again, policy.worthwhile.asks(priority, draws)), reviewed, draws, luck)
+
+
+def claims_in_run(policy: PolicyFile, log: ReviewLog, priority: Floats, options: RunOptions) -> Claims:
+    """The same, with what a run's random reviews and audits need."""
+    claims = claims_of(policy, log, priority, exploring=bool(options.explore) or options.audit is not None)
+    if options.audit is None:
+        return claims
+    if find_column(log.items.table, "truth_prob") and (column := find_column(log.items.table, "audit")):
+        raise log.items.table.error(
+            "audits have been drawn among these items already, and a second draw would falsify their chances. Leave "
+            "out --audit, and carry the first draw along with --keep audit,truth_prob,review_prob.",
+            column,
+        )
+    first = first_priority(policy, log) if claims.reviewed.any() else priority
+    # A budget of 0 only collects answers, and says nothing of where reviews go.
+    budget = options.budget or policy.budget or 0
+    luck = draws_of(log, "audit")(np.arange(len(log)))
+    return replace(claims, audit=audit_claims(policy, log, first, budget, _logged_review_prob(log), luck))
 
 
 def planned_allocation(policy: PolicyFile, explore: float = 0) -> Allocation:
@@ -94,9 +142,19 @@ def chance_as_planned(policy: PolicyFile, priority: Floats | float) -> Floats:
 
 
 def allocation_for(policy: PolicyFile, options: RunOptions, passes: Passes, n_items: int) -> Allocation:
-    if options.budget is None:
-        return planned_allocation(policy, options.explore or 0)
-    return allocate(passes, n_items, options.budget, options.explore or 0)
+    budget, at_random = options.budget, options.random_share(policy)
+    plain = planned_allocation(policy, at_random) if budget is None else allocate(passes, n_items, budget, at_random)
+    return auditing(policy, options, passes, n_items, plain, exact=budget is not None)
+
+
+def auditing(
+    policy: PolicyFile, options: RunOptions, passes: Passes, n_items: int, plain: Allocation, *, exact: bool
+) -> Allocation:
+    """The allocation with the run's audits, if it has any."""
+    if options.audit is None:
+        return plain
+    evenly = (options.explore or 0) / (options.random_share(policy) or 1)
+    return with_audits(passes, n_items, plain, options.audit, evenly, exact=exact)
 
 
 def one_part(claims: Claims) -> Passes:
@@ -111,7 +169,7 @@ def decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions) -> pl.Dat
     stepped = step(policy, log, options.max_reviews)
     if options.budget is None and log.items.column is None and len(log) == 1 and not (log.reviewed | log.unscored)[0]:
         refuse_a_lot_without_an_id(policy, stepped.priority)
-    claims = claims_of(policy, log, stepped.priority, exploring=bool(options.explore))
+    claims = claims_in_run(policy, log, stepped.priority, options)
     allocation = allocation_for(policy, options, one_part(claims), len(log))
     return with_actions(tabulate(policy, log, stepped, options), claims, allocation)
 
@@ -128,8 +186,9 @@ def refuse_a_lot_without_an_id(policy: PolicyFile, priority: Floats) -> None:
 def draft(policy: PolicyFile, log: ReviewLog, options: RunOptions) -> pl.DataFrame:
     """Some items' rows without their actions, and with their claims on the budget."""
     stepped = step(policy, log, options.max_reviews)
-    claims = claims_of(policy, log, stepped.priority, exploring=bool(options.explore))
+    claims = claims_in_run(policy, log, stepped.priority, options)
     working = {_RANK: claims.priority, _WORTHWHILE: claims.worthwhile, _REVIEWED: claims.reviewed, _LUCK: claims.luck}
+    working |= dict(zip(_FOR_AUDITS, claims.audit or (), strict=False))
     columns = [pl.Series(name, values) for name, values in working.items() if values is not None]
     return tabulate(policy, log, stepped, options).hstack(columns)
 
@@ -139,17 +198,21 @@ def claims_in(drafted: pl.DataFrame) -> Claims:
         return draws_from_ids(Table(drafted.select("item")[rows], "the items").text("item"))
 
     priority, worthwhile, reviewed = (drafted[name].to_numpy() for name in (_RANK, _WORTHWHILE, _REVIEWED))
-    return Claims(priority, worthwhile, reviewed, draws, drafted[_LUCK].to_numpy() if _LUCK in drafted else None)
+    audit = AuditClaims(*(drafted[name].to_numpy() for name in _FOR_AUDITS)) if _FOR_AUDITS[0] in drafted else None
+    luck = drafted[_LUCK].to_numpy() if _LUCK in drafted else None
+    return Claims(priority, worthwhile, reviewed, draws, luck, audit)
 
 
 def finished(allocation: Allocation, drafted: pl.DataFrame) -> pl.DataFrame:
     """A draft's part of the table that `apply` returns."""
-    rows = drafted.drop(_WORKING, strict=False)
+    rows = drafted.drop(*_WORKING, *_FOR_AUDITS, strict=False)
     return with_actions(rows, claims_in(drafted), allocation)
 
 
-def tabulate(policy: PolicyFile, log: ReviewLog, stepped: Step, options: RunOptions) -> pl.DataFrame:
-    """Every column but `action`. `review_prob` holds only the chances that the items came with."""
+def tabulate(
+    policy: PolicyFile, log: ReviewLog, stepped: Step, options: RunOptions, also: Sequence[str] = ()
+) -> pl.DataFrame:
+    """Every column but `action` and those that the caller will `also` add. `with_actions` fills in the draws."""
     columns = {
         "item": log.items.ids,
         "label": pl.Series(policy.actions).gather(stepped.action.astype(np.uint32)),
@@ -157,18 +220,29 @@ def tabulate(policy: PolicyFile, log: ReviewLog, stepped: Step, options: RunOpti
         **{f"p_{name}": stepped.probs[:, k] for k, name in enumerate(policy.classes)},
         "priority": stepped.priority,
     }
-    if options.explore is not None:
-        columns |= {"review_prob": _logged_review_prob(log)} | _inputs(policy, log, {"action", *columns})
-    return pl.DataFrame(columns)
+    written: list[str | None] = []
+    if options.writes_a_log:
+        columns[_REVIEW_PROB] = _logged_review_prob(log)
+        if options.audit is not None:
+            columns |= {"audit": np.zeros(len(log), bool), "truth_prob": np.zeros(len(log))}
+        inputs = _inputs(policy, log, {"action", "review_prob", *columns})
+        written = [find_column(log.items.table, name) for name in ("review_prob", *inputs)]
+        columns |= inputs
+    taken = {"action", *columns, *also}
+    kept = [] if options.keep is None else kept_columns(log, options.keep, taken, written)
+    return pl.DataFrame(columns).hstack(kept)
 
 
 def with_actions(rows: pl.DataFrame, claims: Claims, allocation: Allocation) -> pl.DataFrame:
     on_merit = allocation.on_merit(claims)
     asked = allocation.asked(claims, on_merit)
     action = pl.Series("action", ["auto", "ask", "reviewed"]).gather(asked + np.uint32(2) * (claims.reviewed & ~asked))
-    if "review_prob" in rows:
-        chance = np.where(claims.reviewed, rows["review_prob"], np.where(on_merit, 1, allocation.random_chance))
-        rows = rows.with_columns(review_prob=pl.Series(chance))
+    if _REVIEW_PROB in rows:
+        chance = allocation.review_chance(claims, on_merit, rows[_REVIEW_PROB].to_numpy())
+        rows = rows.with_columns(pl.Series(_REVIEW_PROB, chance)).rename({_REVIEW_PROB: "review_prob"})
+    if isinstance(allocation, AuditedAllocation):
+        audit, chance = allocation.audited(claims), allocation.truth_chance(claims)
+        rows = rows.with_columns(audit=pl.Series(audit), truth_prob=pl.Series(chance))
     return rows.clone().insert_column(1, action)
 
 
@@ -205,14 +279,16 @@ def _inputs(policy: PolicyFile, log: ReviewLog, taken: set[str]) -> dict[str, Fl
     return columns
 
 
-def count_actions(parts: Iterable[pl.DataFrame]) -> dict[str, int]:
-    """How many items some decisions hold, and how many have each action."""
-    items = ask = reviewed = 0
+def count_actions(parts: Iterable[pl.DataFrame], options: RunOptions) -> dict[str, int]:
+    """How many items some decisions hold, how many have each action and, with audits, how many need a truth."""
+    items = ask = reviewed = audit = 0
     for part in parts:
         items += len(part)
         ask += int((part["action"] == "ask").sum())
         reviewed += int((part["action"] == "reviewed").sum())
-    return {"items": items, "auto": items - ask - reviewed, "ask": ask, "reviewed": reviewed}
+        audit += 0 if options.audit is None else int(part["audit"].sum())
+    counts = {"items": items, "auto": items - ask - reviewed, "ask": ask, "reviewed": reviewed}
+    return counts if options.audit is None else counts | {"audit": audit}
 
 
 @dataclass(frozen=True)

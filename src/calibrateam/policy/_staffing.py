@@ -11,7 +11,7 @@ from ..data import Names, ReviewLog, Roster
 from ..stats._softmax import blocks
 from ._assignment import assign_blocks
 from ._budget import ALWAYS, exploring, places, random_places
-from ._decisions import RunOptions, claims_of, draws_of, one_part, tabulate, with_actions
+from ._decisions import RunOptions, auditing, claims_in_run, draws_of, one_part, tabulate, with_actions
 from ._format import PolicyFile
 from ._sources import Belief, Person
 from ._step import n_reviews, prior_of, reviewable_rows, step
@@ -21,9 +21,9 @@ from ._strategies import BY_NAME
 def staffed_decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions, roster: Roster) -> pl.DataFrame:
     """The table that `apply` returns, with a column `reviewer`. The roster takes the place of the stored cutoff."""
     strategy, stepped = BY_NAME[policy.strategy], step(policy, log, options.max_reviews)
-    claims = claims_of(policy, log, stepped.priority, exploring=bool(options.explore))
+    claims = claims_in_run(policy, log, stepped.priority, options)
     n_places = min(int(roster.capacity.sum()), places(1 if options.budget is None else options.budget, len(log)))
-    n_random = min(n_places, random_places(options.explore or 0, len(log)))
+    n_random = min(n_places, random_places(options.random_share(policy), len(log)))
     # Some strategies do not weigh a first review against its cost: they say for themselves what to review.
     by_rule = ~claims.reviewed & (log.unscored | (not strategy.weighs_cost))
     may_ask = (n_reviews(log) < options.max_reviews) & np.where(by_rule, claims.worthwhile, not strategy.never_asks)
@@ -32,11 +32,14 @@ def staffed_decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions, r
 
     claims = replace(claims, worthwhile=person != MISSING)
     allocation = exploring(one_part(claims), len(log), ALWAYS, n_random)
+    allocation = auditing(policy, options, one_part(claims), len(log), allocation, exact=True)
     if (extra := allocation.asked(claims, claims.worthwhile) & (person == MISSING)).any():
         left = roster.capacity - np.bincount(person[person != MISSING], minlength=len(roster.names))
         person = np.maximum(person, staff.assign(extra, extra, left, n_random))
     names = pl.Series("reviewer", [*roster.names, None], pl.String).gather(person)
-    return with_actions(tabulate(policy, log, stepped, options), claims, allocation).with_columns(names)
+    return with_actions(tabulate(policy, log, stepped, options, also=["reviewer"]), claims, allocation).with_columns(
+        names
+    )
 
 
 class _Staff:

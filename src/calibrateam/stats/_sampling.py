@@ -1,5 +1,7 @@
 """Drawing a fixed number of items, each with a known chance that follows its worth."""
 
+import math
+
 import numpy as np
 
 from .._base.arrays import Bools, Floats
@@ -11,12 +13,17 @@ def chances(worth: Floats, n: int) -> Floats:
     >>> chances(np.array([1.0, 1.0, 2.0, 20.0]), 2)
     array([0.25, 0.25, 0.5 , 1.  ])
     """
-    if n >= len(worth):
-        return np.ones(len(worth))
-    falling = np.sort(worth)[::-1]
+    return np.minimum(worth * scale_for(worth, n), 1)
+
+
+def scale_for(worth: Floats, total: float) -> float:
+    """The s at which min(s * worth, 1) adds up to the total; infinite where that takes every item."""
+    if total >= len(worth):
+        return math.inf
+    falling, n = np.sort(worth)[::-1], int(total) + 1
     # The scale if exactly the first j were certain. The right j is the first whose own item then needs no cap.
-    scales = (n - np.arange(n)) / np.cumsum(falling[::-1])[::-1][:n]
-    return np.asarray(np.minimum(worth * scales[np.argmax(scales * falling[:n] <= 1)], 1))
+    scales = (total - np.arange(n)) / np.cumsum(falling[::-1])[::-1][:n]
+    return float(scales[np.argmax(scales * falling[:n] <= 1)])
 
 
 def draw(chance: Floats, seed: int) -> Bools:

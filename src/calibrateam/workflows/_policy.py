@@ -25,11 +25,12 @@ from ..data import (
 )
 from ..policy._decisions import RunOptions, check_run, count_actions, decisions
 from ..policy._format import PolicyFile, read_policy
+from ..policy._keeping import without_roles
 from ..policy._reading import read_for, wanted_by
 from ..policy._staffing import staffed_decisions
 from ..report._run import remark_on, run_caution
 from ._decide import Decider
-from ._streaming import check_apart, stream, write_whole
+from ._streaming import Output, check_apart, stream, write_whole
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -86,6 +87,8 @@ class Policy:
         max_reviews: int = 1,
         roster: TableLike | None = None,
         columns: Mapping[str, str] | None = None,
+        audit: float | None = None,
+        keep: str | Sequence[str] = (),
     ) -> pl.DataFrame:
         """Decide items.
 
@@ -100,6 +103,11 @@ class Policy:
             roster: A table of `reviewer`, `capacity` and optionally `cost`. Reviews are then given to people for the
                 greatest expected gain, never twice to the same one, and the result has a column `reviewer`.
             columns: Renames columns, as in `plan`. The plan's own renamings apply already.
+            audit: A share of the items to get a truth for, drawn where that best narrows the next plan's figures.
+                Half or more usually get a vote too, out of the budget. The result then has all that `explore` adds,
+                `audit`, which is true for the drawn items, and `truth_prob`.
+            keep: Columns of the items to carry into the result, as `model_version` always is. One whose name is
+                taken gets the prefix `kept_`.
 
         Returns:
             One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
@@ -109,13 +117,15 @@ class Policy:
         Warns:
             RunWarning: The run differs from what was planned.
         """
-        options, wanted = self._checked(budget, explore, max_reviews, columns)
+        options, wanted = self._checked(budget, explore, max_reviews, columns, audit, keep)
         file, reading = self._file, wanted_by(self._file, wanted)
         people = None if roster is None else read_roster(roster, file.review_cost, reading.columns.get("reviewer"))
         log = read_for(file, load_table(items, "the items", reading), wanted, deciding=True)
         remark_on(file, log)
         decided = decisions(file, log, options) if people is None else staffed_decisions(file, log, options, people)
-        warn(map(run_caution, check_run(file, count_actions([decided]), options, has_roster=people is not None)))
+        warn(
+            map(run_caution, check_run(file, count_actions([decided], options), options, has_roster=people is not None))
+        )
         return decided
 
     def apply_to_file(
@@ -129,6 +139,9 @@ class Policy:
         roster: TableLike | None = None,
         columns: Mapping[str, str] | None = None,
         client: "Client | None" = None,
+        audit: float | None = None,
+        keep: str | Sequence[str] = (),
+        only: str | Sequence[str] = (),
     ) -> dict[str, int]:
         """Write the table that `apply` would return, whole or not at all, for items that need not fit in memory.
 
@@ -136,21 +149,33 @@ class Policy:
             items: As in `apply`, like the options not listed here. A path is read in batches, unless there is a roster.
             out: A .csv, .tsv, .parquet or .jsonl file, or "-" for CSV on standard output.
             client: A Dask client, whose workers then read and decide the files of `items`.
+            only: Write just the items to "ask" about, those to "audit", or both. The counts are still of all.
 
         Returns:
-            How many `items` there are, and how many of them are `auto`, `ask` and `reviewed`.
+            How many `items` there are, and how many of them are `auto`, `ask` and `reviewed`. With audits, `audit`
+            is how many need a truth.
         """
         check_output_path(out)
+        options, wanted = self._checked(budget, explore, max_reviews, columns, audit, keep)
+        output = Output.checked(out, only, options)
         check_apart(out, items, roster)
         if roster is not None:
             if client is not None:
                 raise InputError(
                     "A roster needs all the items in one place. Leave out the roster, or run without Dask."
                 )
-            whole = self.apply(items, budget, explore=explore, max_reviews=max_reviews, roster=roster, columns=columns)
-            return write_whole(whole, out)
-        options, wanted = self._checked(budget, explore, max_reviews, columns)
-        counts = stream(self._file, items, wanted, options, out, client)
+            whole = self.apply(
+                items,
+                budget,
+                explore=explore,
+                max_reviews=max_reviews,
+                roster=roster,
+                columns=columns,
+                audit=audit,
+                keep=keep,
+            )
+            return write_whole(whole, options, output)
+        counts = stream(self._file, items, wanted, options, output, client)
         warn(map(run_caution, check_run(self._file, counts, options, has_roster=False)))
         return counts
 
@@ -166,12 +191,21 @@ class Policy:
         return self._decider.decide(item)
 
     def _checked(
-        self, budget: float | None, explore: float | None, max_reviews: int, columns: Mapping[str, str] | None
+        self,
+        budget: float | None,
+        explore: float | None,
+        max_reviews: int,
+        columns: Mapping[str, str] | None,
+        audit: float | None,
+        keep: str | Sequence[str],
     ) -> tuple[RunOptions, Wanted]:
         require_tables()
-        options, wanted = RunOptions.checked(self._file, budget, explore, max_reviews), Wanted(columns or {})
+        options, wanted = (
+            RunOptions.checked(self._file, budget, explore, max_reviews, audit, keep),
+            Wanted(columns or {}),
+        )
         check_renames(wanted.columns, self._file.models)
-        return options, wanted
+        return options, replace(wanted, others=without_roles(options.keep or (), wanted_by(self._file, wanted)))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Policy) and self._file == other._file

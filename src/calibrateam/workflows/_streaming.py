@@ -5,7 +5,7 @@ import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Protocol, TypeVar
@@ -15,6 +15,7 @@ import polars as pl
 from .._base.arrays import Ints
 from .._base.errors import InputError, quote
 from .._base.files import PathLike
+from .._base.options import as_names
 from .._base.progress import steps
 from ..data import (
     BatchReader,
@@ -60,6 +61,28 @@ class Parts(Protocol):
         """The work's result for every part, in input order. If `columns` are named, it needs no others."""
 
 
+@dataclass(frozen=True)
+class Output:
+    """Where decisions are written, and which of them."""
+
+    path: PathLike
+    only: Sequence[str] = ()
+    """Some of "ask" and "audit". With neither, every item is written."""
+
+    @classmethod
+    def checked(cls, path: PathLike, only: str | Sequence[str], options: RunOptions) -> "Output":
+        output = cls(path, as_names(only, "only"))
+        if unknown := [name for name in output.only if name not in ("ask", "audit")]:
+            raise InputError(f"only is {quote(unknown[0])}, but must be ask, audit or both.")
+        if "audit" in output.only and options.audit is None:
+            raise InputError("--only audit lists the items to audit, but none are drawn. Add --audit SHARE.")
+        return output
+
+    def rows_of(self, decided: pl.DataFrame) -> pl.DataFrame:
+        wanted = {"ask": pl.col("action") == "ask", "audit": pl.col("audit")}
+        return decided.filter(pl.any_horizontal(wanted[name] for name in self.only)) if self.only else decided
+
+
 def check_apart(out: PathLike, *inputs: object) -> None:
     """Refuse to write over a file that is named as an input."""
     for source in (one for each in inputs for one in (each if isinstance(each, list | tuple) else [each])):
@@ -72,11 +95,12 @@ def check_apart(out: PathLike, *inputs: object) -> None:
 
 
 def stream(
-    policy: PolicyFile, items: LogLike, wanted: Wanted, options: RunOptions, out: PathLike, client: "Client | None"
+    policy: PolicyFile, items: LogLike, wanted: Wanted, options: RunOptions, output: Output, client: "Client | None"
 ) -> dict[str, int]:
     """Write the table that `decisions` gives, and count its actions."""
     items = items[0] if isinstance(items, list | tuple) and len(items) == 1 else items
     check_shared(client, items)
+    out = output.path
     reading, work = wanted_by(policy, wanted), partial(_draft_of_batch, policy, wanted, options)
     source = BatchReader(items, reading)
     source.make_room(len(policy.classes))
@@ -85,10 +109,10 @@ def stream(
     found = survey(source, item, None) if cluster is None else cluster.survey(item, None)
     if cluster is None and found.n_rows <= source.rows:
         remark_on(policy, log := read_for(policy, stacked(list(source)), wanted, deciding=True))
-        return write_whole(decisions(policy, log, options), out)
+        return write_whole(decisions(policy, log, options), options, output)
     with table_writer(out) as writer:
         if cluster is not None:
-            return _write(policy, cluster.parts(found, work, _in_order, _PLACE), options, writer)
+            return _write(policy, cluster.parts(found, work, _in_order, _PLACE), options, output, writer)
         # The folder for temporary files may be held in memory, and the output's is known to have room.
         with tempfile.TemporaryFile(dir=None if out == "-" else Path(os.path.realpath(out)).parent) as file:
             spool = _Spool(file, source.rows)
@@ -96,12 +120,12 @@ def stream(
             for batch, rows in whole_items(source, found):
                 next(progress, None)
                 spool.put(work(batch, rows))
-            return _write(policy, spool, options, writer)
+            return _write(policy, spool, options, output, writer)
 
 
-def write_whole(decided: pl.DataFrame, out: PathLike) -> dict[str, int]:
-    write_table(decided, out)
-    return count_actions([decided])
+def write_whole(decided: pl.DataFrame, options: RunOptions, output: Output) -> dict[str, int]:
+    write_table(output.rows_of(decided), output.path)
+    return count_actions([decided], options)
 
 
 def _draft_of_batch(policy: PolicyFile, wanted: Wanted, options: RunOptions, table: Table, rows: Ints) -> pl.DataFrame:
@@ -128,19 +152,22 @@ def _finished(allocation: Allocation, drafted: pl.DataFrame) -> pl.DataFrame:
     return finished(allocation, drafted.drop(_PLACE))
 
 
-def _write(policy: PolicyFile, parts: Parts, options: RunOptions, writer: TableWriter) -> dict[str, int]:
+def _write(
+    policy: PolicyFile, parts: Parts, options: RunOptions, output: Output, writer: TableWriter
+) -> dict[str, int]:
     def passes(stage: str, work: Callable[[Claims], _T]) -> Iterator[_T]:
         return parts.each(stage, partial(_on_claims, work), (*CLAIM_COLUMNS, _PLACE))
 
-    n_items = 0 if options.budget is None else sum(parts.each("Counting", len, [_PLACE]))
+    is_alone = options.budget is None and options.audit is None
+    n_items = 0 if is_alone else sum(parts.each("Counting", len, [_PLACE]))
     allocation = allocation_for(policy, options, passes, n_items)
 
     def written() -> Iterator[pl.DataFrame]:
         for part in parts.each("Writing", partial(_finished, allocation)):
-            writer.write(part)
+            writer.write(output.rows_of(part))
             yield part
 
-    return count_actions(written())
+    return count_actions(written(), options)
 
 
 class _Spool:

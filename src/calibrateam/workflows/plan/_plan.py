@@ -17,6 +17,7 @@ from ...evaluation._inputs import Request, costs_of
 from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._validation import OUTER_FOLDS
 from ...policy._format import PolicyFile
+from ...policy._keeping import kept_columns
 from ...policy._reading import is_bare_output
 from ...policy._step import step
 from ...policy._strategies import BY_NAME, StrategyName
@@ -94,11 +95,12 @@ class Plan(VerbResult[PlanSummary]):
         figures = dict.fromkeys(("observed_accuracy", "accuracy", "accuracy_low", "accuracy_high"), pl.Float64)
         return pl.DataFrame(rows, {"reviewer": pl.String, "n_votes": pl.Int64, **figures}, orient="row")
 
-    def items_to_label(self, n: int) -> pl.DataFrame:
+    def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
         """The next `n` items whose truth is most worth having: `item`, `truth_prob` and an empty `truth`.
 
         They are drawn at random, the doubtful ones more often, so that the next plan stays unbiased. Fill in
-        `truth` for all of them, and give the table to `plan` beside the log.
+        `truth` for all of them, and give the table to `plan` beside the log. The log's columns that are named
+        in `keep` are carried along, as in `Policy.apply`.
         """
         log, n = self._request.log, as_whole(n, "n", 1)
         if log.items.column is None:
@@ -107,7 +109,9 @@ class Plan(VerbResult[PlanSummary]):
         confidence = step(self._policy_file, log).probs.max(axis=1)[rows]
         drawn, chance = draw_for_labelling(confidence, log.stake[rows], n, self._request.seed)
         listed = pl.DataFrame({"item": log.items.ids.gather(rows[drawn]), "truth_prob": chance})
-        return listed.with_columns(truth=pl.lit(None, pl.String))
+        listed = listed.with_columns(truth=pl.lit(None, pl.String))
+        kept = kept_columns(log, as_names(keep, "keep"), listed.columns)
+        return listed.hstack([column.gather(rows[drawn]) for column in kept])
 
     def _document(self) -> Document:
         return self._summary.document()
