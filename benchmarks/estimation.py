@@ -174,13 +174,14 @@ def consulting():
 @world("A team, with half its reviews to come")
 def team(rng):
     policy, (full, reference) = consulting(), (ct.simulate(2000, seed=int(s)) for s in rng.integers(10**6, size=2))
-    asked = policy.apply(full.drop("human", "reviewer"))["action"] == "ask"
+    action = policy.apply(full.drop("human", "reviewer"))["action"]
+    asked = action == "ask"
 
     def with_votes(which):
         return full.with_columns(pl.when(which).then(pl.col("human", "reviewer")))
 
     answers = policy.apply(with_votes(asked))["label"].to_numpy()
-    items = with_votes(asked & pl.Series(rng.random(len(full)) < 0.5)).drop("truth")
+    items = with_votes(asked & pl.Series(rng.random(len(full)) < 0.5)).drop("truth").with_columns(action)
     return Case(items, reference, full["truth"].to_numpy(), answers, {"policy": policy})
 
 

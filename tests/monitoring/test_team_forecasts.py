@@ -180,3 +180,49 @@ def test_abstentions_in_the_reference_leave_the_unaided_answer(policies):
     real = (policy.apply(seen)["label"] == log["truth"]).mean()
     found = row(ct.estimate(unvoted(log), shy(ct.simulate(3000, votes=2, seed=2)), policy=policy, abstentions="unsure"))
     assert found["low"] <= real <= found["high"] < row(ct.estimate(unvoted(log), policy=policy))["low"]
+
+
+def reviewed_where(log, asked):
+    return log.with_columns(pl.when(asked).then(pl.col("human", "reviewer")))
+
+
+@pytest.mark.parametrize("budget", [0.05, 0.25])
+def test_a_run_on_a_smaller_budget_counts_only_the_reviews_that_were_made(policies, budget):
+    policy, log = policies["threshold"], ct.simulate(4000, seed=1)
+    seen = reviewed_where(log, policy.apply(unvoted(log), budget=budget)["action"] == "ask")
+    result = ct.estimate(seen.drop("truth"), ct.simulate(2000, seed=2), policy=policy)
+    found, real = row(result), (policy.apply(seen)["label"] == log["truth"]).mean()
+    assert (row(result, "review_share")["estimate"], found["n_to_ask"]) == (budget, 0)
+    assert found["low"] <= real <= found["high"] < found["low"] + 0.06
+    assert "what happened" in result.to_dict()["explanation"]
+    assert not any("exceed the budget" in warning for warning in result.warnings)
+    assert row(ct.estimate(seen, policy=policy))["realised"] == pytest.approx(real)
+
+
+def test_reviews_that_another_rule_chose_are_not_added_to_and_are_pointed_out(policies):
+    policy, log = policies["consult"], ct.simulate(2000, seed=1)
+    theirs, own = pl.int_range(2000, eager=True) < 600, policy.apply(unvoted(log))["action"] == "ask"
+    result = ct.estimate(reviewed_where(log, theirs).drop("truth"), policy=policy)
+    assert row(result, "review_share")["estimate"] == 0.3
+    [warning] = [each for each in result.warnings if "evaluate" in each]
+    assert f"{(theirs & ~own).sum()} of the 600 reviewed" in warning
+    assert f"about {(own & ~theirs).sum()} items" in warning
+    assert not any("evaluate" in each for each in ct.estimate(reviewed_where(log, own), policy=policy).warnings)
+
+
+def test_the_actions_of_apply_say_which_reviews_are_to_come(policies):
+    policy, log = policies["consult"], ct.simulate(4000, seed=1)
+    action = policy.apply(unvoted(log), budget=0.1)["action"]
+    half = reviewed_where(log, (action == "ask") & (pl.int_range(4000, eager=True) < 2000)).drop("truth")
+    result = ct.estimate(half.with_columns(action), ct.simulate(2000, seed=2), policy=policy)
+    real = (policy.apply(reviewed_where(log, action == "ask"))["label"] == log["truth"]).mean()
+    assert row(result)["n_to_ask"] == (action[2000:] == "ask").sum()
+    assert row(result, "review_share")["estimate"] == 0.1
+    assert row(result)["low"] <= real <= row(result)["high"]
+    assert row(ct.estimate(half.with_columns(action=pl.lit("remove")), policy=policy))["n_to_ask"] == 0
+
+
+def test_a_review_in_the_last_batch_shows_that_reviewing_has_begun(policies, monkeypatch):
+    monkeypatch.setattr(_batches, "BATCH_ROWS", 83)
+    items = reviewed_where(ct.simulate(300, seed=1), pl.int_range(300) == 299)
+    assert row(ct.estimate(items, policy=policies["consult"]))["n_to_ask"] == 0

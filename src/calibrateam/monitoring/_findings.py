@@ -34,11 +34,13 @@ from ._shift import FALSE_ALARMS, Shift, ShiftTests, differs
 from ._tally import (
     NO_CHANCE,
     NO_TIME,
+    PASSED_OVER,
     REVIEWED,
     REVIEWS,
     SAME_ID,
     SAME_ITEM,
     TO_ASK,
+    UNCHOSEN,
     GroupKey,
     GroupSums,
     Monitor,
@@ -51,6 +53,7 @@ Basis: TypeAlias = Literal["label-free", "corrected", "realised"]
 _CELLS_AT_ONCE = 3_000_000
 _FEWEST_ALIKE = 100
 _FEWEST_AT_A_STAGE = 20
+_FEWEST_DEPARTURES = 10
 _FALSE_NEWS = 0.02
 
 
@@ -134,6 +137,24 @@ class ErrorTrend:
 
 
 @dataclass(frozen=True)
+class Departure:
+    """How the reviews in a log differ from those that the policy's stored cutoff asks for."""
+
+    n_unchosen: int
+    """Reviewed items that it does not ask about, apart from those logged as drawn at random."""
+    n_passed_over: int
+    """Items that it asks about, and that neither have a review nor wait for one."""
+    is_large: bool
+    """Whether either is over a third of the reviews, which is more than exploring or a fixed budget accounts for."""
+
+    @classmethod
+    def of(cls, counts: Floats) -> Self:
+        unchosen, passed_over = round(counts[UNCHOSEN]), round(counts[PASSED_OVER])
+        most = max(float(counts[REVIEWED] + counts[TO_ASK]) / 3, _FEWEST_DEPARTURES)
+        return cls(unchosen, passed_over, max(unchosen, passed_over) > most)
+
+
+@dataclass(frozen=True)
 class EstimateFindings:
     overall: SliceEstimate
     chunks: dict[int, SliceEstimate]
@@ -145,6 +166,7 @@ class EstimateFindings:
     """(classes, actions, the fields of a MetricEstimate), in items. None where there are too many cells."""
     trend: ErrorTrend
     shift: Shift
+    departure: Departure
     contradiction: Contradiction | None
     """The first over all items."""
     uneven_truth: bool
@@ -195,6 +217,7 @@ def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally) 
         confusion=None if tally.confusion is None else whole.confusion(tally.confusion),
         trend=_trend(overall, chunks, groups, last_dated=len(numbers) - 1 - (numbers[-1] == NO_TIME)),
         shift=shift,
+        departure=Departure.of(counts),
         contradiction=whole.contradiction(),
         uneven_truth=uneven,
         unrepresentative_truth=bool(whole.unrepresentative()[0]),

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.votes import Votes
-from ..data import ReviewLog
+from ..data import ReviewLog, need_column
 from ..policy._decisions import asked_as_planned, chance_as_planned
 from ..policy._format import PolicyFile
 from ..policy._step import prior_of, step
@@ -19,6 +20,12 @@ from ..teaming._reviewers import FactoredConfusion
 from ._outcomes import AnswerForecast, item_blocks
 
 UNAIDED, ASKED, ONE_VOTE, SEVERAL_VOTES = STAGES = range(4)
+
+Pending: TypeAlias = Literal["planned", "listed", "none"]
+"""Which reviews are still to come: all that the policy's stored cutoff asks for, where reviewing has not begun; those
+that the output of `apply` lists; or none, where a log shows its reviews and nothing says that more will follow."""
+ACTION = "action"
+"""The column in which `apply` lists them."""
 
 _MOST_VOTES = 16
 """Of more classes, the likeliest votes are tried in turn, and one that is drawn stands for the others."""
@@ -48,20 +55,28 @@ def of_model(rows: slice, log: ReviewLog, probs: Floats, costs: Costs) -> ItemFo
     return ItemForecasts(rows, AnswerForecast.settled(probs, action), action, confidence, stage, np.zeros(len(logged)))
 
 
-def _chance_of_review(policy: PolicyFile, log: ReviewLog, stepped: Step) -> Floats:
-    """Whom `apply` would ask. It settles ties by id, so items without one get their chance instead."""
+def _chance_of_review(policy: PolicyFile, log: ReviewLog, stepped: Step, pending: Pending) -> Floats:
+    """Who will yet be asked about. `apply` settles ties by id, so items without one get their chance instead."""
+    if pending == "none":
+        return np.zeros(len(log))
+    if pending == "listed":
+        table = log.items.table
+        actions = table.text(need_column(table, ACTION, "says which reviews are to come")).gather(log.items.first_row)
+        return np.asarray(actions.eq_missing("ask").to_numpy() & ~log.reviewed, np.float64)
     if log.items.column is not None:
         return asked_as_planned(policy, log, stepped.priority).astype(np.float64)
     return np.asarray(chance_as_planned(policy, stepped.priority) * ~log.reviewed)
 
 
-def of_team(policy: PolicyFile, log: ReviewLog, lots: Floats | None = None) -> Iterator[ItemForecasts]:
+def of_team(
+    policy: PolicyFile, log: ReviewLog, pending: Pending, lots: Floats | None = None
+) -> Iterator[ItemForecasts]:
     """The policy's step on each item, averaged over the votes that may come where it asks for one.
 
-    `lots`, from 0 to 1, turn each chance of a review into a yes or a no. At 1, nobody is asked.
+    `lots`, from 0 to 1, turn each chance of a review into a yes or a no.
     """
     stepped, n_votes = step(policy, log), log.votes.counts(len(log))
-    asked = _chance_of_review(policy, log, stepped)
+    asked = _chance_of_review(policy, log, stepped, pending)
     asked = asked if lots is None else (lots < asked).astype(np.float64)
     stage = np.select([n_votes > 1, n_votes > 0], [SEVERAL_VOTES, ONE_VOTE], UNAIDED)
     for rows in item_blocks(len(log), len(log.classes)):

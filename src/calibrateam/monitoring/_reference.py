@@ -17,7 +17,7 @@ from ..teaming._costs import Costs
 from ..teaming._design import Design, Observations
 from ..teaming._fitting import INNER_FOLDS, fit_scorer
 from ..teaming._prior import Scorer
-from ._forecasts import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, ItemForecasts, of_model, of_team
+from ._forecasts import ASKED, ONE_VOTE, SEVERAL_VOTES, STAGES, ItemForecasts, Pending, of_model, of_team
 from ._outcomes import item_blocks
 from ._reweighting import ReferenceItems, Reweighting
 from ._shift import CellGrid, ReferenceCells
@@ -53,7 +53,7 @@ class _ObservedBlock:
     weights: Floats
     """0 for an item that cannot be scored."""
     earlier: ItemForecasts | None = None
-    """For items with votes: how they looked without."""
+    """Where the first blocks have these items too: how they looked there."""
 
     @property
     def stage(self) -> Ints:
@@ -73,7 +73,7 @@ def fit_reference(
     if monitor.policy is None:
         scorer, method, observed = _model_blocks(log, observations, weights, monitor.costs, seed)
     else:
-        observed = list(_team_blocks(monitor.policy, log, design, weights, seed))
+        observed = list(_team_blocks(monitor.policy, monitor.pending, log, design, weights, seed))
 
     used = np.concatenate([each.weights > 0 for each in observed])
     if not used.any():
@@ -141,9 +141,12 @@ def _model_blocks(
 
 
 def _team_blocks(
-    policy: PolicyFile, log: ReviewLog, design: Design, weights: Floats, seed: int
+    policy: PolicyFile, pending: Pending, log: ReviewLog, design: Design, weights: Floats, seed: int
 ) -> Iterator[_ObservedBlock]:
-    """The reference at each stage that new items can be at: without its votes, with one review, and with them all."""
+    """The reference at each stage that new items can be at: without its votes, with one review, and with them all.
+
+    Once reviewing has begun, any item may have gone without, even one that the policy asks about.
+    """
     rng = np.random.default_rng(seed)
     once = _with_one_review(log, rng)
     run = replay(policy, once, replace(design, n_abstentions=once.ballots.abstentions.counts(len(log))))
@@ -153,14 +156,18 @@ def _team_blocks(
     if if_reviewed.any():
         if_reviewed /= if_reviewed[if_reviewed > 0].mean()
 
-    unvoted = list(of_team(policy, without_reviews(log), rng.random(len(log))))
+    bare = without_reviews(log)
+    unvoted = list(of_team(policy, bare, "none" if pending == "none" else "planned", rng.random(len(log))))
     for block in unvoted:
         at, asked = block.rows, block.asked > 0
         action = np.where(asked, final[at], block.action)
         yield _ObservedBlock(block, action, np.where(asked, if_reviewed[at], weights[at]))
+    if pending == "listed":
+        for block, earlier in zip(of_team(policy, bare, "none"), unvoted, strict=True):
+            yield _ObservedBlock(block, block.action, weights[block.rows] * earlier.asked, earlier)
     for version, n_votes, stage in ((once, 1, ONE_VOTE), (log, 2, SEVERAL_VOTES)):
         if version.votes.counts(len(log)).max() >= n_votes:
-            for block, earlier in zip(of_team(policy, version, np.ones(len(log))), unvoted, strict=True):
+            for block, earlier in zip(of_team(policy, version, "none"), unvoted, strict=True):
                 yield _ObservedBlock(block, block.action, if_reviewed[block.rows] * (block.stage == stage), earlier)
 
 

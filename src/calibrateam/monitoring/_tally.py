@@ -14,11 +14,12 @@ from .._base.errors import InputError, listing, quote
 from .._base.options import as_name, as_whole
 from ..data import Hashes, ReviewLog, ScoreForm, among, hashed, need_column
 from ..policy._budget import draws_from_ids
+from ..policy._decisions import chance_as_planned
 from ..policy._format import PolicyFile
-from ..policy._step import n_reviews
+from ..policy._step import first_priority, n_reviews
 from ..teaming._costs import Costs
 from ..teaming._prior import Inputs, Scorer
-from ._forecasts import ItemForecasts, of_model, of_team
+from ._forecasts import ItemForecasts, Pending, of_model, of_team
 from ._outcomes import NewItems, OutcomeSums, add_rows, item_blocks
 from ._shift import CellGrid
 
@@ -36,9 +37,10 @@ PERIODS = {
 NO_TIME = np.iinfo(np.int64).max
 """The number of the chunk of items without a date."""
 
-TO_ASK, REVIEWED, REVIEWS, NO_CHANCE, SAME_ID, SAME_ITEM = COUNTS = range(6)
-"""Beside the sums: items to ask about and reviewed; reviews; items whose truth could never arrive; and items that
-the reference has too, by their id, and by their confidence as well."""
+TO_ASK, REVIEWED, REVIEWS, NO_CHANCE, SAME_ID, SAME_ITEM, UNCHOSEN, PASSED_OVER = COUNTS = range(8)
+"""Beside the sums: items to ask about and reviewed; reviews; items whose truth could never arrive; items that the
+reference has too, by their id, and by their confidence as well; and those that were reviewed though the policy's
+stored cutoff does not ask about them, and the reverse."""
 
 MAX_GROUPS = 20_000
 MAX_CONFUSION_CELLS = 1_200_000
@@ -170,6 +172,7 @@ class Monitor:
     cluster: str | None
     positive: int | None
     """The class whose precision, recall and F1 are given. None for their means over the classes."""
+    pending: Pending = "planned"
     scorer: Scorer | None = None
     """The model's recalibration. None with a policy, which has its own, and without a reference."""
     grid: CellGrid | None = None
@@ -224,6 +227,7 @@ class Monitor:
             if confusion is not None:
                 confusion.add_confusion(new)
             counts[at, TO_ASK] = block.asked
+            counts[at, PASSED_OVER] *= 1 - block.asked
             if self.grid is not None and placed is not None:
                 for asked in (False, True) if block.asked.any() else (False,):
                     cells = self.grid.cells(block, placed, asked=asked)
@@ -238,7 +242,7 @@ class Monitor:
 
     def _forecasts(self, log: ReviewLog) -> Iterator[ItemForecasts]:
         if self.policy is not None:
-            yield from of_team(self.policy, log)
+            yield from of_team(self.policy, log, self.pending)
             return
         for rows in item_blocks(*log.probs.shape):
             inputs = Inputs(log.probs, log.features)[rows]
@@ -257,6 +261,11 @@ class Monitor:
         counts[:, REVIEWED] = log.reviewed
         if self.policy is not None:
             counts[:, REVIEWS] = n_reviews(log)
+        if self.policy is not None and self.pending != "planned":
+            chance = chance_as_planned(self.policy, first_priority(self.policy, log))
+            at_random = log.review_prob is not None and log.review_prob < 1
+            counts[:, UNCHOSEN] = log.reviewed & (chance == 0) & np.logical_not(at_random)
+            counts[:, PASSED_OVER] = ~log.reviewed & (chance == 1)
         if log.truth_prob is not None:
             counts[:, NO_CHANCE] = log.truth_prob == 0
         if self.reference_ids is not None and log.items.column is not None:

@@ -148,7 +148,8 @@ def estimate(
         positive_class: The class whose precision, recall and F1 are given. By default it is the one with a guaranteed
             recall or, of two, the one called 1, true, yes or positive, or the only one with a score column.
             Failing those, the figures are means over the classes.
-        policy: A policy or its file. Judge the team that it runs, and not the model alone.
+        policy: A policy or its file. Judge the team with the reviews that were made, and not the model alone.
+            Where none has been made yet, those that the policy asks for are foreseen.
         costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
         stake: A column that multiplies each item's costs.
         cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
@@ -184,7 +185,6 @@ def estimate(
         if log is not None:
             with stage("Calibrating"):
                 monitor, fitted = fit_reference(monitor, log, request.features, request.seed)
-        batches.make_room(len(monitor.classes))
         remote = None if client is None else DaskReader(client, items, batches)
         monitor, tally = tally_batches(monitor, read, batches, remote, notes)
         if not tally.groups:

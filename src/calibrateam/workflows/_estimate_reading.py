@@ -20,6 +20,7 @@ from ..data import (
     ScoreForm,
     Table,
     Vocabulary,
+    VoteColumns,
     Wanted,
     check_renames,
     find_column,
@@ -33,6 +34,7 @@ from ..data import (
     with_every_label,
 )
 from ..evaluation._inputs import costs_of
+from ..monitoring._forecasts import ACTION
 from ..monitoring._shift import MAX_FEATURES
 from ..monitoring._tally import BatchNotes, Chunking, Monitor, Tally, check_room, fitting_period
 from ..policy._format import PolicyFile
@@ -117,6 +119,8 @@ def prepare(
             wanted = replace(wanted, cluster=None)
     wanted = _fitted_to(request.reading(wanted), head)
     _check_named(head, request, wanted)
+    if is_listed := policy is not None and _lists_reviews(head):
+        wanted = replace(wanted, others=(*wanted.others, ACTION))
 
     if policy is not None:
         first = log or read_for(policy, head, wanted, deciding=True)
@@ -131,7 +135,34 @@ def prepare(
     with suppress(NothingScoredError):
         read(head)
     chunking, stake, cluster = request.chunking, wanted.stake, wanted.cluster
-    return Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive), read, log
+    monitor = Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive)
+    batches.make_room(len(monitor.classes))
+    if is_listed:
+        monitor = replace(monitor, pending="listed")
+    elif policy is not None and _has_reviews(batches, read):
+        monitor = replace(monitor, pending="none")
+    return monitor, read, log
+
+
+def _lists_reviews(table: Table) -> bool:
+    """Whether the table has the actions that `apply` gave, and not another column of that name."""
+    column = find_column(table, ACTION)
+    return column is not None and table.text(column)[0] in ("auto", "ask", "reviewed")
+
+
+def _has_vote_columns(layout: Layout) -> bool:
+    columns = VoteColumns.find(layout)
+    return bool(columns.labels or columns.counts or columns.stated.beliefs)
+
+
+def _has_reviews(batches: BatchReader, read: ItemReader) -> bool:
+    """Reads only as far as the first review."""
+    if _has_vote_columns(read.wanted.layout(batches.head)):
+        for batch in batches:
+            with suppress(NothingScoredError):
+                if read(batch).reviewed.any():
+                    return True
+    return False
 
 
 def tally_batches(

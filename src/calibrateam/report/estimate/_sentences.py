@@ -52,8 +52,14 @@ class EstimateWriter:
         found, monitor, policy = self.found, self.monitor, self.monitor.policy
         return EstimateSummary(
             verdict=visible(" ".join([self._headline(), *self._trend()])),
-            explanation=" ".join([*self._guarantee(), self._grounds()]),
-            warnings=[*self._truth_warnings(), *self._shift_warnings(), *self._overspending(), *self._assumptions()],
+            explanation=" ".join([*self._question(), *self._guarantee(), self._grounds()]),
+            warnings=[
+                *self._truth_warnings(),
+                *self._shift_warnings(),
+                *self._departure(),
+                *self._overspending(),
+                *self._assumptions(),
+            ],
             notes=[self._answers(), *self._method_notes(), *notes, *self._reading_notes()],
             source=source,
             reference=None if self.reference is None else self.reference.name,
@@ -119,6 +125,34 @@ class EstimateWriter:
         if trend.worst_group is not None:
             group = self._groups[trend.worst_group]
             yield f"The worst group is {group.name}, at {in_full(group.error, percent)}."
+
+    def _question(self) -> Iterator[str]:
+        """Which reviews a team's figures count."""
+        overall, monitor = self.found.overall, self.monitor
+        if monitor.policy is None:
+            return
+        made, to_come = counted(overall.n_reviewed, "reviewed item"), round(overall.n_to_ask)
+        if monitor.pending == "planned" and to_come:
+            yield f"No item has been reviewed yet, so this foresees the {to_come:,} that the policy asks about."
+        elif to_come:
+            yield f"This counts the log's {made}, and foresees the {to_come:,} still marked 'ask'."
+        elif overall.n_reviewed:
+            yield f"This describes what happened: it counts the log's {made}, and no further reviews."
+
+    def _departure(self) -> Iterator[str]:
+        departure, n_reviewed = self.found.departure, self.found.overall.n_reviewed
+        if not departure.is_large:
+            return
+        ways = []
+        if departure.n_unchosen:
+            ways.append(f"would not have asked about {departure.n_unchosen:,} of the {n_reviewed:,} reviewed items")
+        if departure.n_passed_over:
+            ways.append(f"would have asked about {counted(departure.n_passed_over, 'item')} that had no review")
+        yield (
+            f"These are not the reviews that this policy asks for. It {joined(ways)}. Another policy or budget may "
+            "have chosen them, so the figures neither credit nor blame this one. To see what it would do with its own "
+            "reviews, run calibrateam evaluate."
+        )
 
     def _guarantee(self) -> Iterator[str]:
         if self.monitor.policy is None or self.monitor.policy.guarantee is None:
@@ -236,11 +270,14 @@ class EstimateWriter:
     def _answers(self) -> str:
         overall, monitor = self.found.overall, self.monitor
         if monitor.policy is not None:
-            return (
-                f"The policy's strategy is {quote(monitor.policy.strategy)}. Items reviewed so far, whose votes were "
-                f"used: {overall.n_reviewed:,}. Items that its stored cutoff will still ask about, whose figures are "
-                f"averaged over the votes that may come: {round(overall.n_to_ask):,}."
-            )
+            text = f"The policy's strategy is {quote(monitor.policy.strategy)}. Votes are used as apply uses them."
+            text += " Reviews that are to come are averaged over the votes that they may give." * (overall.n_to_ask > 0)
+            if monitor.pending == "none" and (count := self.found.departure.n_passed_over):
+                text += (
+                    f" Its stored cutoff asks about {counted(count, 'item')} without a review, whose answers count as "
+                    "they stand. If those reviews are still to come, add the column action from the output of apply."
+                )
+            return text
         by_costs = monitor.costs.matrix is not None and monitor.form != "top"
         rule = "the action that costs least under its scores as logged" if by_costs else "its top class as logged"
         unused = " The votes were not used; give --policy to judge the team." * (overall.n_reviewed > 0)
