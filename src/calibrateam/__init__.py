@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from .workflows._audit import audit as audit
     from .workflows._estimate import Estimate as Estimate
     from .workflows._estimate import estimate as estimate
+    from .workflows._evaluate import Evaluation as Evaluation
+    from .workflows._evaluate import evaluate as evaluate
     from .workflows._policy import Policy as Policy
     from .workflows.plan._plan import Plan as Plan
     from .workflows.plan._plan import plan as plan
@@ -45,6 +47,7 @@ _HOMES = {
     "ClassifierCombiner": "teaming._combiners",
     "ConfusionCombiner": "teaming._combiners",
     "Estimate": "workflows._estimate",
+    "Evaluation": "workflows._evaluate",
     "InputError": "_base.errors",
     "IsotonicCalibration": "calibration._estimators",
     "JointCombiner": "teaming._combiners",
@@ -66,6 +69,7 @@ _HOMES = {
     "cost_threshold": "policy._rules",
     "delegation_risk": "teaming._rejector",
     "estimate": "workflows._estimate",
+    "evaluate": "workflows._evaluate",
     "plan": "workflows.plan._plan",
     "simulate": "experiments._simulation",
 }

@@ -84,6 +84,7 @@ def output_lines():
         "plan with a guarantee": ct.plan(log.drop("human", "reviewer"), max_error=0.3),
         "audit": ct.audit(log, by="side"),
         "estimate": ct.estimate(unreviewed(log), log, 100, by="side"),
+        "evaluate": ct.evaluate(log, {"live": plan.policy, "new": plan.policy}),
     }
     for name, result in results.items():
         yield f"keys of {name}: {' '.join(sorted(result.to_dict()))}"

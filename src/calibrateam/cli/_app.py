@@ -10,6 +10,7 @@ from ._apply import apply
 from ._audit import audit
 from ._demo import demo
 from ._estimate import estimate
+from ._evaluate import evaluate
 from ._failures import reporting_failures, supervised
 from ._options import Command
 from ._plan import plan
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, plan, apply, audit, estimate, reproduce):
+for _command in (demo, plan, apply, audit, estimate, evaluate, reproduce):
     app.command(cls=Command)(_command)
 
 

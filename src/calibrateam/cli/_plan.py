@@ -22,7 +22,7 @@ from ._options import (
     share_option,
     tables,
 )
-from ._shell import check_folder, deliver, progress, say
+from ._shell import check_folder, deliver, list_path, progress, say
 
 
 def plan(
@@ -64,6 +64,10 @@ def plan(
         list[str] | None,
         typer.Option(metavar="NAMES", help="Further models, each with scores in columns like NAME_p_<class>."),
     ] = None,
+    incumbent: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The live policy: plan with its options, and keep it unless beaten."),
+    ] = None,
     items_to_label: Annotated[
         int | None,
         typer.Option(
@@ -84,7 +88,7 @@ def plan(
     from ..workflows.plan import _plan
 
     check_folder(out)
-    list_path = None if items_to_label is None else _list_path(out)
+    listed = None if items_to_label is None else list_path(out)
     with progress(quiet=as_json):
         result = _plan.plan(
             tables(log),
@@ -102,25 +106,17 @@ def plan(
             abstentions=names(abstentions),
             columns=renames(columns),
             seed=seed,
+            incumbent=incumbent,
         )
-    if list_path and items_to_label:
+    if listed and items_to_label:
         from ..data import write_table
 
-        write_table(result.items_to_label(items_to_label, keep=names(keep)), list_path)
-    deliver(result, out, as_json, filter(None, [list_path]))
+        write_table(result.items_to_label(items_to_label, keep=names(keep)), listed)
+    deliver(result, out, as_json, filter(None, [listed]))
     if result.certified is False:
         if out is not None and (out / "policy.json").exists():
             say(f"Caution: {out / 'policy.json'} is from an earlier run, and is not certified for this.", aside=True)
         raise typer.Exit(1)
-
-
-def _list_path(out: Path | None) -> Path:
-    """Where the list to label goes. People fill it in by hand, so an earlier one is never replaced."""
-    if out is None:
-        raise InputError("--items-to-label writes a file. Add --out DIR.")
-    if (path := out / "items-to-label.csv").exists():
-        raise InputError(f"{quote(path, 200)} exists, and may hold labels. Move it, or choose another --out.")
-    return path
 
 
 def _floors(pairs: list[str] | None) -> dict[str, float]:

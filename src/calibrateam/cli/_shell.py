@@ -65,6 +65,15 @@ def check_folder(folder: Path | None) -> None:
         )
 
 
+def list_path(out: Path | None) -> Path:
+    """Where the list to label goes. People fill it in by hand, so an earlier one is never replaced."""
+    if out is None:
+        raise InputError("--items-to-label writes a file. Add --out DIR.")
+    if (path := out / "items-to-label.csv").exists():
+        raise InputError(f"{quote(path, 200)} exists, and may hold labels. Move it, or choose another --out.")
+    return path
+
+
 def deliver(result: "Result[Any]", folder: Path | None, as_json: bool, also: Iterable[Path] = ()) -> None:
     """Save a result, and print it."""
     with collecting() as remarks:

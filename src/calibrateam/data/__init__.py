@@ -23,6 +23,7 @@ from .log._log import (
     refuse_bare_label,
     unread_labels,
 )
+from .log._other_scores import is_score_role, with_other_scores
 from .log._reading import BATCH_ROWS, TableLike, read_batches, read_table
 from .log._roster import Roster, read_roster
 from .log._row import Row, RowReader, UnusualError, table_of
@@ -70,6 +71,7 @@ __all__ = [
     "hashed",
     "in_natural_order",
     "is_pipe",
+    "is_score_role",
     "labels_seen",
     "lacking_roles",
     "learn_features",
@@ -93,6 +95,7 @@ __all__ = [
     "unread_labels",
     "whole_items",
     "with_every_label",
+    "with_other_scores",
     "with_partition",
     "write_table",
 ]

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._base.arrays import MISSING, Bools, Floats
+from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..data import Feature, ReviewLog, Wanted, lacking_roles, unread_labels
 from ..evaluation._abstention import may_ask
 from ..evaluation._inputs import Request
+from ..evaluation._policies import Scored, Standard
 from ..evaluation._rule_rates import RuleRates
 from ..evaluation._validation import Validation
 from ..policy._strategies import BY_NAME
-from ..teaming._design import FEWEST_TRUTHS, second_votes_follow_dissent
+from ..teaming._design import FEWEST_TRUTHS, Design, second_votes_follow_dissent
 from ..teaming._strata import Stratum
 
 _FEW_ITEMS = 200
@@ -183,11 +184,24 @@ def check_team_log(request: Request, validation: Validation, unreviewed: tuple[S
         *_unread_labels(log),
         *_inferred_truth(request, validation),
         *_review_coverage(log, validation, unreviewed),
-        *_logged_chances(log, validation),
+        *_logged_chances(log, validation.comparison.design, validation.items),
         *_votes_and_stakes(log),
         *check_table(log, request.wanted),
         *_hidden_selection(validation),
     ]
+
+
+def check_evaluated_log(standard: Standard, wanted: Wanted, policies: list[Scored]) -> list[Caution]:
+    """The same for saved policies that are replayed on a log."""
+    log, design, cautions = standard.log, standard.design, list(_unread_labels(standard.log))
+    n_truths = int((log.truth != MISSING).sum())
+    if (inferred := float((design.truth_prob == 0).mean())) > NEGLIGIBLE_SHARE:
+        is_unchecked = inferred > 0.5 and not len(log.votes)
+        cautions.append(CalibrationAssumed(n_truths) if is_unchecked else TruthInferred(n_truths, inferred))
+    if standard.assumes_right and any(each.losses.reviewed.any() for each in policies):
+        cautions.append(PersonAssumedRight())
+    chances = () if standard.assumes_right else _logged_chances(log, design, np.arange(len(log)))
+    return [*cautions, *chances, *_votes_and_stakes(log), *check_table(log, wanted)]
 
 
 def _inferred_truth(request: Request, validation: Validation) -> Iterator[Caution]:
@@ -213,8 +227,7 @@ def _review_coverage(log: ReviewLog, validation: Validation, unreviewed: tuple[S
         yield OnlyAssistedVotes()
 
 
-def _logged_chances(log: ReviewLog, validation: Validation) -> Iterator[Caution]:
-    design, rows = validation.comparison.design, validation.items
+def _logged_chances(log: ReviewLog, design: Design, rows: Ints) -> Iterator[Caution]:
     reviewed, known = log.reviewed[rows], log.truth[rows] != MISSING
     draws: dict[tuple[str, ...], tuple[Floats, Bools]] = {}
     if log.review_prob is not None:

@@ -81,6 +81,11 @@ class PolicyFile(Stored):
         check_renames(self.columns, self.models)
         return self
 
+    @property
+    def stated_costs(self) -> Costs:
+        """The costs as the user gave them."""
+        return self.costs if self.guarantee is None else self.guarantee.stated_costs
+
     def to_json(self) -> str:
         """One line for each top-level field, so that the short ones can be read and compared."""
         fields = self.model_dump(mode="json", by_alias=True)

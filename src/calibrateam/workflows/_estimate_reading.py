@@ -124,7 +124,7 @@ def prepare(
 
     if policy is not None:
         first = log or read_for(policy, head, wanted, deciding=True)
-        actions, costs = policy.actions, policy.costs if policy.guarantee is None else policy.guarantee.stated_costs
+        actions, costs = policy.actions, policy.stated_costs
     else:
         first = log or read_log(head if _names_classes(head, wanted) else with_every_label(batches, wanted), wanted)
         actions, costs = costs_of(request.costs, first.classes, notes)

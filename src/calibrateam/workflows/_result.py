@@ -91,7 +91,7 @@ def _displaced(report: Path, verb: str) -> dict[Path, str]:
     page = _text_of(report)
     if 'id="verdict"' not in page:
         return {}
-    for owner in (verb, "plan", "audit", "estimate"):
+    for owner in (verb, "plan", "audit", "estimate", "evaluate"):
         with suppress(ValueError, LookupError, TypeError):
             if escape(visible(str(json.loads(_text_of(report.with_name(f"{owner}.json")))["verdict"]))) in page:
                 return {} if owner == verb else {report.with_suffix(f".{owner}.html"): page}

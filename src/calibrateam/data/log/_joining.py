@@ -80,7 +80,7 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
 
     notes: list[str] = []
     ids = groups[0].names(np.arange(len(groups[0])))
-    owners = [groups[0].of_row, *(_matched(table, key, ids, first, notes) for table in tables[1:])]
+    owners = [groups[0].of_row, *(matched(table, key, ids, first, notes) for table in tables[1:])]
     lead = next((index for index, items in enumerate(groups) if several and items is several[0]), 0)
     kept = np.flatnonzero(owners[lead] != MISSING)
     absent = np.setdiff1d(np.arange(len(ids)), owners[lead])
@@ -164,7 +164,7 @@ def _check_used(table: Table, wanted: Wanted) -> None:
         )
 
 
-def _matched(table: Table, key: str, ids: pl.Series, first: Table, notes: list[str]) -> Ints:
+def matched(table: Table, key: str, ids: pl.Series, first: Table, notes: list[str]) -> Ints:
     """The item of each row, or MISSING. An id such as 12.0 matches 12 where it matches nothing else."""
     own, codes = table.text(key), pl.int_range(len(ids), eager=True)
     found = own.replace_strict(ids, codes, default=None)

@@ -10,6 +10,7 @@ from ..._base.words import Format, amount, percent, points, share
 from ...diagnostics._people import Assistance, ReviewerAccuracy
 from ...evaluation._inputs import Counts, Measure, Request
 from ...evaluation._recommendation import Performance
+from ...evaluation._succession import Succession
 from ...stats._intervals import IntervalOrBounds
 from .._document import Document, Tile
 from .._figures import in_full
@@ -43,6 +44,8 @@ class PlanSummary(VerbSummary):
     classes: list[str]
     reviewers: list[ReviewerAccuracy] = Field(default_factory=list)
     assistance: Assistance | None = None
+    incumbent: Succession | None = None
+    """The live policy against this plan's, where one was given. The other fields describe the new policy."""
 
     @abstractmethod
     def document(self) -> Document:

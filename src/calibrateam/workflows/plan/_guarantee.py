@@ -33,7 +33,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
     if attempt.rule:
         budget = shown.review_share and min(rounded_up(shown.review_share), certification.budget)
     plainly = replace(request, budget=budget, strategy=None)
-    comparison, ordinary = plan_team(plainly) if len(log.votes) else plan_without_votes(plainly)
+    comparison, ordinary, _ = plan_team(plainly) if len(log.votes) else plan_without_votes(plainly)
     certified = scores.performance(rule, shown) if attempt.rule else None
 
     others = (attempt.table.as_safe_as(rule, share) for share in _SHARES_SHOWN)

@@ -9,23 +9,27 @@ from threadpoolctl import threadpool_limits
 
 from ..._base.arrays import MISSING
 from ..._base.errors import InputError, listing, quote
+from ..._base.files import PathLike
 from ..._base.forks import require_tables
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
 from ...evaluation._abstention import WITHOUT_VOTES
 from ...evaluation._inputs import Request, costs_of
 from ...evaluation._labelling import draw_for_labelling
+from ...evaluation._succession import Pair, succession
 from ...evaluation._validation import OUTER_FOLDS
 from ...policy._format import PolicyFile
-from ...policy._keeping import kept_columns
 from ...policy._reading import is_bare_output
 from ...policy._step import step
 from ...policy._strategies import BY_NAME, StrategyName
 from ...report._document import Document
+from ...report.plan._incumbent import UNDER_A_GUARANTEE, with_incumbent, with_succession
 from ...report.plan._summary import PlanSummary
-from .._policy import Policy
+from .._labelling import disagreements_to_label, label_list
+from .._policy import Policy, as_policy
 from .._result import VerbResult
 from ._guarantee import plan_guarantee
+from ._incumbent import costs_like, live_contender, paired, wanted_like
 from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
 from ._team import plan_team
 from ._without_votes import plan_without_votes
@@ -38,8 +42,11 @@ class Plan(VerbResult[PlanSummary]):
 
     _json_name = "plan.json"
 
-    def __init__(self, _request: Request, _summary: PlanSummary, _policy: PolicyFile) -> None:
+    def __init__(
+        self, _request: Request, _summary: PlanSummary, _policy: PolicyFile, _pair: Pair | None = None
+    ) -> None:
         super().__init__(_summary)
+        self._pair = _pair
         self._request, self._policy_file, self._policy = _request, _policy, Policy(_policy)
 
     @property
@@ -50,6 +57,8 @@ class Plan(VerbResult[PlanSummary]):
     @property
     def policy(self) -> Policy:
         """The rule to deploy: fitted on the whole log or, under a guarantee, the very one that was certified.
+
+        It is the `incumbent` itself, where one was given and the new policy is not proven better.
 
         Raises:
             InputError: The guarantee could not be given, so there is no policy.
@@ -64,15 +73,21 @@ class Plan(VerbResult[PlanSummary]):
 
         The columns are `strategy`, `recommended`, `within_budget`, `review_share`, and `error`, `cost` and
         `gain_over_threshold`, each with its 95% interval in `_low` and `_high`. Where the log gives only bounds,
-        the figure itself is null. A log with assisted labels adds the row "assisted".
+        the figure itself is null. A log with assisted labels adds the row "assisted", and an `incumbent` the
+        row "incumbent".
         """
         rows, choice = [dict(outcome) for outcome in self._summary.strategies], self._summary.recommended
         if helped := self._summary.assistance:
             affordable = all(row["within_budget"] for row in rows)
             rows.append(dict(helped) | {"strategy": "assisted", "within_budget": affordable, "review_share": 1.0})
+        chosen: str | None = choice and choice.strategy
+        if found := self._summary.incumbent:
+            live = {"strategy": "incumbent", "within_budget": True, "gain_over_threshold": None}
+            rows.append(dict(found.incumbent) | live)
+            chosen = chosen if found.replaces else "incumbent"
         columns = [
             pl.Series("strategy", [row["strategy"] for row in rows]),
-            pl.Series("recommended", [row["strategy"] == (choice and choice.strategy) for row in rows]),
+            pl.Series("recommended", [row["strategy"] == chosen for row in rows]),
             pl.Series("within_budget", [row["within_budget"] for row in rows]),
             pl.Series("review_share", [row["review_share"] for row in rows], pl.Float64),
         ]
@@ -100,21 +115,19 @@ class Plan(VerbResult[PlanSummary]):
 
         They are drawn at random, the doubtful ones more often, so that the next plan stays unbiased. Fill in
         `truth` for all of them, and give the table to `plan` beside the log. The log's columns that are named
-        in `keep` are carried along, as in `Policy.apply`.
+        in `keep` are carried along, as in `Policy.apply`. With an `incumbent`, the items are the
+        disagreements with it, as in `Evaluation.items_to_label`.
         """
         log, n = self._request.log, as_whole(n, "n", 1)
-        if log.items.column is None:
-            raise log.items.table.error("there is no item column, so a list could not name the items. Add one.")
+        if self._pair is not None:
+            return disagreements_to_label([self._pair], n, self._request.seed, keep)
         rows = np.flatnonzero(log.truth == MISSING)
         confidence = step(self._policy_file, log).probs.max(axis=1)[rows]
         drawn, chance = draw_for_labelling(confidence, log.stake[rows], n, self._request.seed)
-        listed = pl.DataFrame({"item": log.items.ids.gather(rows[drawn]), "truth_prob": chance})
-        listed = listed.with_columns(truth=pl.lit(None, pl.String))
-        kept = kept_columns(log, as_names(keep, "keep"), listed.columns)
-        return listed.hstack([column.gather(rows[drawn]) for column in kept])
+        return label_list(log, rows[drawn], chance, keep)
 
     def _document(self) -> Document:
-        return self._summary.document()
+        return with_incumbent(self._summary.document(), self._summary)
 
     def _files(self) -> dict[str, str]:
         return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()
@@ -122,7 +135,7 @@ class Plan(VerbResult[PlanSummary]):
 
 def with_warning(plan: Plan, warning: str) -> Plan:
     summary = plan._summary.model_copy(update={"warnings": [warning, *plan.warnings]})
-    return Plan(plan._request, summary, plan._policy_file)
+    return Plan(plan._request, summary, plan._policy_file, plan._pair)
 
 
 def plan(
@@ -142,6 +155,7 @@ def plan(
     abstentions: str | Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
+    incumbent: Policy | PathLike | None = None,
 ) -> Plan:
     """Compare the ways of teaming a model with its reviewers, out of sample, and recommend one.
 
@@ -169,6 +183,8 @@ def plan(
         abstentions: Votes, such as "unsure", that mean that the reviewer gave no answer.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
         seed: Deals the folds, and splits the log for a guarantee.
+        incumbent: The live policy, or its path. Its budget, costs, columns, features and so on hold where none are
+            given, and it stays the plan's `policy` unless the new one is proven better on the same items.
 
     Raises:
         InputError: The log or an option cannot be used. The message says where and why.
@@ -185,17 +201,28 @@ def plan(
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
+    if (live := as_policy(incumbent)) is not None:
+        promise = promise or (live.guarantee and live.guarantee.promise)
+        # Under a guarantee, a policy's budget is the share that it turned out to need, and no limit.
+        limit = live.budget if limit is None and live.guarantee is None else limit
+        wanted, price, forced = wanted_like(live, wanted), price or live.review_cost, _as_strategy(strategy, limit)
+        costs = costs_like(live) if costs is None else costs
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
         read = read_log(load_table(log, "the log", wanted, sample=True), wanted)
         refuse_bare_label(read, wanted)
-        notes = list(read.notes)
+        notes = [*read.notes, *[UNDER_A_GUARANTEE] * bool(live and promise)]
         actions, prices = costs_of(costs, read.classes, notes)
         request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
         _check(request)
         if promise is not None:
             return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
-        return Plan(request, *(plan_team(request) if len(read.votes) else plan_without_votes(request)))
+        contender = live and live_contender(live, request)
+        summary, policy, challenger = plan_team(request) if len(read.votes) else plan_without_votes(request)
+        if live is None or contender is None:
+            return Plan(request, summary, policy)
+        found = succession(pair := paired(contender, challenger, request), seed)
+        return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair)
 
 
 def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:

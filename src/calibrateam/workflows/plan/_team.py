@@ -9,6 +9,7 @@ from ...diagnostics._strengths import calibration_by_stage, strengths
 from ...diagnostics._team import findings_that_matter
 from ...evaluation._inputs import Request, design_of, observations_of
 from ...evaluation._losses import Prices
+from ...evaluation._policies import Contender, cross_validated
 from ...evaluation._recommendation import cost_curves, recommendations
 from ...evaluation._validation import SHARES, PlanTask, fit_and_select, validate
 from ...policy._format import PolicyFile
@@ -17,7 +18,8 @@ from ...report.plan._summary import restated
 from ...report.plan._team import TeamSummary
 
 
-def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
+def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile, Contender]:
+    """The summary, the policy, and how such a policy did on items that it had not seen."""
     log, seed, budget = request.log, request.seed, 1 if request.budget is None else request.budget
     observations, budgets = observations_of(log), sorted({*SHARES, budget})
     design, unreviewed = design_of(log, observations)
@@ -45,4 +47,5 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile]:
     cautions = check_team_log(request, validation, unreviewed)
     logged_error = comparison.error(comparison.arms["threshold"].unaided)
     summary = summary.in_words(request, design, final.fit, len(validation.held_out), logged_error, cautions)
-    return summary, request.policy(final.fit.team, choice.strategy, unreviewed, final.selection.threshold_limit)
+    policy = request.policy(final.fit.team, choice.strategy, unreviewed, final.selection.threshold_limit)
+    return summary, policy, cross_validated(request, choice.strategy, validation)

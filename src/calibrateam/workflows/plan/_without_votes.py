@@ -5,6 +5,7 @@ from ...diagnostics._log_checks import check_log_without_votes
 from ...diagnostics._thresholds import action_shares, decision_threshold, threshold_sweeps, watched_class
 from ...evaluation._abstention import compare_without_votes
 from ...evaluation._inputs import Request, design_of, observations_of
+from ...evaluation._policies import Contender, cross_validated_without_votes
 from ...evaluation._replay import Replay
 from ...evaluation._without_votes import AnswerScores, fit_solo
 from ...policy._format import PolicyFile
@@ -13,7 +14,7 @@ from ...report.plan._summary import restated
 from ...report.plan._without_votes import SummaryWithoutVotes
 
 
-def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFile]:
+def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFile, Contender]:
     log, costs, observations = request.log, request.costs, observations_of(request.log)
     design, _ = design_of(log, observations)
     solo = fit_solo(observations, design, request.seed)
@@ -41,4 +42,5 @@ def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFil
         curves=found.curves,
     )
     summary = summary.in_words(request, solo, check_log_without_votes(request, solo.truth_prob))
-    return summary, request.policy(solo.team, strategy, (), found.review_share)
+    policy = request.policy(solo.team, strategy, (), found.review_share)
+    return summary, policy, cross_validated_without_votes(request, strategy, solo, found.review_share)

@@ -1,0 +1,315 @@
+"""Whether a policy should replace another: the paired evidence, and the labels that would complete it.
+
+Two policies mostly give the same answer, and there no truth can tell them apart. The evidence, and the labels worth
+buying, lie in their disagreements.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._base.arrays import MISSING, Bools, Floats, Ints
+from .._base.stored import Stored
+from ..policy._strategies import StrategyName
+from ..stats._intervals import LEVEL, ClusterSample, IntervalOrBounds
+from ..stats._sampling import chances, draw
+from ..teaming._costs import Costs
+from ..teaming._design import Design
+from ._comparison import LossSample
+from ._losses import Prices
+from ._policies import Scored, Standard
+
+Decision: TypeAlias = Literal["switch", "keep", "undecided"]
+
+NEGLIGIBLE_GAIN = 0.02
+"""As a share of the first policy's avoidable cost."""
+FEWEST_LABELS = 10
+"""Nothing is decided on fewer labelled disagreements, unless they are all that there are."""
+_FALSE_SWITCHES = 0.05
+_POWER = 0.8
+_DISTRUST = 0.1
+"""The share of a belief that is spread evenly over the classes, so that no disagreement looks settled unlabelled."""
+_EVEN_SHARE = 0.1
+"""Of a list, spread over all items where no earlier sample covers them. It keeps each policy's own figures unbiased."""
+
+
+class PolicyPerformance(Stored):
+    """How a policy does on the whole log."""
+
+    policy: str
+    strategy: StrategyName
+    review_share: float
+    error: IntervalOrBounds
+    cost: IntervalOrBounds
+    n_fitted: int | None
+    """How many of the log's truths it was fitted on; null for a policy that keeps no record."""
+    n_unreviewed: int
+    """How many items it asks about that have no review in the log."""
+
+
+class Need(Stored):
+    """What would give four chances in five of a decision, if the gain is as large as it looks."""
+
+    labels: int
+    """Further truths, spent on the disagreements."""
+    items: int
+    """Further items, where labelling every disagreement in the log would not do."""
+
+
+class Contrast(Stored):
+    """A policy against the first. A gain is what it saves, an item, in pairs on the same items."""
+
+    policy: str
+    decision: Decision
+    gain: IntervalOrBounds
+    error_gain: IntervalOrBounds
+    n_items: int
+    """Those that the gains are taken on: all, or those that neither policy was fitted on."""
+    flatters: list[str]
+    """The policies that were fitted on some of those items."""
+    n_disagreements: int
+    n_labelled: int
+    """Of the disagreements."""
+    assumed: bool
+    """Whether some disagreements had no chance of a truth, so that the gain rests on the policies' own beliefs."""
+    need: Need | None
+    """Null once it is decided."""
+
+
+class Succession(Stored):
+    """The live policy, against the one that a plan would put in its place."""
+
+    incumbent: PolicyPerformance
+    challenger: PolicyPerformance
+    contrast: Contrast
+
+    @property
+    def replaces(self) -> bool:
+        return self.contrast.decision == "switch"
+
+
+def performance(policy: Scored, standard: Standard) -> PolicyPerformance:
+    sample, contender, losses = LossSample(standard.design, standard.prices), policy.contender, policy.losses
+    return PolicyPerformance(
+        policy=contender.name,
+        strategy=contender.strategy,
+        review_share=float(losses.reviewed.mean()),
+        error=sample.error(losses),
+        cost=sample.cost(losses),
+        n_fitted=None if contender.fitted is None else int(contender.fitted.sum()),
+        n_unreviewed=round(float(losses.reviewed @ ~standard.log.reviewed)),
+    )
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The first policy and a challenger, on the items of one log."""
+
+    standard: Standard
+    first: Scored
+    challenger: Scored
+
+    @cached_property
+    def known(self) -> Bools:
+        return np.asarray(self.standard.log.truth != MISSING)
+
+    @cached_property
+    def disagree(self) -> Bools:
+        """The items on which the gain depends on the truth."""
+        unlike = abs(self.first.answers - self.challenger.answers).sum(axis=1) > 1e-9
+        return np.asarray(unlike & (self.standard.design.stake > 0))
+
+    @cached_property
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean and the variance, over its unknown truth, of the part of each item's gain that depends on it."""
+        standard, rows, matrix = self.standard, np.flatnonzero(self.disagree), self.standard.prices.costs.matrix
+        unlike = (self.first.answers - self.challenger.answers)[rows].toarray()
+        by_truth = (unlike.sum(axis=1, keepdims=True) - unlike if matrix is None else unlike @ matrix.T).T
+        by_truth = by_truth * standard.design.stake[rows]
+        belief = (1 - _DISTRUST) * standard.belief[rows].T + _DISTRUST / len(by_truth)
+        mean, variance = np.zeros((2, len(self.known)))
+        mean[rows] = (belief * by_truth).sum(axis=0)
+        variance[rows] = (belief * (by_truth - mean[rows]) ** 2).sum(axis=0)
+        return mean, variance
+
+    @cached_property
+    def design(self) -> Design:
+        """The design as it bears on the gain, to which a truth that is missing where the two agree adds no doubt.
+
+        A list of items to label gives no chances for those not drawn, so the disagreements' own rate stands for them.
+        """
+        design, known, disagree = self.standard.design, self.known, self.disagree
+        if design.jointly_sampled.any():
+            return design
+        rate = max(int((known & disagree).sum()), 1) / max(int(disagree.sum()), 1)
+        chance = np.where(known | (design.truth_prob == 0), design.truth_prob, rate)
+        return replace(design, truth_prob=np.where(disagree, chance, 1))
+
+    def unseen(self, fitted: Bools, seed: int) -> Ints:
+        """The items that are left without the fitted ones, and without the unlabelled items that those stand for.
+
+        A truth drawn with the chance p stands for 1 / p - 1 unlabelled items. Leaving out that share of them, at
+        random, keeps the logged chances right for the rest.
+        """
+        sampled = self.known & self.disagree
+        stands_for = 1 / self.standard.design.truth_prob[sampled] - 1
+        share = stands_for @ ~fitted[sampled] / stands_for.sum() if stands_for.any() else 1
+        return np.flatnonzero(np.where(self.known, ~fitted, draw(np.full(len(fitted), share), seed)))
+
+    def contrast(self, rows: Ints, n_challengers: int) -> Contrast:
+        """The evidence on some items, taken at face value."""
+        design, prices = self.design[rows], self.standard.prices
+        ours, theirs = self.challenger.losses[rows], self.first.losses[rows]
+        gain = LossSample(design, prices).gain(ours, theirs)
+        mistakes = LossSample(replace(design, stake=np.ones(len(rows))), Prices(Costs(n_classes=2), 0))
+        n_disagreements, n_labelled = int(self.disagree[rows].sum()), int((self.disagree & self.known)[rows].sum())
+        assumed = bool((design.truth_prob == 0).sum() > 0.02 * n_disagreements)
+        decision: Decision = "undecided"
+        if not assumed and n_labelled >= min(FEWEST_LABELS, n_disagreements):
+            is_proven = _corrected_low(gain, n_challengers) > 0
+            decision = "switch" if is_proven else "keep" if gain.high <= self._negligible else "undecided"
+        contenders = self.first.contender, self.challenger.contender
+        return Contrast(
+            policy=self.challenger.contender.name,
+            decision=decision,
+            gain=gain,
+            error_gain=mistakes.gain(replace(ours, cost=ours.wrong), replace(theirs, cost=theirs.wrong)),
+            n_items=len(rows),
+            flatters=[each.name for each in contenders if each.fitted is not None and each.fitted[rows].any()],
+            n_disagreements=n_disagreements,
+            n_labelled=n_labelled,
+            assumed=assumed,
+            need=None,
+        )
+
+    @cached_property
+    def _negligible(self) -> float:
+        standard, matrix = self.standard, self.standard.prices.costs.matrix
+        least = 0 if matrix is None else standard.design.stake * (standard.belief @ matrix.min(axis=1))
+        return NEGLIGIBLE_GAIN * max(float((self.first.losses.cost - least).mean()), 0)
+
+    def need(self, found: Contrast) -> Need:
+        """The fewest labels that bring the gain's standard error down to gain / (z_level + z_power).
+
+        With every truth, n^2 times its variance is sum_i (m_i - mean m)^2 + v_i, for the `moments` m and v. Truths
+        drawn with the chances p add sum_i v_i (1 / p_i - 1).
+        """
+        (mean, variance), design, n = self.moments, self.standard.design, len(self.known)
+        middle = (found.gain.low + found.gain.high) / 2 if found.gain.estimate is None else found.gain.estimate
+        size = float(np.ptp(self.standard.prices.costs.extremes()) * design.stake.mean())
+        allowed = (max(abs(middle), self._negligible, size / n) / float(ndtri(0.5 + LEVEL / 2) + ndtri(_POWER))) ** 2
+        unlabelled = int((self.disagree & ~self.known).sum())
+        if found.n_labelled == found.n_disagreements and found.gain.estimate is not None:
+            if_complete = ((found.gain.high - found.gain.low) / 2 / float(ndtri(0.5 + LEVEL / 2))) ** 2
+        else:
+            spread = float(mean.var() + variance.mean()) * self._design_effect + 2 * size**2 / n
+            if_complete = spread / found.n_items
+        if if_complete > allowed or found.flatters:
+            usable = 0 if found.flatters and not unlabelled else found.n_items
+            items = max(found.n_items * if_complete / allowed - usable, 0 if unlabelled else 1)
+            return Need(labels=_roughly(unlabelled + max(items * self.disagree.mean(), 1)), items=_roughly(items))
+        earlier, rows = _earlier_chances(self.standard), np.flatnonzero(self.disagree)
+        for labels in np.unique(np.geomspace(FEWEST_LABELS, max(unlabelled, FEWEST_LABELS), 40).round()):
+            chance = _combined(earlier[rows], self.known[rows], _chances(variance[rows], self.known[rows], labels, 0))
+            if if_complete + variance[rows] @ (1 / chance - 1) / n**2 <= allowed:
+                return Need(labels=min(_roughly(labels), unlabelled), items=0)
+        return Need(labels=unlabelled, items=0)
+
+    @cached_property
+    def _design_effect(self) -> float:
+        """By how much clusters multiply the gain's variance."""
+        gains = self.first.losses.cost - self.challenger.losses.cost
+        error = ClusterSample(self.standard.design.clusters).standard_error(gains)
+        return max(1.0, error**2 * len(gains) / float(gains.var())) if gains.var() > 0 else 1.0
+
+
+def judged(pair: Pair, n_challengers: int, seed: int) -> Contrast:
+    """The decision between two policies, either of which may have been fitted on some of the log.
+
+    A policy looks too good on the items that it was fitted on. The rest are a fair test, and come first. The whole log
+    can still decide against the only policy that it flatters, unless the fair test says the opposite.
+    """
+    n, (first, challenger) = len(pair.known), (pair.first.contender, pair.challenger.contender)
+    found = whole = pair.contrast(np.arange(n), n_challengers)
+    flattered: dict[Decision, str] = {"switch": challenger.name, "keep": first.name}
+    if flattered.get(whole.decision) in whole.flatters and whole.n_disagreements:
+        found = whole.model_copy(update={"decision": "undecided"})
+    if whole.flatters:
+        fitted = np.any([each.fitted for each in (first, challenger) if each.fitted is not None], axis=0)
+        rows = pair.unseen(fitted, seed)
+        if pair.known[rows].sum() >= FEWEST_LABELS:
+            fair = pair.contrast(rows, n_challengers)
+            found = fair if fair.decision != "undecided" or found.decision == "undecided" else found
+    return found.model_copy(update={"need": pair.need(found)}) if found.decision == "undecided" else found
+
+
+def succession(pair: Pair, seed: int) -> Succession:
+    incumbent, challenger = (performance(each, pair.standard) for each in (pair.first, pair.challenger))
+    return Succession(incumbent=incumbent, challenger=challenger, contrast=judged(pair, 1, seed))
+
+
+def _corrected_low(gain: IntervalOrBounds, n_challengers: int) -> float:
+    """The lower end, moved out by Bonferroni's rule once the challengers' one-sided errors add up to too much."""
+    if gain.estimate is None:
+        return gain.low
+    stretch = max(1.0, float(ndtri(1 - _FALSE_SWITCHES / n_challengers) / ndtri(0.5 + LEVEL / 2)))
+    return gain.estimate - stretch * (gain.estimate - gain.low)
+
+
+def _roughly(count: float) -> int:
+    """Rounded up to two significant digits.
+
+    >>> _roughly(1234.5), _roughly(7.2), _roughly(0)
+    (1300, 8, 0)
+    """
+    unit = 10 ** max(len(str(int(count))) - 2, 0)
+    return int(math.ceil(count / unit) * unit)
+
+
+def draw_disagreements(pairs: Sequence[Pair], n: int, seed: int) -> tuple[Ints, Floats]:
+    """Draw n items to label. Return them and the items that have a truth, each with its chance in either draw.
+
+    The chances follow Neyman's allocation: the standard deviation of an item's gain over its unknown truth.
+    """
+    standard, known = pairs[0].standard, pairs[0].known
+    earlier = _earlier_chances(standard)
+    variance = np.sum([pair.moments[1] for pair in pairs], axis=0)
+    chance = _chances(variance, known, n, 0 if earlier.all() else _EVEN_SHARE)
+    listed = known.copy()
+    listed[~known] = draw(chance[~known], seed)
+    return np.flatnonzero(listed), _combined(earlier, known, chance)[listed]
+
+
+def _earlier_chances(standard: Standard) -> Floats:
+    """Each item's chance of the truth that the log has or lacks; 0 throughout where that is not known for every item.
+
+    It is not for the items that an earlier list passed over, unless all were drawn alike. The earlier truths then
+    count as certain, and a new draw stands for the other items only, which is unbiased too.
+    """
+    chance, known = standard.design.truth_prob, standard.log.truth != MISSING
+    if standard.design.jointly_sampled.any():
+        return np.zeros(len(chance))
+    if standard.log.truth_prob is None or len(np.unique(chance[~known])) != 1:
+        return chance
+    levels = np.unique(chance[known])
+    return np.full(len(chance), levels[0] if len(levels) == 1 and levels[0] < 1 else 0.0)
+
+
+def _chances(variance: Floats, known: Bools, n: float, even_share: float) -> Floats:
+    """Chances that add up to n over the items without a truth. The others get those that they would have had."""
+    deviation = np.sqrt(variance)
+    worth = (1 - even_share) * deviation / (deviation.mean() or 1) + max(even_share, 1e-9)
+    if known.all():
+        return np.ones(len(known))
+    drawn = chances(worth[~known], int(n))
+    return np.asarray(np.minimum(worth * (drawn / worth[~known]).max(), 1) if drawn.min() < 1 else np.ones(len(known)))
+
+
+def _combined(earlier: Floats, known: Bools, later: Floats) -> Floats:
+    """The chance of being taken in either of two independent draws. A truth without an earlier chance is certain."""
+    return np.where(known & (earlier == 0), 1, 1 - (1 - earlier) * (1 - later))

@@ -1,0 +1,362 @@
+"""The comparison of saved policies on a log: its summary, its sentences and its layout.
+
+A plan that starts from a live policy speaks of its pair in the same words.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import Field
+
+from .._base.errors import quote
+from .._base.words import Format, amount, counted, joined, percent, points, share
+from ..data import Wanted
+from ..diagnostics._log_checks import Caution
+from ..evaluation._inputs import Counts, Measure
+from ..evaluation._policies import Standard
+from ..evaluation._succession import FEWEST_LABELS, Contrast, Decision, PolicyPerformance
+from ..policy._reading import InputFinding
+from ._cautions import worded
+from ._charts import BLUE, GREEN, GREY, INK, RED, label, whiskers
+from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile
+from ._figures import brief, cell, in_full, span, tile
+from ._notes import coverage_notes, subtitle
+from ._run import run_caution
+from ._summary import VerbSummary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DECISIONS = {"switch": "better", "keep": "no better", "undecided": "not settled"}
+_COLOURS = {"switch": GREEN, "keep": RED, "undecided": BLUE}
+
+
+class EvaluationSummary(VerbSummary):
+    kind: Literal["evaluation"] = "evaluation"
+    verdict: str = ""
+    explanation: str = ""
+    warnings: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+    decision: Decision | None
+    """Null for a single policy."""
+    recommended: str
+    """The policy to run: the first, unless another is proven better."""
+    budget: float | None
+    """Null where each policy ran as it was planned."""
+    review_cost: float
+    measure: Measure
+    policies: list[PolicyPerformance]
+    contrasts: list[Contrast]
+    """Each later policy against the first."""
+    source: str
+    counts: Counts
+    classes: list[str]
+
+    @property
+    def leading(self) -> Contrast:
+        """The contrast that the verdict rests on."""
+        return leading(self.contrasts)
+
+    def performance_of(self, name: str) -> PolicyPerformance:
+        return next(each for each in self.policies if each.policy == name)
+
+    def in_words(
+        self,
+        standard: Standard,
+        wanted: Wanted,
+        cautions: list[Caution],
+        misread: Mapping[str, list[InputFinding]],
+        notes: list[str],
+    ) -> Self:
+        warnings = [*_fitted_cautions(self), *_unreviewed_cautions(self), *_unequal_cautions(self), *worded(cautions)]
+        warnings += [f"For {quote(name)}: {run_caution(each)}" for name, found in misread.items() for each in found]
+        notes = [*standard.log.notes, *notes, *_method_notes(self, standard, wanted)]
+        words = {"verdict": _verdict(self), "explanation": _explanation(self)}
+        return self.model_copy(update=words | {"warnings": warnings, "notes": notes})
+
+    def document(self) -> Document:
+        table = policy_grid(self.policies, self.contrasts, self.measure, self.recommended)
+        chart = gain_chart(self.policies[0].policy, self.contrasts, self.measure) if self.contrasts else _levels(self)
+        return Document(
+            title="Should another policy replace the first?" if self.contrasts else "How the policy does on this log",
+            subtitle=subtitle(self.source, self.counts, len(self.classes)),
+            verdict=self.verdict,
+            explanation=self.explanation,
+            warnings=self.warnings,
+            tiles=_tiles(self),
+            sections=[
+                Section("The policies side by side" if self.contrasts else "The policy", [table, chart]),
+                Section("What the comparison rests on", _evidence_blocks(self)),
+            ],
+            table=table,
+            chart=chart,
+            notes=self.notes,
+        )
+
+
+def leading(contrasts: Sequence[Contrast]) -> Contrast:
+    """The largest proven gain or, without one, the most promising of those that are still open."""
+    rank = {"keep": 0, "undecided": 1, "switch": 2}
+    return max(contrasts, key=lambda each: (rank[each.decision], each.gain.low + each.gain.high))
+
+
+# The sentences.
+
+
+def outcome(found: PolicyPerformance, measure: Measure) -> str:
+    if measure == "error":
+        return in_full(found.error, percent, " wrong answers")
+    return f"a cost per item of {in_full(found.cost, amount)}"
+
+
+def difference(found: Contrast, measure: Measure) -> str:
+    """What the challenger does, as in "makes 1.2 fewer mistakes in 100 items (0.4 to 2.0)"."""
+    gain, show = found.gain, points if measure == "error" else amount
+    less, more, unit = (
+        ("fewer", "more", "mistakes in 100 items") if measure == "error" else ("less", "more", "per item")
+    )
+    verb = "makes" if measure == "error" else "costs"
+    if gain.low == gain.high == 0:
+        return "does exactly the same on every item"
+    if gain.low > 0 or gain.high < 0:
+        size, way = (gain, less) if gain.low > 0 else (-gain, more)
+        return f"{verb} {brief(size, show)} {way} {unit}" + f" ({span(size, show)})" * (size.estimate is not None)
+    return f"{verb} anything from {show(-gain.low)} {more} to {show(gain.high)} {less} {unit}"
+
+
+def what_would_settle(found: Contrast, pair: Sequence[PolicyPerformance], how_to_list: str) -> str:
+    """The evidence that an undecided comparison lacks."""
+    assert found.need is not None
+    labels, items = counted(found.need.labels, "more label"), found.need.items
+    if found.gain.estimate is None:
+        return (
+            "Labels alone cannot settle it, because nobody reviewed the kind of items that a policy asks about. For a "
+            "while, have people review what either policy asks about, or run apply with --explore."
+        )
+    if not items:
+        return f"About {labels}, on the items where the two disagree, should settle it{how_to_list}."
+    votes = " Have people review what either policy asks about." * any(each.n_unreviewed for each in pair)
+    return (
+        f"This log cannot settle it. That takes about {counted(items, 'further item')}, and {labels}: only those where "
+        f"the two disagree need one.{votes}"
+    )
+
+
+def evidence(found: Contrast, n_items: int) -> str:
+    """Which items the difference was taken on."""
+    among = "items" if found.n_items == n_items else "items that neither was fitted on"
+    if not found.n_disagreements:
+        return f"They give the same answers on all {found.n_items:,} {among}."
+    labelled = "all" if found.n_labelled == found.n_disagreements else f"{found.n_labelled:,}"
+    return (
+        f"They disagree on {found.n_disagreements:,} of the {found.n_items:,} {among}, and {labelled} of those "
+        f"{'has' if found.n_labelled == 1 else 'have'} a true label."
+    )
+
+
+def _verdict(summary: EvaluationSummary) -> str:
+    first, measure = summary.policies[0], summary.measure
+    if not summary.contrasts:
+        return f"{quote(first.policy)} reviews {share(first.review_share)} of items, with {outcome(first, measure)}."
+    found = summary.leading
+    live, other = quote(first.policy), quote(found.policy)
+    if found.decision == "switch":
+        return f"Switch to {other}. It {difference(found, measure)} than {live}."
+    if found.decision == "keep":
+        who = other if len(summary.contrasts) == 1 else f"The best of the others, {other},"
+        slight = ", so there is no gain worth having" * (found.gain.high > 0)
+        return f"Keep {live}. {who} {difference(found, measure)}{slight}."
+    assert found.need is not None
+    pair = first, summary.performance_of(found.policy)
+    listing = f": --items-to-label {found.need.labels} lists them"
+    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found, pair, listing)}"
+
+
+def _explanation(summary: EvaluationSummary) -> str:
+    first, measure = summary.policies[0], summary.measure
+    if not summary.contrasts:
+        return "Give a second policy to see whether it should replace this one."
+    found = summary.leading
+    other = summary.performance_of(found.policy)
+    sentences = [
+        f"{quote(each.policy)} reviews {share(each.review_share)} of items, with {outcome(each, measure)}."
+        for each in (first, other)
+    ]
+    if found.decision == "undecided":
+        sentences.append(f"Item by item, {quote(other.policy)} {difference(found, measure)}{why_open(found)}.")
+    return " ".join([*sentences, evidence(found, summary.counts.n_items)])
+
+
+def why_open(found: Contrast) -> str:
+    """Why a difference whose range leaves out 0 decides nothing."""
+    if found.assumed:
+        return ", but only by the policies' own beliefs, as there are no true labels to check them against"
+    if found.gain.low <= 0 <= found.gain.high:
+        return ""
+    if found.n_labelled < min(FEWEST_LABELS, found.n_disagreements):
+        return ", but on too few true labels to trust"
+    if found.flatters:
+        return ", but the better one was fitted on these very items"
+    return ", but among so many challengers one may look that good by luck"
+
+
+def _fitted_cautions(summary: EvaluationSummary) -> list[str]:
+    cautions, n_truths = [], summary.counts.n_truths
+    for each in summary.policies:
+        if not each.n_fitted:
+            continue
+        own = [found for found in summary.contrasts if each.policy in (found.policy, summary.policies[0].policy)]
+        whole = each.n_fitted >= 0.99 * n_truths
+        part = "this very log" if whole else f"part of this log ({each.n_fitted:,} of its {n_truths:,} true labels)"
+        if own and not any(found.flatters for found in own):
+            remedy = "The gains and the verdict rest on the other items only."
+        else:
+            remedy = "It cannot win here. " * bool(own) + "Evaluate it on items from after its plan."
+        cautions.append(f"{quote(each.policy)} was planned on {part}, so its figures are too good. {remedy}")
+    return cautions
+
+
+def _unreviewed_cautions(summary: EvaluationSummary) -> list[str]:
+    return [
+        f"{quote(each.policy)} asks about kinds of item that nobody in this log reviewed. Its figures are bounds: from "
+        "every such review being right to every one being wrong."
+        for each in summary.policies
+        if each.error.estimate is None
+    ]
+
+
+def _unequal_cautions(summary: EvaluationSummary) -> list[str]:
+    first, *others = summary.policies
+    return [
+        f"{quote(each.policy)} reviews {share(each.review_share)} of items and {quote(first.policy)} "
+        f"{share(first.review_share)}, yet reviews were counted as free, which favours the one that asks more. Give "
+        "--budget to hold them to one share, or --review-cost to price a review."
+        for each in others
+        if not summary.review_cost
+        and summary.budget is None
+        and abs(each.review_share - first.review_share) > max(0.01, 0.15 * first.review_share)
+    ]
+
+
+def _method_notes(summary: EvaluationSummary, standard: Standard, wanted: Wanted) -> list[str]:
+    how = "as it was planned" if summary.budget is None else f"with a budget of {share(summary.budget)}"
+    mistakes = "every wrong answer costs 1" if standard.prices.costs.matrix is None else "answers cost as in the table"
+    mistakes += "" if wanted.stake is None else f", times the item's {quote(wanted.stake)}"
+    review = f"a review costs {summary.review_cost:g}" if summary.review_cost else "reviews are free"
+    notes = [
+        f"Each policy ran {how}, and saw a vote only where it asked for one. Ranges are 95% intervals.",
+        f"All were scored alike: {mistakes}, and {review}. The first policy's costs hold where none are given.",
+        *coverage_notes(standard.log, wanted, standard.design),
+    ]
+    if len(standard.log.votes) > standard.log.reviewed.sum():
+        notes.append("Each vote was one trial of a policy with one reviewer, and every item weighs the same.")
+    if unrecorded := [quote(each.policy) for each in summary.policies if each.n_fitted is None]:
+        notes.append(
+            f"It is not recorded which items {joined(unrecorded)} {'was' if len(unrecorded) == 1 else 'were'} planned "
+            "on. A policy looks too good on those, so leave them out of the log."
+        )
+    return notes
+
+
+# The layout.
+
+
+def gain_tile(name: str, found: Contrast, measure: Measure) -> Tile:
+    return tile(name if measure == "cost" else f"{name}, in 100 items", found.gain, _gain_format(measure))
+
+
+def _gain_format(measure: Measure) -> Format:
+    return points if measure == "error" else amount
+
+
+def _tiles(summary: EvaluationSummary) -> list[Tile]:
+    first, measure = summary.policies[0], summary.measure
+    if not summary.contrasts:
+        cost = [tile("Cost per item", first.cost, amount)] * (measure == "cost")
+        return [Tile("Items reviewed", share(first.review_share)), tile("Wrong answers", first.error, percent), *cost]
+    found = summary.leading
+    tiles = [
+        Tile("Verdict", {"switch": "Switch", "keep": "Keep", "undecided": "Not settled"}[found.decision]),
+        gain_tile("Mistakes saved" if measure == "error" else "Cost saved per item", found, measure),
+        Tile("Disagreements", f"{found.n_disagreements:,}", f"{found.n_labelled:,} with a true label"),
+    ]
+    if found.need and found.gain.estimate is not None:
+        where = f"among {found.need.items:,} further items" if found.need.items else "in this log"
+        tiles.append(Tile("More labels needed", f"{found.need.labels:,}", where))
+    return tiles
+
+
+def policy_grid(
+    policies: Sequence[PolicyPerformance], contrasts: Sequence[Contrast], measure: Measure, recommended: str
+) -> Grid:
+    first, rows = policies[0].policy, []
+    for each, found in zip(policies, [None, *contrasts], strict=True):
+        row = [Cell(each.policy, _DECISIONS[found.decision] if found else ""), Cell(percent(each.review_share))]
+        row += [cell(each.error, percent), *[cell(each.cost, amount)] * (measure == "cost")]
+        rows.append(row + [cell(found.gain, _gain_format(measure)) if found else Cell("")] * bool(contrasts))
+    columns = ["Policy", "Reviewed", "Wrong answers", *["Cost per item"] * (measure == "cost")]
+    caption = "With 95% intervals."
+    if contrasts:
+        columns.append("Mistakes saved in 100 items" if measure == "error" else "Cost saved per item")
+        caption += (
+            f" A saving is against {quote(first)} on the same items, so it can be clear where the other ranges overlap."
+        )
+        unseen = any(each.n_fitted for each in policies) and not all(found.flatters for found in contrasts)
+        caption += " It leaves out the items that either was fitted on." * unseen
+    marked = [[each.policy for each in policies].index(recommended)] if contrasts else []
+    return Grid(columns, rows, caption, marked=marked)
+
+
+def gain_chart(first: str, contrasts: Sequence[Contrast], measure: Measure) -> Chart:
+    what = "Mistakes saved in 100 items" if measure == "error" else "Cost saved per item"
+
+    def draw(axes: "Axes") -> None:
+        axes.axvline(0, color=GREY, linewidth=1.2)
+        for place, found in enumerate(contrasts):
+            whiskers(axes, [place], [found.gain], "", _COLOURS[found.decision], sideways=True, markersize=8)
+        reach = 1.15 * max(max(-found.gain.low, found.gain.high) for found in contrasts) or 0.01
+        axes.set_yticks(range(len(contrasts)), [label(found.policy) for found in contrasts])
+        axes.set(xlim=(-reach, reach), ylim=(len(contrasts) - 0.5, -0.5), xlabel=what)
+        axes.xaxis.set_major_formatter(lambda value, _: f"{value * (100 if measure == 'error' else 1):.6g}")
+        axes.locator_params(axis="x", nbins=6)
+        axes.grid(axis="y", visible=False)
+
+    caption = (
+        f"Right of the line is better than {quote(first)}, and left is worse. A bar is a 95% interval, and one that "
+        "crosses the line proves nothing."
+    )
+    return Chart(f"{what}, against {quote(first)}", caption, draw, height=1.3 + 0.4 * len(contrasts))
+
+
+def _levels(summary: EvaluationSummary) -> Chart:
+    only, is_error = summary.policies[0], summary.measure == "error"
+    what = "Wrong answers" if is_error else "Cost per item"
+
+    def draw(axes: "Axes") -> None:
+        whiskers(axes, [0], [only.cost], "", INK, sideways=True, markersize=8)
+        axes.set_yticks([0], [label(only.policy)])
+        axes.set(xlim=(min(0, axes.get_xlim()[0]), None), xlabel=what)
+        axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.6g}%" if is_error else f"{value:.6g}")
+
+    return Chart(what, "Lower is better. The bar is a 95% interval.", draw, height=1.7)
+
+
+def _evidence_blocks(summary: EvaluationSummary) -> list[Block]:
+    if not summary.contrasts:
+        return []
+    rows = [
+        [
+            found.policy,
+            *(f"{count:,}" for count in (found.n_items, found.n_disagreements, found.n_labelled)),
+            f"{summary.performance_of(found.policy).n_unreviewed:,}",
+            "" if found.need is None or found.gain.estimate is None else f"{found.need.labels:,}",
+        ]
+        for found in summary.contrasts
+    ]
+    columns = ["Policy", "Items compared", "Disagreements", "With a true label", "Asked, but no vote", "Labels needed"]
+    text = (
+        "Where two policies give the same answer, a true label cannot tell them apart. Only their disagreements count, "
+        "so those are the items to label. Where a policy asks about an item that has no vote in the log, similar items "
+        "that have one stand for it."
+    )
+    return [Paragraph(text), Grid(columns, rows, f"Each against {quote(summary.policies[0].policy)}.")]

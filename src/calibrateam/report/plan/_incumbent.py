@@ -1,0 +1,81 @@
+"""A plan that starts from the live policy: whether to replace it, in sentences and on the page."""
+
+from dataclasses import replace
+
+from ..._base.words import share
+from ...evaluation._succession import Succession
+from .._document import Document, Paragraph, Section, Tile
+from .._evaluation import difference, evidence, gain_chart, gain_tile, outcome, policy_grid, what_would_settle, why_open
+from ._summary import PlanSummary
+
+UNDER_A_GUARANTEE = (
+    "The live policy gave the options only. A guarantee is certified afresh on this log, so the two policies were not "
+    "compared; evaluate does that."
+)
+
+
+def with_succession(summary: PlanSummary, found: Succession, live_budget: float | None) -> PlanSummary:
+    """The summary, with a verdict that first says whether to change anything."""
+    contrast, measure, pair = found.contrast, summary.measure, (found.incumbent, found.challenger)
+    does, rests_on = difference(contrast, measure), evidence(contrast, summary.counts.n_items)
+    if contrast.decision == "switch":
+        verdict = f"Replace the live policy: the new one {does}. {summary.verdict}"
+        explanation = f"The live policy comes to {outcome(found.incumbent, measure)}. {rests_on} {summary.explanation}"
+    else:
+        rebudget = summary.budget is not None and summary.budget != live_budget
+        keep = "Keep the live policy" + (f", and run it with --budget {summary.budget:g}" if rebudget else "")
+        explanation = (
+            f"The live policy reviews {share(found.incumbent.review_share)} of items, with "
+            f"{outcome(found.incumbent, measure)}. Item by item, a new one {does}"
+        )
+        if contrast.decision == "keep":
+            verdict, explanation = f"{keep}: a new one would gain nothing worth having.", f"{explanation}. {rests_on}"
+        else:
+            settle = what_would_settle(
+                contrast, pair, f": --items-to-label {contrast.need and contrast.need.labels} lists them"
+            )
+            verdict = f"{keep}: a new one is not proven better. {settle}"
+            explanation += f"{why_open(contrast)}. {rests_on}"
+    words = {"verdict": verdict, "explanation": explanation, "notes": [*summary.notes, *_notes(summary, found)]}
+    return summary.model_copy(update=words | {"incumbent": found})
+
+
+def _notes(summary: PlanSummary, found: Succession) -> list[str]:
+    n_fitted, n_truths = found.incumbent.n_fitted, summary.counts.n_truths
+    notes = [
+        "The live policy gave the options that were not named. The new one was scored only on items that it had not "
+        "been fitted on" + ("." if summary.budget is None else f", and both had a budget of {share(summary.budget)}.")
+    ]
+    if n_fitted is None:
+        notes.append(
+            "It is not recorded which items the live policy was planned on. If some are in this log, it looks better "
+            "than it is, and a change is harder to prove."
+        )
+    elif n_fitted:
+        allowed = (
+            "The comparison includes them, which favours it."
+            if found.contrast.flatters
+            else ("The comparison leaves them out.")
+        )
+        notes.append(f"The live policy was fitted on {n_fitted:,} of the {n_truths:,} true labels. {allowed}")
+    return notes
+
+
+def with_incumbent(document: Document, summary: PlanSummary) -> Document:
+    """The plan's page, with the comparison first. Where the live policy stays, that leads the page."""
+    if (found := summary.incumbent) is None:
+        return document
+    contrast, measure, live = found.contrast, summary.measure, found.incumbent.policy
+    table = policy_grid(
+        [found.incumbent, found.challenger], [contrast], measure, contrast.policy if found.replaces else live
+    )
+    rest = Paragraph("The rest of this page describes the new policy, which was not saved.", quiet=True)
+    blocks = [table, gain_chart(live, [contrast], measure), *[rest] * (not found.replaces)]
+    sections = [Section("The live policy and a new one", blocks), *document.sections]
+    gain = gain_tile(
+        "Mistakes saved by a new policy" if measure == "error" else "Cost saved by a new policy", contrast, measure
+    )
+    if found.replaces:
+        return replace(document, sections=sections, tiles=[*document.tiles[:-1], gain])
+    tiles = [Tile("Policy", "Keep the live one"), Tile("Items reviewed", share(found.incumbent.review_share)), gain]
+    return replace(document, sections=sections, tiles=tiles, table=table)

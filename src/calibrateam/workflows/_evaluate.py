@@ -1,0 +1,162 @@
+"""evaluate: how saved policies do on a log, and whether one should replace the first."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from .._base.forks import require_tables
+from .._base.options import as_name, as_names, as_number, as_share, as_whole
+from .._base.progress import steps
+from ..data import CostsLike, LogLike, TableLike, Wanted
+from ..diagnostics._log_checks import check_evaluated_log
+from ..evaluation._inputs import costs_of, counts_of
+from ..evaluation._losses import Prices
+from ..evaluation._policies import Standard, saved, scored
+from ..evaluation._succession import Pair, judged, performance
+from ..policy._reading import check_items
+from ..report._document import Document
+from ..report._evaluation import EvaluationSummary, leading
+from ._evaluate_reading import Policies, named_policies, read_for_all
+from ._labelling import disagreements_to_label
+from ._result import VerbResult
+
+_FIGURES = ("error", "cost", "gain", "error_gain")
+
+
+class Evaluation(VerbResult[EvaluationSummary]):
+    """How each policy does on a log, and the verdict on replacing the first."""
+
+    _json_name = "evaluate.json"
+
+    def __init__(self, _summary: EvaluationSummary, _pairs: list[Pair], _seed: int) -> None:
+        super().__init__(_summary)
+        self._pairs, self._seed = _pairs, _seed
+
+    @property
+    def decision(self) -> str | None:
+        """One of "switch", "keep" and "undecided"; None for a single policy."""
+        return self._summary.decision
+
+    @property
+    def recommended(self) -> str:
+        """The name of the policy to run: the first, unless another is proven better."""
+        return self._summary.recommended
+
+    @property
+    def summary(self) -> pl.DataFrame:
+        """A row for each policy, in the order given.
+
+        The columns are `policy`, `strategy`, `recommended`, `decision`, `review_share`, and `error`, `cost`, `gain`
+        and `error_gain`, each with its 95% interval in `_low` and `_high`. The gains are the cost and the mistakes
+        that a policy saves against the first, an item. They and `decision` are null for the first. Where the log gives
+        only bounds, the figure itself is null.
+        """
+        found = self._summary
+        contrasts = [{}, *map(dict, found.contrasts)]
+        rows = [dict(each) | contrast for each, contrast in zip(found.policies, contrasts, strict=True)]
+        columns = [
+            pl.Series("policy", [row["policy"] for row in rows]),
+            pl.Series("strategy", [row["strategy"] for row in rows]),
+            pl.Series("recommended", [row["policy"] == found.recommended for row in rows]),
+            pl.Series("decision", [row.get("decision") for row in rows], pl.String),
+            pl.Series("review_share", [row["review_share"] for row in rows], pl.Float64),
+        ]
+        for name in _FIGURES:
+            for suffix, part in (("", "estimate"), ("_low", "low"), ("_high", "high")):
+                values = [getattr(row.get(name), part, None) for row in rows]
+                columns.append(pl.Series(name + suffix, values, pl.Float64))
+        return pl.DataFrame(columns)
+
+    def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
+        """The next `n` items whose truth best tells the policies apart: `item`, `truth_prob` and an empty `truth`.
+
+        They are drawn at random from the disagreements. The items that have a truth already follow, with their chances
+        brought up to date. Fill in every empty `truth`, and give the table to `evaluate` after the log. The log's
+        columns that are named in `keep` are carried along, as in `Policy.apply`.
+
+        Raises:
+            InputError: There is only one policy, or the log has no item column.
+        """
+        found = zip(self._pairs, self._summary.contrasts, strict=True)
+        still_open = [pair for pair, contrast in found if contrast.decision == "undecided"]
+        return disagreements_to_label(still_open or self._pairs, as_whole(n, "n", 1), self._seed, keep)
+
+    def _document(self) -> Document:
+        return self._summary.document()
+
+
+def evaluate(
+    log: LogLike,
+    policies: Policies,
+    budget: float | None = None,
+    *,
+    scores: Mapping[str, TableLike] | None = None,
+    review_cost: float | None = None,
+    costs: CostsLike | None = None,
+    stake: str | None = None,
+    cluster: str | None = None,
+    abstentions: str | Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Replay saved policies on a log, each seeing only the votes that it asks for, and compare them with the first.
+
+    Args:
+        log: A path or a data frame, with a row for each vote; or a list of them, to be joined on the item.
+        policies: Policies or their paths, by name, as in `{"live": a, "new": b}`. The first is the one to beat. A list
+            of them, or one alone, is named by its files.
+        budget: Give each policy this share of the items to review, as `apply` would. By default each runs as planned.
+        scores: For a policy that runs on another model, by its name: a table of `item` and that model's scores.
+        review_cost: What one review costs. This and the next three options are the first policy's unless given.
+        costs: What each answer costs under each true class, as in `plan`. Every policy is scored by the same costs,
+            and still decides by its own.
+        stake: A column that multiplies each item's costs.
+        cluster: A column whose items depend on each other.
+        abstentions: Votes that mean that the reviewer gave no answer, beside those that the policies know.
+        columns: Renames columns, as in `plan`. Each policy's own renamings apply already.
+        seed: Draws the items to label.
+
+    Raises:
+        InputError: The log, a policy or an option cannot be used. The message says where and why.
+    """
+    require_tables()
+    files, seed = named_policies(policies), as_whole(seed, "seed")
+    first, limit = next(iter(files.values())), None if budget is None else as_share(budget, "budget")
+    price = first.review_cost if review_cost is None else as_number(review_cost, "review_cost", 0)
+    wanted = Wanted(
+        columns={} if columns is None else columns,
+        cluster=as_name(cluster, "cluster"),
+        stake=as_name(stake, "stake") or first.stake,
+        abstentions=as_names(abstentions, "abstentions"),
+    )
+    with threadpool_limits(1):
+        notes: list[str] = []
+        shared, own = read_for_all(log, files, scores, wanted, notes)
+        actions, charged = (
+            (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)
+        )
+        contenders = [
+            saved(name, files[name], own[name], shared.items.of_row[own[name].items.first_row], limit)
+            for name in steps("Replaying", list(files))
+        ]
+        standard = Standard.of(shared, actions, Prices(charged, price), contenders)
+        results = [scored(each, standard) for each in contenders]
+        pairs = [Pair(standard, results[0], challenger) for challenger in results[1:]]
+        contrasts = [judged(pair, len(pairs), seed) for pair in pairs]
+        best = leading(contrasts) if contrasts else None
+        summary = EvaluationSummary(
+            decision=best and best.decision,
+            recommended=best.policy if best and best.decision == "switch" else contenders[0].name,
+            budget=limit,
+            review_cost=price,
+            measure="error" if charged.matrix is None and wanted.stake is None and not price else "cost",
+            policies=[performance(each, standard) for each in results],
+            contrasts=contrasts,
+            source=shared.items.table.name,
+            counts=counts_of(shared),
+            classes=list(shared.classes),
+        )
+        cautions = check_evaluated_log(standard, wanted, results)
+        misread = {name: list(check_items(files[name], own[name])) for name in files}
+        return Evaluation(summary.in_words(standard, wanted, cautions, misread, notes), pairs, seed)
