@@ -16,7 +16,7 @@ from ..evaluation._replay import HeldOut, Replay
 from ..evaluation._validation import Validation
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._bins import assign_bins, assign_cells
-from ..stats._cluster_intervals import bootstrap, mean_interval
+from ..stats._cluster_intervals import bootstrap, mean_interval, rate_interval
 from ..stats._intervals import ClusterSample, Interval
 from ..stats._sampling import subsample
 from ..stats._softmax import pick
@@ -172,14 +172,14 @@ def stated_confidence(classes: tuple[str, ...], batches: list[HeldOut], seed: in
     for index, code in enumerate(codes):
         rows = cell == index
         observed = (
-            mean_interval(happened[rows], weights[rows], clusters[rows]) if sizes[index] >= _FEWEST_IN_CELL else None
+            rate_interval(happened[rows], weights[rows], clusters[rows]) if sizes[index] >= _FEWEST_IN_CELL else None
         )
         cells.append(
             AlignmentCell(
                 person=views[code // _SCORE_BANDS],
                 score=np.average(score[rows], weights=weights[rows]),
                 n_votes=int(sizes[index]),
-                observed=observed and observed.clipped(0, 1),
+                observed=observed,
                 repaired=np.average(repaired[rows], weights=weights[rows]),
             )
         )

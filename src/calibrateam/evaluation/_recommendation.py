@@ -3,12 +3,14 @@
 from functools import cache
 from typing import Literal, TypeAlias
 
+from .._base.arrays import MISSING
 from .._base.progress import steps
 from .._base.stored import Stored
 from ..policy._strategies import ASKS_SOMETIMES, BY_NAME, MEMBERS, STRATEGIES, StrategyName
-from ..stats._intervals import IntervalOrBounds
+from ..stats._intervals import Interval, IntervalOrBounds
 from ._comparison import Comparison
 from ._inputs import Measure
+from ._labelling import audits_to_prove
 from ._losses import Losses
 from ._validation import SHARES, Selected, Validation
 
@@ -16,6 +18,7 @@ Conclusion: TypeAlias = Literal[
     "beats_both", "beats_model", "not_proven", "reviewers_add_nothing", "too_little_data", "model_adds_nothing",
     "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
 ]  # fmt: skip
+_ROW_FIGURES = ("error", "cost", "gain_over_threshold")
 _SLIGHT = 0.15
 """Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
 
@@ -31,14 +34,37 @@ class Performance(Stored):
     gain_over_threshold: IntervalOrBounds
 
 
+class MoreAudits(Stored):
+    """About how many more truths would prove each gain. Null where it is proven, or none is in sight."""
+
+    over_model: int | None = None
+    """Where the model alone is chosen, that of consulting."""
+    over_threshold: int | None = None
+
+
+class CheaperRow(Stored):
+    """The strategy within the budget whose estimated cost is least, and its gain over the chosen one."""
+
+    strategy: StrategyName
+    gain: Interval
+
+
 class Recommendation(Performance):
-    """The choice at one budget. Its figures include the risk of choosing wrongly: each fold chose for itself."""
+    """The choice at one budget. Its figures are those of its row in `strategies`.
+
+    The estimates are of the strategy that the policy runs. Where folds chose others, the intervals also span the result
+    of following each fold's own choice, so that a lucky choice cannot pass for a proven one.
+    """
 
     budget: float
     gain_over_model: IntervalOrBounds
     gain_over_human: IntervalOrBounds
     finding: Conclusion
     agreeing_folds: int
+    cost_as_folds_chose: IntervalOrBounds | None
+    """That of following each fold's own choice; null where all agree with this one."""
+    cheaper: CheaperRow | None
+    more_audits: MoreAudits
     strategies: list[Performance]
 
 
@@ -56,6 +82,11 @@ def recommendations(
     """The comparison and the choice at every budget."""
     comparison, if_alone = validation.comparison, _worth_of_reviews(validation)
     assumed = (comparison.design.truth_prob == 0).mean() > 0.02
+
+    n_truths = sum(int((held.y != MISSING).sum()) for held in validation.held_out)
+
+    def audits_for(gain: IntervalOrBounds, losses: Losses, over: Losses) -> int | None:
+        return audits_to_prove(gain, comparison.sample.standard_error(over.cost - losses.cost), n_truths)
 
     def levels(losses: Losses, refitted: Losses | None) -> tuple[IntervalOrBounds, IntervalOrBounds]:
         error = comparison.error(losses, refitted)
@@ -82,35 +113,60 @@ def recommendations(
 
         rows = {name: outcome(name, losses) for name, losses in by_strategy.items()}
         strategy, choices = final.selection.strategies[budget], validation.choices(budget)
-        figures = {name: getattr(rows[strategy], name) for name in ("error", "cost", "gain_over_threshold")}
+        figures = {name: getattr(rows[strategy], name) for name in _ROW_FIGURES}
         figures |= {
             f"gain_over_{member}": comparison.gain(by_strategy[strategy], by_strategy[member]) for member in MEMBERS
         }
+        as_folds_chose = None
         if set(choices) != {strategy}:
             losses = validation.chosen(budget)
             rivals: list[StrategyName] = ["threshold", *MEMBERS]
             nested = (*levels(losses, None), *(comparison.gain(losses, by_strategy[rival]) for rival in rivals))
-            figures = {name: _spanning(each, figures[name]) for name, each in zip(figures, nested, strict=True)}
+            as_folds_chose = nested[1]
+            for name, each in zip(list(figures), nested, strict=True):
+                if name != f"gain_over_{strategy}":
+                    figures[name] = _spanning(figures[name], each)
+            rows[strategy] = rows[strategy].model_copy(update={name: figures[name] for name in _ROW_FIGURES})
         over_model, over_human = figures["gain_over_model"], figures["gain_over_human"]
         finding = _conclusion(budget, strategy, over_model, over_human, if_alone)
         if strategy == forced and strategy in MEMBERS:
             finding = "member_chosen"
         elif finding == "budget_too_small" and budget == 1:
             finding = "too_little_data"
+        ours, alone = by_strategy[strategy], by_strategy["model"]
+        team = by_strategy["consult"] if finding == "too_little_data" else ours
+        more_audits = MoreAudits(
+            over_model=audits_for(over_model if team is ours else comparison.gain(team, alone), team, alone),
+            over_threshold=audits_for(figures["gain_over_threshold"], ours, by_strategy["threshold"]),
+        )
         return Recommendation(
             **dict(rows[strategy]) | figures,
             budget=budget,
             finding="assumed" if assumed else finding,
             agreeing_folds=choices.count(strategy),
+            cost_as_folds_chose=as_folds_chose,
+            cheaper=_cheaper(comparison, rows, by_strategy, strategy),
+            more_audits=MoreAudits() if assumed else more_audits,
             strategies=list(rows.values()),
         )
 
     return [at(budget) for budget in steps("Comparing budgets", sorted(final.selection.strategies))]
 
 
-def _spanning(nested: IntervalOrBounds, own: IntervalOrBounds) -> IntervalOrBounds:
-    """Where folds chose otherwise, theirs is the unbiased estimate, but the policy runs the final choice."""
-    return nested.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
+def _spanning(own: IntervalOrBounds, nested: IntervalOrBounds) -> IntervalOrBounds:
+    return own.model_copy(update={"low": min(nested.low, own.low), "high": max(nested.high, own.high)})
+
+
+def _cheaper(
+    comparison: Comparison,
+    rows: dict[StrategyName, Performance],
+    losses: dict[StrategyName, Losses],
+    chosen: StrategyName,
+) -> CheaperRow | None:
+    costs = {name: cost for name, row in rows.items() if row.within_budget and (cost := row.cost.estimate) is not None}
+    best = min(costs, key=costs.__getitem__, default=chosen)
+    gain = comparison.gain(losses[best], losses[chosen])
+    return CheaperRow(strategy=best, gain=gain) if isinstance(gain, Interval) and gain.estimate > 0 else None
 
 
 def _conclusion(

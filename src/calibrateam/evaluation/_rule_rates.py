@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import MISSING, Floats, Ints
 from .._base.stored import Stored
 from ..policy._guarantee import Promise
 from ..policy._strategies import StrategyName
 from ..stats._intervals import ZERO, ClusterSample, Interval
+from ..teaming._design import FEWEST_TRUTHS
 from ._candidates import Rule, without_lean
 from ._certification import Attempt, Certification, chances_of
+from ._labelling import rounded_up
 from ._recommendation import Performance
 
 _LOOSEST = 0.9
@@ -44,8 +47,12 @@ class Shortfall(Stored):
     attainable_rule: RuleRates | None
     more_items: int | None
     """Roughly how many more, labelled like the log's, would give four chances in five; null if none might."""
-    missed: list[str]
-    """The bounds that even the safest rule probably broke on the certifying items."""
+    fewest_items: int | None
+    """About how many the promise takes even without one mistake; null where the log has that many."""
+    missed: list[str | None]
+    """The bounds that even the safest rule probably broke: each a floor's class, or None for that on errors."""
+    too_few_to_fit: bool
+    """Whether the rules were fitted on so few truths that their failure says little of the model or the reviewers."""
     n_without_truth: int
     """Items that counted as mistakes because they have no truth, and no logged chance of one."""
 
@@ -106,23 +113,21 @@ def _share(rate: Interval | None, *, flipped: bool = False) -> Interval | None:
     return Interval(estimate=estimate, low=low, high=high)
 
 
-def rounded_up(value: float, digits: int = 2) -> float:
-    step = 10.0 ** (math.floor(math.log10(value)) + 1 - digits)
-    return float(f"{math.ceil(value / step - 1e-9) * step:.{digits}g}")
-
-
 def shortfall_of(certification: Certification, failed: Attempt, rates_of: Callable[[Rule], RuleRates]) -> Shortfall:
     certifying, promise = certification.certifying, failed.promise
     safest = failed.table.safest(certification.budget)
-    names = ["error", *map("recall of {}".format, promise.min_recall)]
-    growth, missed = 1.0, []
+    names, log = [None, *promise.min_recall], certification.request.log
+    growth, if_flawless, missed = 1.0, 1.0, []
     for rate, bound in enumerate(promise.bounds):
         if not certifying.shows(safest, rate, bound, promise.confidence):
             units = certifying.evidence(safest, rate)
             if units.shows_above(bound, _MISSED_LEVEL):
                 missed.append(names[rate])
             growth = max(growth, 1.1, units.units_needed(bound, 1 - promise.confidence) / len(units.mass))
-    n_items, nearest = len(certification.request.log), _nearest(certification, promise)
+            flawless = replace(units, loss=np.zeros(len(units.loss)))
+            if units.mass.any():
+                if_flawless = max(if_flawless, flawless.units_needed(bound, 1 - promise.confidence) / len(units.mass))
+    n_items, nearest = len(log), _nearest(certification, promise)
     needed = min(map(certifying.share, failed.passed), default=0)
     instead = nearest and nearest.rule
     return Shortfall(
@@ -130,8 +135,10 @@ def shortfall_of(certification: Certification, failed: Attempt, rates_of: Callab
         attainable=nearest and nearest.promise,
         attainable_rule=rates_of(instead) if instead else None,
         more_items=round(rounded_up((growth - 1) * n_items)) if 1 < growth < math.inf else None,
+        fewest_items=round(rounded_up(if_flawless * n_items)) if if_flawless > 1 else None,
         missed=missed,
-        n_without_truth=int((chances_of(certification.request.log)[0] == 0).sum()),
+        too_few_to_fit=bool((log.truth[certification.fitting] != MISSING).sum() < FEWEST_TRUTHS),
+        n_without_truth=int((chances_of(log)[0] == 0).sum()),
     )
 
 

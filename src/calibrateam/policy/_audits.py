@@ -91,7 +91,7 @@ class AuditedAllocation(Allocation):
         return np.minimum(self.review_scale * self.review_weight(claims), 1)
 
     def lucky(self, claims: Claims) -> Bools:
-        return np.asarray(claims.luck / self.review_weight(claims) < self.review_scale)
+        return np.asarray(_review_luck(claims) / self.review_weight(claims) < self.review_scale)
 
     def truth_chance(self, claims: Claims) -> Floats:
         return np.minimum(self.truth_scale * self.truth_weight(claims), 1)
@@ -111,8 +111,8 @@ class AuditedAllocation(Allocation):
         audit, on_merit = _audit(claims), self.on_merit(claims)
         reviewed = claims.reviewed | self.asked(claims, on_merit)
         review_prob = self.review_chance(claims, on_merit, audit.review_prob)
-        through_vote = reviewed * np.where(on_merit & ~claims.reviewed, 1, audit.relevance)
-        through_vote /= np.maximum(review_prob, 1e-9) ** 2
+        relevance = np.where(on_merit & ~claims.reviewed, 1, audit.relevance)
+        through_vote = np.where(reviewed, relevance / np.maximum(review_prob, 1e-9) ** 2, 0)
         return np.asarray(self._deviation(claims) * np.sqrt(1 + _GAIN_WEIGHT * (audit.overruled + through_vote)))
 
     def _deviation(self, claims: Claims) -> Floats:
@@ -151,6 +151,11 @@ def _audit(claims: Claims) -> AuditClaims:
     return claims.audit
 
 
+def _review_luck(claims: Claims) -> Floats:
+    assert claims.luck is not None
+    return claims.luck
+
+
 def _deviations(claims: Claims) -> Floats:
     return _audit(claims).deviation
 
@@ -158,7 +163,9 @@ def _deviations(claims: Claims) -> Floats:
 def _for_reviews(allocation: AuditedAllocation, claims: Claims, *, as_keys: bool = False) -> Floats:
     """The weights of the items that may get a random review or, `as_keys`, their lots over their weights."""
     weight = allocation.review_weight(claims)
-    return np.asarray(claims.luck / weight if as_keys else weight)[~allocation.on_merit(claims) & ~claims.reviewed]
+    return np.asarray(_review_luck(claims) / weight if as_keys else weight)[
+        ~allocation.on_merit(claims) & ~claims.reviewed
+    ]
 
 
 def _for_truths(allocation: AuditedAllocation, claims: Claims, *, as_keys: bool) -> Floats:

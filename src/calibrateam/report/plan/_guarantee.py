@@ -2,7 +2,9 @@
 
 import shlex
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import PlainSerializer
 
 from ..._base.errors import quote
 from ..._base.words import amount, counted, joined, percent, share
@@ -28,6 +30,10 @@ _MOST_NAMED = 4
 _MOST_CHARTED = 4
 
 
+def _named_bounds(short: Shortfall) -> dict[str, Any]:
+    return short.model_dump() | {"missed": ["error" if name is None else f"recall of {name}" for name in short.missed]}
+
+
 class GuaranteeSummary(PlanSummary):
     kind: Literal["guarantee"] = "guarantee"
     certified: bool
@@ -43,7 +49,7 @@ class GuaranteeSummary(PlanSummary):
     without_favouring: RuleRates | None
     """As many reviews without the lean, where there is one."""
     model_alone: RuleRates
-    shortfall: Shortfall | None
+    shortfall: Annotated[Shortfall, PlainSerializer(_named_bounds)] | None
     by_share: list[RuleRates]
     """For other shares of reviews, the rule that is forecast to be as safe. These are not certified."""
     comparison: TeamSummary | SummaryWithoutVotes
@@ -116,7 +122,8 @@ def _verdict(plan: GuaranteeSummary) -> str:
         whole = " from the whole team, reviewers' mistakes included" * (plan.rule.review_share > 0 and not condition)
         return f"Certified, {confidence}{condition}: {promise}{whole}. {_doing(plan.rule)}{lean}."
     within = "" if plan.budget in (None, 1) else f" within a budget of {share(plan.budget or 0)}"
-    refusal = f"Not certified: this log cannot show {promise}{within}, {confidence}."
+    fails = "cannot" if short.fewest_items is None else "is too small to"
+    refusal = f"Not certified: this log {fails} show {promise}{within}, {confidence}."
     if short.attainable is None or short.attainable_rule is None:
         return f"{refusal} Nor can it show any weaker bound."
     asked = short.attainable_rule.review_share
@@ -164,12 +171,22 @@ def _flags(promise: Promise) -> str:
 
 def _remedies(plan: GuaranteeSummary, short: Shortfall) -> str:
     parts = []
+    if short.fewest_items is not None:
+        parts.append(
+            f"The log is too small: even without one mistake, this takes about {short.fewest_items:,} items like "
+            f"these, and it has {plan.counts.n_items:,}."
+        )
     if short.budget_needed is not None:
         parts.append(f"What you asked for is certified if about {share(short.budget_needed)} of items may be reviewed.")
     if short.n_without_truth:
         parts.append(
             f"{counted(short.n_without_truth, 'item')} without a truth had to be counted against every bound. Fill "
             "those in and plan again, which will also show whether more items are needed."
+        )
+    elif short.missed and short.too_few_to_fit:
+        parts.append(
+            f"That rule was fitted on only {counted(plan.n_fitting, 'item')}, with too few true labels for its failure "
+            "to say much of the model or the reviewers. Label more, and plan again."
         )
     elif short.missed:
         parts.append(
@@ -271,6 +288,7 @@ def _table(plan: GuaranteeSummary) -> Grid:
     if plan.measure == "cost":
         rows.append(["Cost per item", "", *(cell(each.cost, amount) for each in shown)])
     caption = f"On {counted(plan.n_certifying, 'item')} kept aside for the test, with two-sided 95% intervals."
+    caption += f" The other {plan.n_fitting:,} fitted every rule, and the model's recalibration."
     caption += " A guarantee is one-sided, so an interval may cross its bound." * plan.certified
     caption += " False alarms are a share of the other items." * bool(promise.min_recall)
     return Grid(["", "Asked for", *rules], rows, caption)

@@ -92,6 +92,7 @@ class TeamSummary(PlanSummary):
         explanation = [_conclusion(choice, self.measure, self.counts)]
         if (enough := sufficient_share(choice, self.curves)) is not None:
             explanation.append(f"Reviewing only {share(enough)} of items brings about nine tenths of that gain.")
+        explanation += _cheaper_row(choice, self.measure, asked_for=request.strategy == choice.strategy)
         if self.assistance:
             explanation.append(assisted_sentence(self.assistance, self.measure))
         notes = terms_notes(request) + coverage_notes(request.log, request.wanted, design)
@@ -142,19 +143,23 @@ def _verdict(choice: Recommendation, measure: Measure) -> str:
     """What to do, what to expect, and how that compares with thresholding."""
     show, gain = cost_format(measure), choice.gain_over_threshold
     theirs = brief(next(row.cost for row in choice.strategies if row.strategy == "threshold"), show)
-    if _needs_no_reviews_to_win(choice):
+    if choice.strategy == "threshold":
+        against = ""
+    elif _needs_no_reviews_to_win(choice):
         against = (
             f", against {brief(choice.strategies[0].cost, show)} for the model alone once it is recalibrated. Its "
             f"logged scores mislead so much that thresholding them comes to {theirs}: the gain over that is "
             f"{saving(gain, measure)}"
         )
     elif gain.low == gain.high == 0:
-        against = "" if choice.strategy == "threshold" else f", the same as {_BASELINE}"
+        against = f", the same as {_BASELINE}"
     elif gain.low > 0 or gain.high < 0:
         change = f"a gain of {saving(gain, measure)}" if gain.low > 0 else f"a loss of {saving(-gain, measure)}"
         against = f", against {theirs} {_BASELINE}: {change}"
     else:
         against = f", against {theirs} {_BASELINE}, a difference too small for this log to prove"
+        if (more := choice.more_audits.over_threshold) is not None:
+            against += f". If it is real, about {counted(more, 'more audit')} would probably prove it"
     advice = _ADVICE[choice.strategy].format(share=share(choice.review_share))
     return f"{advice} Expect {level(choice.cost, measure)}{against}."
 
@@ -163,6 +168,33 @@ def _needs_no_reviews_to_win(choice: Recommendation) -> bool:
     """Logged scores can be so far off that thresholding loses to the model alone, and is no fair rival."""
     alone = choice.strategies[0].gain_over_threshold
     return choice.strategy != "model" and alone.low > 0 and choice.gain_over_threshold.low > 0
+
+
+def _cheaper_row(choice: Recommendation, measure: Measure, *, asked_for: bool) -> list[str]:
+    """Why a row that looks better in the table is not the one to run."""
+    if (rival := choice.cheaper) is None:
+        return []
+    theirs = next(brief(row.cost, cost_format(measure)) for row in choice.strategies if row.strategy == rival.strategy)
+    if theirs == brief(choice.cost, cost_format(measure)):
+        return []
+    lead = f"In the table, {rival.strategy} comes to {theirs}"
+    if rival.gain.low <= 0:
+        return [f"{lead}, but its lead, {saving(rival.gain, measure)}, may be luck."]
+    why = "This strategy was asked for" if asked_for else "The trial that chose the strategy did not show that"
+    return [f"{lead}, a gain of {saving(rival.gain, measure)}. {why}; --strategy {rival.strategy} deploys the other."]
+
+
+def _what_would_settle(choice: Recommendation, counts: Counts) -> str:
+    """An audit is an item whose truth is found."""
+    if not counts.n_truths:
+        return "It takes true labels to tell."
+    if (more := choice.more_audits.over_model) is None:
+        text = f"No gain is in sight yet; about {3 * counts.n_truths:,} more audits would halve the ranges."
+    else:
+        text = (
+            f"If the gain is as estimated, about {counted(more, 'more audit')} like this log's would probably prove it."
+        )
+    return text + " apply --audit draws those that tell most." * (counts.n_truths < counts.n_items)
 
 
 def _conclusion(choice: Recommendation, measure: Measure, counts: Counts) -> str:
@@ -177,12 +209,12 @@ def _conclusion(choice: Recommendation, measure: Measure, counts: Counts) -> str
         "beats_model": f"The team beats the model alone ({model}) by {over_model}. Reviewers who saw every "
         f"item would do {better} ({human}).",
         "not_proven": f"It is not proven that this team beats the model alone ({model}): its gain, {over_model}, may "
-        "be nothing. More reviewed items with a known truth would settle it.",
+        f"be nothing. {_what_would_settle(choice, counts)}",
         "reviewers_add_nothing": f"The reviewers add nothing here that is worth having: no team was found to beat the "
         f"model alone ({model}). Alone, they come to {human}.",
         "too_little_data": "There is not enough data to tell whether reviews help: "
         f"{counted(counts.n_reviewed, 'reviewed item')} showed no team that clearly beats the model alone "
-        f"({model}). Alone, the reviewers come to {human}.",
+        f"({model}). Alone, the reviewers come to {human}. {_what_would_settle(choice, counts)}",
         "model_adds_nothing": f"No team was found to beat the reviewers alone ({human}); the model alone comes to "
         f"{model}.",
         "budget_too_small": f"Reviews do help here, but this budget allows too few to show a gain over the model "
@@ -207,10 +239,11 @@ def _method_notes(
         f"The model's scores were {RECALIBRATIONS[fit.recalibration_method]}. Only thresholding uses them as logged. "
         f"As logged, the model alone gives {in_full(logged, percent, ' wrong answers')}.",
     ]
-    if choice.agreeing_folds < n_folds:
+    if (nested := choice.cost_as_folds_chose) is not None:
         notes.append(
-            f"Only {choice.agreeing_folds} of the {n_folds} parts chose this strategy. The headline figures include "
-            "the other choices, so they differ a little from its row in the table."
+            f"Only {choice.agreeing_folds} of the {n_folds} parts chose this strategy. Following each part's own "
+            f"choice instead gives {level(nested, request.measure)}. The estimates shown are this strategy's, which "
+            "the policy runs, and its ranges are widened to cover both."
         )
     if len(log.votes) > log.reviewed.sum():
         notes.append("Each vote was one trial of a team with one reviewer, and every item weighs the same.")

@@ -215,7 +215,13 @@ def _promise(plan: SummaryWithoutVotes) -> Paragraph:
         rule = "Each item gets its best answer, unless its doubt is above the threshold: then a person, assumed to be "
         rule += "right, decides it."
     else:
-        rule = f"Items above the threshold get {quote(plan.flagged_action)}, and none is reviewed."
+        rule = f"Items above the threshold get {quote(plan.flagged_action)}"
+        if asked := plan.recommended.review_share:
+            rule += (
+                f". These figures are before any review: the policy also has a person decide {share(asked)} of items."
+            )
+        else:
+            rule += ", and none is reviewed."
     if plan.assumed:
         return Paragraph(f"{rule} With no truth there is only the estimate. It is right if the scores are calibrated.")
     return Paragraph(

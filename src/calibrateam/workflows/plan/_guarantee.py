@@ -9,8 +9,9 @@ from ...diagnostics._log_checks import check_guarantee
 from ...evaluation._candidates import without_lean
 from ...evaluation._certification import Certification, chances_of
 from ...evaluation._inputs import Request
+from ...evaluation._labelling import rounded_up
 from ...evaluation._recommendation import Performance
-from ...evaluation._rule_rates import RuleScorer, rounded_up, shortfall_of
+from ...evaluation._rule_rates import RuleScorer, shortfall_of
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...report.plan._guarantee import GuaranteeSummary
