@@ -4,6 +4,7 @@ A saved policy applies these, so this module needs only NumPy and pydantic. `_re
 fit them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -77,6 +78,18 @@ class Scaling(Stored):
     def _check(self) -> Self:
         require(self.mixing is None or (np.abs(self.mixing) <= LARGEST_IN_SINGLE).all(), "a weight is out of range")
         return self
+
+    @classmethod
+    def average(cls, scalings: "Sequence[Scaling]", shares: Floats) -> "Scaling":
+        """The scaling whose scores are the weighted mean of those of some that have the same floor."""
+        pairs = list(zip(shares, scalings, strict=True))
+        mixings = [share * each.mixing for share, each in pairs if each.mixing is not None]
+        return cls(
+            floor=scalings[0].floor,
+            scale=shares @ [each.scale for each in scalings],
+            bias=shares @ [each.bias for each in scalings],
+            mixing=np.sum(mixings, axis=0) if mixings else None,
+        )
 
     def fits(self, n_classes: int) -> bool:
         square = self.mixing is None or self.mixing.shape == (n_classes, n_classes)

@@ -5,21 +5,21 @@ in single precision. So their rows are worked on in single precision, in blocks 
 results are added in double.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import Bools, Floats, Ints
 from ..stats._bins import totals
 from ..stats._cluster_intervals import effective_count
 from ..stats._fitting import fit_many, fit_softmax, label_smoothing
 from ..stats._intervals import ClusterSample
-from ..stats._softmax import blocks, take
+from ..stats._softmax import blocks, softmax, take
 from ._maps import Isotonic, Recalibration, Scaling, Unchanged, floored_log, standardised, zero_floor
 from ._scores import log_losses
 
@@ -31,6 +31,13 @@ MAX_MIXED_CLASSES = 100
 
 _MIXING_SDS = (0.06, 0.15, 0.3, 0.6, 1.5)
 _ENOUGH_CLUSTERS = 30_000
+_TEMPERATURE_SD = 0.5
+_LEAST_SHARE = 0.02
+_IMPUTED_SAY = 0.3
+"""An imputed label has no noise and echoes the model that made it, so in a test it counts for this much of a truth."""
+_FEWEST_FOR_ISOTONIC = 200
+_NEGLIGIBLE_CHANGE = 0.01
+"""An unproven recalibration that expects to save less than this share of the log loss is left out."""
 
 Singles: TypeAlias = NDArray[np.float32]
 
@@ -50,9 +57,11 @@ class Labelled:
     probs: Floats
     y: Ints
     weights: Floats
+    temperature_sd: float | None = None
+    """Of a normal prior on the log of the temperature, about 0. None leaves the temperature to the data alone."""
 
     def __getitem__(self, rows: Ints) -> "Labelled":
-        return Labelled(take(self.probs, rows), self.y[rows], self.weights[rows])
+        return Labelled(take(self.probs, rows), self.y[rows], self.weights[rows], self.temperature_sd)
 
     @property
     def n_classes(self) -> int:
@@ -73,7 +82,7 @@ class Labelled:
     @cached_property
     def inverse_temperature(self) -> float:
         """The inverse of the best temperature. It stays positive, so the top class never changes."""
-        return fit_inverse_temperature(self.single_logs, self.y, self.weights)
+        return fit_inverse_temperature(self.single_logs, self.y, self.weights, self.temperature_sd)
 
 
 def fit_temperature(data: Labelled) -> Scaling:
@@ -154,7 +163,10 @@ def fit_matrix(data: Labelled, mixing_sd: float, start: Scaling | None = None) -
     mixing = np.zeros(n_mixing) if start.mixing is None else start.mixing.ravel()
     point = np.concatenate([[common], start.scale - common, start.bias, mixing])
     sd = np.repeat([_FLAT_SD, _SCALE_SD * data.inverse_temperature, _BIAS_SD, mixing_sd], [1, k, k, n_mixing])
-    point = fit_many(loss, point, loss.curvature(point), np.zeros(len(point)), sd)
+    mean = np.zeros(len(point))
+    if data.temperature_sd is not None:
+        mean[0], sd[0] = data.inverse_temperature, data.temperature_sd * data.inverse_temperature
+    point = fit_many(loss, point, loss.curvature(point), mean, sd)
     return Scaling(
         floor=data.floor,
         scale=point[0] + point[1 : k + 1],
@@ -186,7 +198,9 @@ class _CrossValidated:
 class _CrossValidation:
     """Every fold tests the methods, unless the first few already hold plenty of clusters."""
 
-    def __init__(self, data: Labelled, folds: Ints, clusters: Ints) -> None:
+    def __init__(self, data: Labelled, folds: Ints, clusters: Ints, judging: Floats | None = None) -> None:
+        """`judging` weighs the rows as tests, where that differs from their weights in a fit."""
+        self._judging = data.weights if judging is None else judging
         self._data, self._folds, self._names = data, folds, np.unique(folds)
         self._tests: list[Ints] = []
         n_clusters = 0.0
@@ -208,7 +222,7 @@ class _CrossValidation:
             log_losses(self._data.y[rows], fitted.transform(take(self._data.probs, rows)))
             for rows, fitted in zip(self._tests, maps, strict=True)
         ]
-        weights = self._data.weights[self.test_rows]
+        weights = self._judging[self.test_rows]
         return _CrossValidated(fit, maps, np.concatenate(losses) * weights / weights.mean())
 
     def run_matrix(self, mixing_sd: float, after: _CrossValidated | None = None) -> _CrossValidated:
@@ -273,6 +287,63 @@ def choose_recalibration(data: Labelled, folds: Ints, clusters: Ints) -> ChosenR
     return ChosenRecalibration(method, chosen.fit(data), validation.predict(chosen), log_loss)
 
 
+def blend_recalibrations(
+    data: Labelled, folds: Ints, clusters: Ints, imputed: Bools | None = None
+) -> ChosenRecalibration:
+    """Average the scalings in log odds, each weighted by prior * exp(-its summed held-out log loss).
+
+    This is what a team uses. Thin data cannot tell the methods apart, and then gets the simple ones, whose own priors
+    pull them towards the scores as logged. Ample data puts all the weight on the best. Isotonic regression is no
+    scaling, and takes over only if it wins by two standard errors. The method is named after the heaviest.
+    """
+    if len(np.unique(folds[data.weights > 0])) < 2:
+        return ChosenRecalibration("none", Unchanged(), np.asfortranarray(data.probs), {})
+    data, k = replace(data, temperature_sd=_TEMPERATURE_SD), data.n_classes
+    judging = data.weights if imputed is None else data.weights * np.where(imputed, _IMPUTED_SAY, 1)
+    validation = _CrossValidation(data, folds, clusters, judging)
+    temperature, vector = validation.run(fit_temperature), validation.run_matrix(0)
+    candidates = [("temperature", 0.45, temperature), ("vector" if k > 2 else "beta", 0.45, vector)]
+    if k == 2:
+        candidates += [("platt", 0.07, validation.run(fit_platt)), ("beta", 0.03, validation.run(fit_beta))]
+    elif k <= MAX_MIXED_CLASSES:
+        candidates.append(("matrix", 0.1, validation.best_matrix(vector)))
+    mass = float(judging[validation.test_rows].sum())
+    shares = softmax(np.array([[np.log(prior) - mass * each.losses.mean() for _, prior, each in candidates]]))[0]
+    kept = np.flatnonzero(shares >= _LEAST_SHARE)
+    parts, shares = [candidates[at][2] for at in kept], shares[kept] / shares[kept].sum()
+
+    def averaged(scalings: Iterable[Recalibration]) -> Scaling:
+        return Scaling.average(cast("list[Scaling]", list(scalings)), shares)
+
+    by_fold: list[Recalibration] = [averaged(maps) for maps in zip(*(part.maps for part in parts), strict=True)]
+    best = validation.run(lambda rows: averaged(part.fit(rows) for part in parts), by_fold)
+    method, sample = candidates[kept[shares.argmax()]][0], ClusterSample(clusters[validation.test_rows])
+
+    def clearly_better(one: _CrossValidated, other: _CrossValidated) -> bool:
+        gains = other.losses - one.losses
+        return bool(gains.mean() > 2 * sample.standard_error(gains) + 1e-9)
+
+    if (
+        k <= MAX_MIXED_CLASSES
+        and mass >= _FEWEST_FOR_ISOTONIC
+        and clearly_better(steps := validation.run(fit_isotonic), best)
+    ):
+        method, best = "isotonic", steps
+    recalibration, logged = best.fit(data), validation.run(lambda _: Unchanged())
+    if (
+        not clearly_better(best, logged)
+        and _divergence(recalibration, data) < _NEGLIGIBLE_CHANGE * logged.losses.mean()
+    ):
+        return ChosenRecalibration("none", Unchanged(), np.asfortranarray(data.probs), {})
+    return ChosenRecalibration(method, recalibration, validation.predict(best), {})
+
+
+def _divergence(recalibration: Recalibration, data: Labelled) -> float:
+    """The log loss that a recalibration expects to save: its mean Kullback-Leibler divergence from the scores."""
+    probs = recalibration.transform(data.probs)
+    return float(np.average((probs * (floored_log(probs, data.floor) - data.logs)).sum(axis=1), weights=data.weights))
+
+
 def single_logs(probs: Floats, floor: float) -> Singles:
     """(classes, rows) log probabilities."""
     logs: Singles = probs.T.astype(np.float32, order="C")
@@ -285,10 +356,11 @@ def _exp(below_top: Singles) -> Singles:
     return np.exp(raised, out=raised)
 
 
-def fit_inverse_temperature(logs: Singles, y: Ints, weights: Floats) -> float:
+def fit_inverse_temperature(logs: Singles, y: Ints, weights: Floats, log_sd: float | None = None) -> float:
     """The positive b that makes softmax(b * logs) likeliest, by Halley's method within a bracket.
 
-    SciPy's `brentq` takes 3 to 9 times as long, and its own Halley's method keeps no bracket.
+    With `log_sd`, log b has a normal prior about 0. SciPy's `brentq` takes 3 to 9 times as long, and its own Halley's
+    method keeps no bracket.
     """
     point, tolerance = 1.0, 1e-3
     if len(y) > 4 * _WARM_UP_ROWS:
@@ -299,6 +371,8 @@ def fit_inverse_temperature(logs: Singles, y: Ints, weights: Floats) -> float:
     for _ in range(100):
         slope, curvature, third = temperature_derivatives(logs, y, weights, point)
         slope, curvature = slope + (point - 1) / _FLAT_SD**2, max(curvature, 0) + 1 / _FLAT_SD**2
+        if log_sd is not None:
+            slope, curvature = slope + np.log(point) / point / log_sd**2, curvature + 1 / (point * log_sd) ** 2
         low, high = (low, point) if slope > 0 else (point, high)
         step = slope / curvature / float(np.clip(1 - slope * third / (2 * curvature**2), 0.5, 2))
         if abs(step) <= tolerance * point or high <= _LEAST_INVERSE_TEMPERATURE or high - low < 1e-6 * point:

@@ -106,9 +106,7 @@ class Comparison(LossSample):
     """The losses on several folds, in their order. A budget is spent within each fold, as `apply` does in a batch."""
 
     def __init__(self, folds: Sequence[HeldOut], prices: Prices) -> None:
-        parts, log_loss_gains = zip(*(arms_of(held, prices) for held in folds), strict=True)
-        self.log_loss_gain = np.concatenate(log_loss_gains)
-        """For each item, how much one vote lowers the log loss; 0 where it lacks a vote or a truth."""
+        parts = [arms_of(held, prices) for held in folds]
         shared: dict[int, Losses] = {}
 
         def joined(by_fold: list[Losses]) -> Losses:

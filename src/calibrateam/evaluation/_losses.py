@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
-from ..calibration._scores import log_losses
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._softmax import blocks, pick
 from ..teaming._costs import Costs
@@ -144,33 +143,33 @@ def after_review(run: Replay, loss: Loss, expected: Floats, prices: Prices) -> L
     return Losses.priced(np.where(design.review_prob > 0, estimate, at_best), design.stake, prices.review)
 
 
-def arms_of(held: HeldOut, prices: Prices) -> tuple[dict[StrategyName, Arm], Floats]:
-    """Replay every strategy. Also return what a vote takes off each item's log loss."""
+def arms_of(held: HeldOut, prices: Prices) -> dict[StrategyName, Arm]:
+    """Replay every strategy, without and with a review of each item."""
     # What is cached about each vote goes with this copy.
     held, design, costs = replace(held), held.design, prices.costs
     consult, delegate, threshold = (Replay(held, BY_NAME[name], costs) for name in ("consult", "delegate", "threshold"))
-    loss, jointly = estimated_loss(held, costs), bool(design.jointly_sampled.any())
+    loss = estimated_loss(held, costs)
     unaided, forecast = consult.unaided_loss(loss), consult.unaided_loss(ExpectedLoss(costs, held.prior.probs))
-    if_delegated = np.array([1 - held.team.rho(held.prior), forecast[1] - delegate.gain])
-    # A vote changes few answers, so the model's own result is the best guess at the combined one.
-    if_consulted = (forecast if jointly else unaided) - np.array([[costs.matrix is None], [1]]) * consult.gain
-    alone, as_logged = (Losses.priced(each, design.stake) for each in (unaided, threshold.unaided_loss(loss)))
+
+    # What stands in for a review that the log lacks: the chance of a wrong answer, and the cost.
+    _, forecast_cost = forecast
+    if_delegated = np.array([1 - held.team.rho(held.prior), forecast_cost - delegate.gain])
+    # A vote changes few answers, so the model's own result, less the gain, is the best guess at the combined one.
+    wrong, cost = forecast if design.jointly_sampled.any() else unaided
+    if_consulted = np.array([wrong - consult.gain if costs.matrix is None else wrong, cost - consult.gain])
+
+    model, logged = (Losses.priced(each, design.stake) for each in (unaided, threshold.unaided_loss(loss)))
     combined = after_review(consult, loss, if_consulted, prices)
-    standing = after_review(delegate, loss, if_delegated, prices)
-    handed = after_review(threshold, loss, if_delegated, prices) if design.n_abstentions.any() else standing
+    delegated = thresholded = after_review(delegate, loss, if_delegated, prices)
+    if design.n_abstentions.any():
+        # After an abstention, thresholding falls back on the logged scores.
+        thresholded = after_review(threshold, loss, if_delegated, prices)
     unranked = np.zeros(len(held))
-    arms: dict[StrategyName, Arm] = {
-        "model": Arm(unranked, alone, combined),
-        "human": Arm(unranked, alone, standing),
-        "threshold": Arm(threshold.priority, as_logged, handed),
-        "delegate": Arm(delegate.priority, alone, standing),
-        "combine": Arm(unranked, alone, combined),
-        "consult": Arm(consult.priority, alone, combined),
+    return {
+        "model": Arm(unranked, model, combined),
+        "human": Arm(unranked, model, delegated),
+        "threshold": Arm(threshold.priority, logged, thresholded),
+        "delegate": Arm(delegate.priority, model, delegated),
+        "combine": Arm(unranked, model, combined),
+        "consult": Arm(consult.priority, model, combined),
     }
-    return arms, _log_loss_gain(held)
-
-
-def _log_loss_gain(held: HeldOut) -> Floats:
-    truth = held.y[held.votes.item]
-    gains = log_losses(held.y, held.prior.probs)[held.votes.item] - log_losses(truth, held.after_each_vote)
-    return held.votes.mean(gains * (truth != MISSING), len(held)) * inverse(held.design.truth_prob)

@@ -12,15 +12,13 @@ from ._comparison import Comparison
 from ._inputs import Measure
 from ._labelling import audits_to_prove
 from ._losses import Losses
-from ._validation import SHARES, Selected, Validation
+from ._validation import SHARES, SLIGHT, Selected, Validation
 
 Conclusion: TypeAlias = Literal[
     "beats_both", "beats_model", "not_proven", "reviewers_add_nothing", "too_little_data", "model_adds_nothing",
     "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
 ]  # fmt: skip
 _ROW_FIGURES = ("error", "cost", "gain_over_threshold")
-_SLIGHT = 0.15
-"""Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
 
 
 class Performance(Stored):
@@ -194,7 +192,7 @@ def _worth_of_reviews(validation: Validation) -> Conclusion:
         return "budget_too_small"
     return (
         "reviewers_add_nothing"
-        if max(gain.high for gain in gains) < _SLIGHT * comparison.avoidable(model)
+        if max(gain.high for gain in gains) < SLIGHT * comparison.avoidable(model)
         else "too_little_data"
     )
 

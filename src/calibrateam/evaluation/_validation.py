@@ -1,7 +1,7 @@
 """Nested cross-validation of the whole procedure: fitting a team, and choosing how to use it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -23,8 +23,10 @@ _MOST_TRIED = 50_000
 """A strategy is chosen on no more items than this. It is scored on all."""
 SHARES = tuple(step / 100 for step in (*range(20), *range(20, 40, 2), *range(40, 101, 5)))
 """The budgets that are compared: closely spaced where most are set."""
-_WORTH_HAVING = 0.05
-"""As a share of the model's avoidable cost."""
+SLIGHT = 0.15
+"""Reviews add nothing, as far as it matters, if they cannot remove this share of the model's avoidable cost."""
+_RIVAL_ERRORS = 2.5
+"""Four rivals that are no better than consulting then win by luck in about one log of forty."""
 
 
 @dataclass(frozen=True)
@@ -40,42 +42,54 @@ def select(comparison: Comparison, budgets: list[float], forced: StrategyName | 
     extra, queue = comparison.extra_costs["threshold"], comparison.queues["threshold"]
     costs = np.array([queue.asked(share) @ extra for share in SHARES])
     limit = SHARES[int(np.argmax(costs <= costs.min() + 1e-9 * np.abs(costs).max()))]
+    worthless = _reviews_are_worthless(comparison)
     return Selection(
         limit,
-        {b: forced if forced and BY_NAME[forced].within_budget(b) else _best(comparison, b, limit) for b in budgets},
+        {
+            b: forced
+            if forced and BY_NAME[forced].within_budget(b)
+            else _best(comparison, b, limit, worthless=worthless)
+            for b in budgets
+        },
     )
 
 
-def _best(comparison: Comparison, budget: float, threshold_limit: float) -> StrategyName:
-    """With calibrated probabilities no strategy beats consulting, so another must win by two standard errors.
+def _best(comparison: Comparison, budget: float, threshold_limit: float, *, worthless: bool) -> StrategyName:
+    """Consulting stands unless the evidence is against it, since with calibrated probabilities nothing beats it.
 
-    The winner must then beat the model alone, which needs no reviewers, by one. Counted mistakes are a blunt test
-    on a short log, so consulting also stays where votes clearly sharpen the probabilities, the team expects a gain
-    worth having, and the count does not speak against it.
+    A rival must win by `_RIVAL_ERRORS` standard errors. Reviews are switched off only where they clearly do harm, or
+    where they are shown to be `worthless` and do not seem to help at this budget either.
     """
 
+    @cache
     def costs(strategy: StrategyName) -> Floats:
         return comparison.cautious_costs(strategy, comparison.asked(strategy, budget, threshold_limit))
 
+    def ahead(strategy: StrategyName, other: StrategyName, errors: float) -> bool:
+        saving = costs(other) - costs(strategy)
+        mean = float(saving.mean())
+        return mean > 1e-9 * float(np.abs(saving).mean()) and mean > errors * comparison.sample.standard_error(saving)
+
+    def proven(strategy: StrategyName, other: StrategyName, errors: float) -> bool:
+        """A few weighted items can pass the plain test by luck. The interval allows for that."""
+        pair = (comparison.deployed(name, budget, threshold_limit) for name in (strategy, other))
+        return ahead(strategy, other, errors) and comparison.gain(*pair).low > 0
+
     rivals: list[StrategyName] = ["delegate", "threshold", "combine", "human"]
     best: StrategyName = "consult"
-    least = costs(best)
-    for rival in (rival for rival in rivals if BY_NAME[rival].within_budget(budget)):
-        if _clear(comparison, least - (cost := costs(rival)), 2):
-            best, least = rival, cost
-    saving = costs("model") - least
+    for rival in rivals:
+        if BY_NAME[rival].within_budget(budget) and proven(rival, best, _RIVAL_ERRORS):
+            best = rival
+    if best == "consult" and not comparison.asked(best, budget, threshold_limit).any():
+        return "model"
     # A single lucky item saves exactly one standard error.
-    if _clear(comparison, saving, 1.001):
-        return best
-    expected = comparison.asked("consult", budget, 0) * (comparison.arms["consult"].priority - comparison.prices.review)
-    worth_having = expected.mean() > _WORTH_HAVING * max(comparison.avoidable(comparison.arms["model"].unaided), 0)
-    sharpens = worth_having and _clear(comparison, comparison.log_loss_gain, 1.5)
-    return "consult" if sharpens and not _clear(comparison, costs("consult") - costs("model"), 1.001) else "model"
+    return "model" if proven("model", best, 2) or (worthless and not ahead(best, "model", 1.001)) else best
 
 
-def _clear(comparison: Comparison, saving: Floats, errors: float) -> bool:
-    mean = float(saving.mean())
-    return mean > 1e-9 * float(np.abs(saving).mean()) and mean > errors * comparison.sample.standard_error(saving)
+def _reviews_are_worthless(comparison: Comparison) -> bool:
+    """Whether, even with no budget in the way, consulting is shown to save little of the model's avoidable cost."""
+    model = comparison.deployed("model", 1, 1)
+    return comparison.gain(comparison.deployed("consult", 1, 1), model).high < SLIGHT * comparison.avoidable(model)
 
 
 @dataclass(frozen=True)

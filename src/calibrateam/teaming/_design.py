@@ -41,6 +41,14 @@ class Observations:
         inputs, votes = self.inputs[items], self.votes.on(items)
         return replace(self, **vars(inputs), y=self.y[items], votes=votes, clusters=self.clusters[items])
 
+    def repeated(self, items: Ints) -> "Observations":
+        """The items in any order and any number of times, each time with their votes."""
+        inputs, counts = self.inputs[items], self.votes.counts(len(self))[items]
+        item = np.repeat(np.arange(len(items)), counts)
+        places = self.votes.item.searchsorted(items)[item] + np.arange(len(item)) - (np.cumsum(counts) - counts)[item]
+        votes = replace(self.votes[places], item=item)
+        return replace(self, **vars(inputs), y=self.y[items], votes=votes, clusters=self.clusters[items])
+
     @property
     def inputs(self) -> Inputs:
         return Inputs(self.logged, self.features, self.others)

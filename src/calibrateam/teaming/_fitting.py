@@ -11,7 +11,7 @@ from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._maps import floored_log, zero_floor
 from ..calibration._multicalibration import fit_multicalibration
-from ..calibration._recalibration import Labelled, choose_recalibration
+from ..calibration._recalibration import Labelled, blend_recalibrations
 from ..stats._boosting import boost_logit
 from ..stats._fitting import fit_logistic, fit_softmax
 from ..stats._folds import assign_folds
@@ -19,7 +19,7 @@ from ..stats._forest import Forest
 from ..stats._sampling import subsample
 from ..stats._softmax import pick, softmax_and_normaliser
 from ._design import Design, Observations
-from ._em import infer_truth
+from ._imputation import fractional_labels, inferred_truths
 from ._prior import LEAST, Inputs, Prior, Scorer, log_odds, log_pool
 from ._reviewer_fitting import fit_accuracy, fit_confusion, fit_stated_confidence, prior_reviewer_model
 from ._reviewers import AccuracyModel, ConfusionModel, vote_log_likelihood
@@ -33,7 +33,7 @@ _CORRELATION_GUESS = 0.5
 _MOST_CELLS = 800_000
 _ALWAYS_FITTED = 10_000
 _IMPUTED_TIMES_KNOWN = 200_000
-"""Inferred labels carry EM's assumptions, so the more true ones there are, the fewer are added: 2,000 to 100."""
+"""Imputed labels carry assumptions, so the more truths there are, the fewer are added: 2,000 to 100."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,18 @@ class ScorerFit:
 
 
 def fit_scorer(
-    inputs: Inputs, categorical: tuple[bool, ...], y: Ints, weights: Floats, folds: Ints, clusters: Ints, seed: int
+    inputs: Inputs,
+    categorical: tuple[bool, ...],
+    y: Ints,
+    weights: Floats,
+    folds: Ints,
+    clusters: Ints,
+    seed: int,
+    imputed: Bools | None = None,
 ) -> ScorerFit:
     """Fit each stage on what the stage before says about rows that it did not see."""
     models = (Labelled(np.asfortranarray(probs), y, weights) for probs in (inputs.logged, *inputs.others))
-    choices = [choose_recalibration(model, folds, clusters) for model in models]
+    choices = [blend_recalibrations(model, folds, clusters, imputed) for model in models]
     each, pool, groups = [choice.held_out for choice in choices], np.full(len(choices), 1 / len(choices)), None
     if len(each) > 1:
         pool = fit_softmax([floored_log(probs, LEAST) for probs in each], y, weights, pool, _POOL_SD)
@@ -89,14 +96,16 @@ class Fit:
             yield team, rows, self.prior[votes.item[rows]]
 
 
-def fit_team(observations: Observations, seed: int, weights: Floats | None = None) -> Fit:
+def fit_team(observations: Observations, seed: int, weights: Floats | None = None, imputed: Bools | None = None) -> Fit:
     """Fit the recalibration, then the model of the reviewers, then the weights that merge the two.
 
-    `weights` say how many items each item stands for.
+    `weights` say how many items each item stands for, and `imputed` which labels are no real truths.
     """
     folds = assign_folds(observations.clusters, INNER_FOLDS, seed)
     y, votes, weights = observations.y, observations.votes, np.ones(len(observations)) if weights is None else weights
-    scored = fit_scorer(observations.inputs, observations.categorical, y, weights, folds, observations.clusters, seed)
+    scored = fit_scorer(
+        observations.inputs, observations.categorical, y, weights, folds, observations.clusters, seed, imputed
+    )
     prior = Prior(
         np.asfortranarray(observations.logged), scored.held_out, np.zeros(len(y)), zero_floor(observations.logged)
     )
@@ -231,16 +240,22 @@ def fit_to_log(observations: Observations, design: Design, pool: Bools, tried: B
 
     The fit's prior and folds are those of the `tried` items among them.
     """
-    fitted, y, weights = _training_set(observations, design, pool, seed)
-    fit = fit_team(replace(observations, y=y)[fitted], seed, weights[fitted])
+    labelled, imputed, weights = _training_set(observations, design, pool, seed)
+    fitted = labelled | imputed
+    if imputed.any():
+        informing = subsample(pool, most_fitted(observations.logged.shape[1]), seed) | imputed
+        posterior = inferred_truths(observations[informing])[imputed[informing]]
+        fit = _fit_with_imputed(observations[fitted], imputed[fitted], posterior, weights[fitted], seed)
+    else:
+        fit = fit_team(observations[fitted], seed, weights[fitted])
     abstained = design.n_abstentions[pool].sum()
     if abstained:
         fit = fit.updated({"answer_rate": float(1 - abstained / (abstained + pool[observations.votes.item].sum()))})
     return fit if (fitted == tried).all() else _extended(fit, observations, fitted, tried, seed)
 
 
-def _training_set(observations: Observations, design: Design, pool: Bools, seed: int) -> tuple[Bools, Ints, Floats]:
-    """Which items to fit on, with their labels and weights."""
+def _training_set(observations: Observations, design: Design, pool: Bools, seed: int) -> tuple[Bools, Bools, Floats]:
+    """The items to fit on by their truth, those whose truth is to be imputed, and the weights of both."""
     known, most = pool & (observations.y != MISSING), most_fitted(observations.logged.shape[1])
     # Items with votes are kept first. Who was reviewed says nothing about a class that the scores do not.
     voted = observations.votes.counts(len(observations)) > 0
@@ -252,27 +267,22 @@ def _training_set(observations: Observations, design: Design, pool: Bools, seed:
 
     unknown = pool & ~known & voted
     if not unknown.any():
-        return labelled, observations.y, weights
+        return labelled, unknown, weights
     sampled = unknown & (design.truth_prob > 0)
     imputed = subsample(sampled, min(most, _IMPUTED_TIMES_KNOWN // max(int(known.sum()), 1)), seed)
     # Items that are filled in no longer need the labelled ones to stand for them.
     weights += (1 - weights) * imputed.sum() / max(sampled.sum(), 1)
-    imputed = imputed | subsample(unknown & ~sampled, most, seed)
-    return (
-        labelled | imputed,
-        np.where(imputed, _imputed_labels(observations, subsample(pool, most, seed) | imputed, seed), observations.y),
-        weights,
-    )
+    return labelled, imputed | subsample(unknown & ~sampled, most, seed), weights
 
 
-def _imputed_labels(observations: Observations, items: Bools, seed: int) -> Ints:
-    """A label for each of the items, drawn from what EM believes. The likeliest one would teach false certainty."""
-    some, labels = observations[items], observations.y.copy()
-    scores = np.asarray(np.mean([some.logged, *some.others], axis=0))
-    posterior = infer_truth(scores, some.y, some.votes, some.n_reviewers, scores.shape[1]).posterior
-    below = np.cumsum(posterior, axis=1)[:, :-1] < np.random.default_rng(seed).random((len(some), 1))
-    labels[items] = below.sum(axis=1)
-    return labels
+def _fit_with_imputed(observations: Observations, imputed: Bools, posterior: Floats, weights: Floats, seed: int) -> Fit:
+    """Repeat each imputed item once for each of its fractional labels. The fit's prior has a row for each item."""
+    rows, labels, fractions = fractional_labels(posterior, seed)
+    items = np.concatenate([np.flatnonzero(~imputed), np.flatnonzero(imputed)[rows]])
+    y, fractions = np.append(observations.y[~imputed], labels), np.append(np.ones((~imputed).sum()), fractions)
+    fit = fit_team(replace(observations.repeated(items), y=y), seed, weights[items] * fractions, imputed[items])
+    first = np.unique(items, return_index=True)[1]
+    return replace(fit, prior=fit.prior[first], folds=fit.folds[first])
 
 
 def _extended(fit: Fit, observations: Observations, fitted: Bools, tried: Bools, seed: int) -> Fit:
