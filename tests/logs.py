@@ -66,3 +66,20 @@ def loans(n, *, shift=0.0, separation=2.0, seed=0):
     y = rng.random(n) < 0.35
     p = expit(logit(0.35) + separation**2 * (y - 0.5) + separation * rng.standard_normal(n) + shift)
     return pl.DataFrame({"p_defaults": p, "p_repays": 1 - p, "truth": np.where(y, "defaults", "repays")})
+
+
+def with_a_saboteur(n, seed=0):
+    """Three simulated reviewers who are right nine times in ten, and "r0", who is always wrong."""
+    log, rng = make_log(n, k=2, seed=seed), np.random.default_rng(seed + 100)
+    who = rng.integers(4, size=n)
+    right = (who > 0) & (rng.random(n) < 0.9)
+    said = np.where(right == (log["truth"] == "c1").to_numpy(), "c1", "c0")
+    return log.with_columns(human=said, reviewer=np.char.add("r", who.astype(str)))
+
+
+def as_production_leaves_it(log, seed, audit=0.05):
+    """Votes on the least confident 15% and a random few of the rest, and truths on an independent share."""
+    rng, sure = np.random.default_rng(seed), log.select("^p_.*$").max_horizontal().to_numpy()
+    chance = np.where(sure < np.quantile(sure, 0.15), 1, 0.035)
+    log = hide(hide(log, "human", rng.random(len(log)) >= chance), "truth", rng.random(len(log)) >= audit)
+    return log.with_columns(review_prob=chance, truth_prob=audit)

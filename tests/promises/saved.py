@@ -15,7 +15,7 @@ from calibrateam.policy._format import PolicyFile
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from logs import hide, make_log
+from logs import hide, make_log, with_a_saboteur
 
 import calibrateam as ct
 from calibrateam.policy._format import VERSION
@@ -121,6 +121,7 @@ KINDS = {
     ),
     "stated-beliefs": (believing, 400, {"strategy": "consult", "budget": 0.3}),
     "partly-reviewed": (escalated, 1200, {"strategy": "consult", "budget": 0.3}),
+    "unlike-reviewers": (with_a_saboteur, 800, {"strategy": "consult", "budget": 0.3}),
     "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}, "max_error": 0.25}),
 }
 

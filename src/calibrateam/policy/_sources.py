@@ -1,6 +1,7 @@
 """Sources, which can be asked about an item, and the belief that their answers lead to."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,13 @@ class Person:
         return Belief(prior, self.team.after_votes(prior, votes), votes)
 
     def value_of_information(self, belief: Belief, costs: Costs, reviewer: Ints | None) -> Floats:
-        """What asking is expected to save if the vote is combined with the belief. An abstention saves nothing."""
+        """What asking is expected to save if the vote is combined with the belief. An abstention saves nothing.
+
+        Who will answer is not known yet, but will be when their vote is weighed. So where reviewers differ much, the
+        value is the mean of theirs, which can be far more than that of one average reviewer.
+        """
+        if reviewer is None and (mix := self.team.reviewer_mix) is not None:
+            return mix.mean(partial(self.value_of_information, belief, costs), len(belief.probs))
         if belief.votes is None:
             return self._expected(fast_value_of_information, belief.prior, costs, reviewer)
         return self.team.answer_rate * fast_value_of_another_vote(
@@ -78,7 +85,7 @@ class PersonOnOneItem(Person):
     def __init__(self, team: Team) -> None:
         super().__init__(team)
         self._kernels = OneItem(team)
-        self._is_dense = team.n_classes <= _MOST_DENSE_CLASSES and team.stated_confidence is None
+        self._is_dense = team.n_classes <= _MOST_DENSE_CLASSES and not (team.stated_confidence or team.reviewer_mix)
 
     def belief(self, prior: Prior, votes: Votes) -> Belief:
         return Belief(prior, self._kernels.posterior(prior, votes), votes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +19,29 @@ from ..stats._folds import assign_folds
 from ..stats._forest import Forest
 from ..stats._sampling import subsample
 from ..stats._softmax import pick, softmax_and_normaliser
+from ._costs import Costs
 from ._design import Design, Observations
 from ._imputation import fractional_labels, inferred_truths
 from ._prior import LEAST, Inputs, Prior, Scorer, log_odds, log_pool
-from ._reviewer_fitting import fit_accuracy, fit_confusion, fit_stated_confidence, prior_reviewer_model
+from ._reviewer_fitting import (
+    fit_accuracy,
+    fit_confusion,
+    fit_stated_confidence,
+    prior_reviewer_model,
+    representative_reviewers,
+)
 from ._reviewers import AccuracyModel, ConfusionModel, vote_log_likelihood
 from ._team import BAYES_RULE, LARGEST_WEIGHT, CombinerWeights, Team, with_confidence
+from ._value import fast_value_of_information
 
 INNER_FOLDS = 4
 _POOL_SD = 0.5
 _WEIGHT_SD = CombinerWeights(recalibrated=0.2, logged=0.1, likelihood=0.4, vote=0.5, skill=0.3)
 """Of the prior on the combiner's weights, whose mean is Bayes' rule."""
 _CORRELATION_GUESS = 0.5
+_MIX_MATTERS = 1.15
+"""Valuing a review over a mix takes three times as long, so it must raise the value by this factor."""
+_MOST_VALUED_CELLS = 10_000
 _MOST_CELLS = 800_000
 _ALWAYS_FITTED = 10_000
 _IMPUTED_TIMES_KNOWN = 200_000
@@ -126,7 +138,7 @@ def fit_team(observations: Observations, seed: int, weights: Floats | None = Non
         for h, m in zip(fold_accuracies, fold_confusions, strict=True)
     ]
     fit = Fit(team, scored.method, prior, folds, teams)
-    for stage in (_fit_weights, _fit_stated_confidence, _fit_vote_correlation) if len(votes) else ():
+    for stage in (_fit_weights, _fit_stated_confidence, _fit_vote_correlation, _fit_reviewer_mix) if len(votes) else ():
         fit = fit.updated(stage(fit, y, votes, weights))
     return fit
 
@@ -228,6 +240,18 @@ def _fit_vote_correlation(fit: Fit, y: Ints, votes: Votes, weights: Floats) -> d
 
     found = minimize_scalar(loss, bounds=(np.log(0.01), 0), method="bounded", options={"xatol": 0.01})
     return {"vote_correlation": float(np.exp(found.x))}
+
+
+def _fit_reviewer_mix(fit: Fit, y: Ints, votes: Votes, weights: Floats) -> dict[str, Any]:
+    """Group the reviewers by skill, and keep one of each group if a review is then clearly worth more."""
+    team, named = fit.team, votes.reviewer != MISSING
+    mass = np.bincount(votes.reviewer[named], (votes.shares() * weights[votes.item])[named], len(team.accuracy.skill))
+    if np.count_nonzero(mass) < 2 or named.mean() < 0.5:
+        return {}
+    mix = representative_reviewers(team.accuracy.skill, mass)
+    prior = fit.prior[np.flatnonzero(subsample(np.ones(len(y), bool), _MOST_VALUED_CELLS // team.n_classes + 100, 0))]
+    value = partial(fast_value_of_information, team, prior, Costs(n_classes=team.n_classes))
+    return {"reviewer_mix": mix} if mix.mean(value, len(prior)).sum() > _MIX_MATTERS * value(None).sum() else {}
 
 
 def most_fitted(n_classes: int) -> int:

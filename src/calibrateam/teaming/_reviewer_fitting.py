@@ -12,7 +12,15 @@ from .._base.votes import Votes
 from ..stats._fitting import fit_logistic, fit_many, fit_softmax
 from ..stats._softmax import pick, softmax_and_normaliser
 from ._prior import Prior, log_odds
-from ._reviewers import AccuracyModel, ConfusionModel, EffectTable, StatedConfidenceModel, bounded, stated_runners_up
+from ._reviewers import (
+    AccuracyModel,
+    ConfusionModel,
+    EffectTable,
+    ReviewerMix,
+    StatedConfidenceModel,
+    bounded,
+    stated_runners_up,
+)
 
 _SMALL_TABLE = 10_000
 _SDS = np.geomspace(0.02, 3, 30)
@@ -261,3 +269,15 @@ def prior_reviewer_model(n_classes: int, n_reviewers: int) -> tuple[AccuracyMode
         coefficients=np.zeros(2), class_effect=by_class, pair_effect=pairs, reviewer_effect=reviewers
     )
     return accuracy, confusion
+
+
+def representative_reviewers(skill: Floats, n_votes: Floats) -> ReviewerMix:
+    """Up to three groups by k-means on skill, each under the reviewer who is nearest to its mean."""
+    active = np.flatnonzero(n_votes)
+    skill, n_votes = skill[active], n_votes[active]
+    centres = np.linspace(skill.min(), skill.max(), 3)
+    for _ in range(20):
+        group = np.unique(np.abs(skill[:, None] - centres).argmin(axis=1), return_inverse=True)[1]
+        centres = np.bincount(group, n_votes * skill) / np.bincount(group, n_votes)
+    nearest = np.abs(skill[:, None] - centres).argmin(axis=0)
+    return ReviewerMix(reviewers=active[nearest], shares=np.minimum(np.bincount(group, n_votes) / n_votes.sum(), 1))

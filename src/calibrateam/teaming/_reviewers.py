@@ -6,6 +6,7 @@ formula does. `FactoredConfusion` and `vote_log_likelihood` are its kernels, whi
 array. The aliases of fields are their keys in a saved policy.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Self
@@ -103,7 +104,8 @@ class AccuracyModel(Stored):
             intercept + class_effect[k] + (slope + class_slope[k]) l[k] + hinge max(l[k], 0) + logged_slope logit f[k]
             + entropy_slope entropy(p) + top_slope max(l) + feature_logit + skill[reviewer] + interaction[reviewer, k]
 
-        For a reviewer who is not named or not known, `marginal` takes the place of the last two terms.
+        For a reviewer who is not named or not known, the last two terms are left out, and the rest is shifted and
+        scaled by `marginal`.
         """
         intercept, slope, hinge, logged_slope, entropy_slope, top_slope = self.coefficients.tolist()
         cast, logit_p = prior.cast, log_odds(prior.probs, prior.precision)
@@ -266,6 +268,25 @@ def vote_log_likelihood(
 
 
 _LEAST_BELIEF = 0.01
+
+
+class ReviewerMix(Stored):
+    """A few reviewers who stand for all, where they differ so much that who answers decides what a vote is worth."""
+
+    reviewers: Indices
+    shares: Vector
+    """Of the votes."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(0 < len(self.reviewers) == len(self.shares) <= 10, "needs a share for each of a few reviewers")
+        require((self.reviewers >= 0).all() and ((self.shares > 0) & (self.shares <= 1)).all(), "is out of range")
+        return self
+
+    def mean(self, value_of: Callable[[Ints], Floats], n_items: int) -> Floats:
+        """sum_r share[r] * value(r), given a function from each item's reviewer to its value."""
+        values = [value_of(np.full(n_items, reviewer)) for reviewer in self.reviewers]
+        return np.asarray(self.shares @ values)
 
 
 class StatedConfidenceModel(Stored):

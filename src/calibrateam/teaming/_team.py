@@ -19,6 +19,7 @@ from ._prior import Inputs, Prior, Scorer, log_odds
 from ._reviewers import (
     AccuracyModel,
     ConfusionModel,
+    ReviewerMix,
     StatedConfidenceModel,
     confusion_matrix,
     identity,
@@ -63,6 +64,8 @@ class Team(Stored):
     """Between two people's votes on one item; see `discount`."""
     accuracy_calibration: Vector = Field(alias="rho_scaling")
     """The shift and scale, in log odds, that calibrate the chance that a person is right."""
+    reviewer_mix: ReviewerMix | None = None
+    """None where the average reviewer serves to value a review."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,6 +74,8 @@ class Team(Stored):
         require(len(accuracy.class_effect) == len(confusion.class_effect) == k, "has the wrong number of classes")
         require(confusion.reviewer_effect.n_rows == len(accuracy.skill), "has the wrong number of reviewers")
         require(len(self.weights) == 5 and len(self.accuracy_calibration) == 2, "has the wrong number of weights")
+        mixed = self.reviewer_mix
+        require(mixed is None or mixed.reviewers.max() < len(accuracy.skill), "has the wrong number of reviewers")
         require((np.abs(self.weights) <= LARGEST_WEIGHT).all(), "a weight is out of range")
         return self
 
