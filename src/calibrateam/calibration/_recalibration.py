@@ -33,6 +33,8 @@ _MIXING_SDS = (0.06, 0.15, 0.3, 0.6, 1.5)
 _ENOUGH_CLUSTERS = 30_000
 _TEMPERATURE_SD = 0.5
 _LEAST_SHARE = 0.02
+_LOOSER_PRIOR_COSTS = 2.0
+"""The summed log loss that each looser prior of matrix scaling must save."""
 _IMPUTED_SAY = 0.3
 """An imputed label has no noise and echoes the model that made it, so in a test it counts for this much of a truth."""
 _FEWEST_FOR_ISOTONIC = 200
@@ -231,12 +233,12 @@ class _CrossValidation:
         maps = [fit_matrix(train, mixing_sd, start) for train, start in zip(self._trains, starts, strict=True)]
         return self.run(partial(fit_matrix, mixing_sd=mixing_sd, start=maps[0]), [*maps])
 
-    def best_matrix(self, vector: _CrossValidated) -> _CrossValidated:
-        """Matrix scaling with an ever looser prior, for as long as that helps."""
+    def best_matrix(self, vector: _CrossValidated, least_gain: float = 0) -> _CrossValidated:
+        """Matrix scaling with an ever looser prior, for as long as that lowers the mean loss by over `least_gain`."""
         best = self.run_matrix(_MIXING_SDS[0], vector)
         for sd in _MIXING_SDS[1:] if best.losses.mean() < vector.losses.mean() else ():
             candidate = self.run_matrix(sd, best)
-            if candidate.losses.mean() >= best.losses.mean():
+            if candidate.losses.mean() >= best.losses.mean() - least_gain:
                 break
             best = candidate
         return best
@@ -301,13 +303,13 @@ def blend_recalibrations(
     data, k = replace(data, temperature_sd=_TEMPERATURE_SD), data.n_classes
     judging = data.weights if imputed is None else data.weights * np.where(imputed, _IMPUTED_SAY, 1)
     validation = _CrossValidation(data, folds, clusters, judging)
+    mass = float(judging[validation.test_rows].sum())
     temperature, vector = validation.run(fit_temperature), validation.run_matrix(0)
     candidates = [("temperature", 0.45, temperature), ("vector" if k > 2 else "beta", 0.45, vector)]
     if k == 2:
         candidates += [("platt", 0.07, validation.run(fit_platt)), ("beta", 0.03, validation.run(fit_beta))]
     elif k <= MAX_MIXED_CLASSES:
-        candidates.append(("matrix", 0.1, validation.best_matrix(vector)))
-    mass = float(judging[validation.test_rows].sum())
+        candidates.append(("matrix", 0.1, validation.best_matrix(vector, _LOOSER_PRIOR_COSTS / mass)))
     shares = softmax(np.array([[np.log(prior) - mass * each.losses.mean() for _, prior, each in candidates]]))[0]
     kept = np.flatnonzero(shares >= _LEAST_SHARE)
     parts, shares = [candidates[at][2] for at in kept], shares[kept] / shares[kept].sum()
