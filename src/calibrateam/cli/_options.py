@@ -134,5 +134,12 @@ Abstentions: TypeAlias = Annotated[
 Keep: TypeAlias = Annotated[
     list[str] | None, typer.Option(metavar="COLUMNS", help="Your own columns to carry into the list, as in text,time.")
 ]
+ErrorsBy: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMNS", help="Compare error rates across the groups of these, as in language,region."),
+]
+Volume: TypeAlias = Annotated[
+    float | None, typer.Option(metavar="N", help="Items a week, to state reviews, mistakes and cost by the week.")
+]
 Seed: TypeAlias = Annotated[int, typer.Option(metavar="N", help="The seed of every random split.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

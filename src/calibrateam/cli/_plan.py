@@ -13,9 +13,11 @@ from ._options import (
     Columns,
     Config,
     Costs,
+    ErrorsBy,
     Keep,
     Seed,
     Stake,
+    Volume,
     names,
     parse_share,
     renames,
@@ -75,6 +77,8 @@ def plan(
         ),
     ] = None,
     keep: Keep = None,
+    by: ErrorsBy = None,
+    volume: Volume = None,
     abstentions: Abstentions = None,
     columns: Columns = None,
     seed: Seed = 0,
@@ -107,6 +111,8 @@ def plan(
             columns=renames(columns),
             seed=seed,
             incumbent=incumbent,
+            by=names(by),
+            volume=volume,
         )
     if listed and items_to_label:
         from ..data import write_table

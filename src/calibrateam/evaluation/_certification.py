@@ -52,7 +52,7 @@ class CertifyingSet:
         separately = np.zeros(len(own), bool)
         design = Design(stake, own.clusters, abstentions, review_chance, truth_chance, reviewable, separately)
         team, assumes_right = candidates.team, not candidates.has_votes
-        held = HeldOut(team, own.prior_under(team), own.y, own.votes, design, assumes_right)
+        self.held = held = HeldOut(team, own.prior_under(team), own.y, own.votes, design, assumes_right)
         self.stake, self._loss = (
             stake,
             RateLoss(candidates.layout, held, (own.y[:, None] == np.arange(team.n_classes)) * 1.0),

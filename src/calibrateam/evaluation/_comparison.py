@@ -24,7 +24,7 @@ from ..teaming._design import Design
 from ._losses import Arm, Losses, Prices, arms_of
 from ._replay import HeldOut
 
-_NEGLIGIBLE = 0.002
+NEGLIGIBLE = 0.002
 """Bounds that a share of items this small opens are folded into the interval."""
 
 
@@ -83,7 +83,7 @@ class LossSample:
         return [losses, self._at_worst(losses)] if losses.reviewed[self._never_reviewed].any() else [losses]
 
     def _spanning(self, best: Interval, worst: Interval, reviewed: Floats) -> IntervalOrBounds:
-        if reviewed[self._never_reviewed].sum() > _NEGLIGIBLE * len(reviewed):
+        if reviewed[self._never_reviewed].sum() > NEGLIGIBLE * len(reviewed):
             return Bounds(low=best.low, high=worst.high)
         return Interval(estimate=(best.estimate + worst.estimate) / 2, low=best.low, high=worst.high)
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.words import Format, amount
-from ..data import Feature, Items
+from ..data import Feature, Items, ReviewLog, Wanted, need_column
 from ..stats._bins import bands, rows_by_code
 
 MOST_GROUPS = 200
@@ -41,6 +41,24 @@ def column_grouping(items: Items, column: str) -> Grouping:
         return number_grouping(column, items.numbers(column))
     labels, codes = items.levels(column)
     return _pooled(column, [*labels, EMPTY], np.where(codes == MISSING, len(labels), codes))
+
+
+def groupings_by(log: ReviewLog, wanted: Wanted, names: Sequence[str]) -> tuple[Grouping, ...]:
+    """The groups that error rates are compared across. `wanted` must have named their columns."""
+    table = log.items.table
+    columns, layout = (
+        dict.fromkeys(need_column(table, name, "was given to --by") for name in names),
+        wanted.layout(table),
+    )
+    for role in ("truth", "human", "assisted", "human_confidence", "reviewer"):
+        if (column := layout.one(role)) in columns:
+            why = "each class has its own rates already" if role == "truth" else "it comes from a review"
+            raise table.error(
+                f"this cannot sort items into groups: {why}. Give --by a column that describes the item, such as its "
+                "language or region.",
+                column,
+            )
+    return tuple(column_grouping(log.items, column) for column in columns)
 
 
 def feature_grouping(feature: Feature, values: Floats, most_codes: int = MOST_CODES) -> Grouping:

@@ -19,6 +19,7 @@ from ..teaming._costs import Costs
 from ..teaming._design import Design, Observations, infer_design
 from ..teaming._strata import Stratum
 from ..teaming._team import Team
+from ._groupings import Grouping
 
 Measure: TypeAlias = Literal["error", "cost"]
 
@@ -90,6 +91,9 @@ class Request:
     review_cost: float
     strategy: StrategyName | None
     seed: int
+    by: tuple[Grouping, ...] = ()
+    volume: float | None = None
+    """Items a week."""
 
     @property
     def measure(self) -> Measure:

@@ -148,3 +148,5 @@ class Document:
     notes: Sequence[str] = ()
     """What was read, dropped or assumed. It closes the page, and a terminal shows it too."""
     is_bad_news: bool = False
+    after_table: Sequence[Grid | Paragraph] = ()
+    """What a terminal shows besides. A page has it in its sections."""

@@ -34,8 +34,11 @@ def terminal_of(document: Document) -> RenderableType:
     parts += [_plain(document.explanation)] if document.explanation else []
     for warning in document.warnings:
         parts += ["", Text("Caution: ", "bold yellow") + _plain(warning, "not bold")]
-    if document.table:
-        parts += ["", _table(document.table), _plain(document.table.caption, "dim")]
+    for block in filter(None, [document.table, *document.after_table]):
+        if isinstance(block, Grid):
+            parts += ["", _table(block), _plain(block.caption, "dim")]
+        else:
+            parts += ["", _plain(block.text, "dim" * block.quiet)]
     if document.notes:
         notes = Table.grid(padding=(0, 1))
         notes.add_column()

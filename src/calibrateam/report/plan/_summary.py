@@ -1,7 +1,8 @@
 """What the summaries of all plans share: their first fields, and their way of stating a cost or a gain."""
 
 from abc import abstractmethod
-from typing import Any, Literal, TypeAlias
+from dataclasses import replace
+from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import Field
 
@@ -10,14 +11,22 @@ from ..._base.words import Format, amount, percent, points, share
 from ...diagnostics._people import Assistance, ReviewerAccuracy
 from ...evaluation._inputs import Counts, Measure, Request
 from ...evaluation._recommendation import Performance
+from ...evaluation._subgroups import Subgroups
 from ...evaluation._succession import Succession
+from ...evaluation._workload import Week
 from ...stats._intervals import IntervalOrBounds
-from .._document import Document, Tile
+from .._document import Document, Section, Tile
 from .._figures import in_full
+from .._subgroups import SubgroupReport
 from .._summary import VerbSummary
+from .._workload import week_blocks, week_sentence
 
 CostUnit: TypeAlias = Literal["error", "cost", "profit"]
 """How costs are shown. Where some are negative, reports speak of profit, which is the cost with its sign turned."""
+
+_PROTECTING = (
+    "If that matters more than other mistakes, say so with --costs, or ask for a floor with --min-recall CLASS=SHARE."
+)
 
 
 class PlanSummary(VerbSummary):
@@ -46,10 +55,45 @@ class PlanSummary(VerbSummary):
     assistance: Assistance | None = None
     incumbent: Succession | None = None
     """The live policy against this plan's, where one was given. The other fields describe the new policy."""
+    subgroups: Subgroups | None = None
+    """Rates by class and group, for the policies "team", "model" and "threshold"."""
+    week: Week | None = None
+    """Null where no volume was given."""
 
     @abstractmethod
     def document(self) -> Document:
-        """The summary, laid out."""
+        """The summary, laid out, but for what `full_document` adds."""
+
+    def with_subgroups(self, subgroups: Subgroups, week: Week | None) -> Self:
+        """Add those findings, and their sentences, to a summary that is in words already."""
+        report, verdict = self._subgroup_report(subgroups), [self.verdict]
+        explanation = [self.explanation, report.gap_summary()]
+        if self.certified is not False:
+            verdict.append(report.weak_class_sentence())
+            explanation.insert(1, week_sentence(week, "team") if week else "")
+        words = {"verdict": " ".join(filter(None, verdict)), "explanation": " ".join(filter(None, explanation))}
+        return self.model_copy(update=words | {"subgroups": subgroups, "week": week})
+
+    def full_document(self) -> Document:
+        document = self.document()
+        if self.subgroups is None:
+            return document
+        report = self._subgroup_report(self.subgroups)
+        titles = {policy: name.capitalize() for policy, name in report.names.items()}
+        first, *rest = document.sections
+        sections = [Section("In a week", week_blocks(self.week, titles)), first, *report.sections(_PROTECTING), *rest]
+        return replace(document, sections=sections, after_table=report.in_terminal())
+
+    def _subgroup_report(self, found: Subgroups) -> SubgroupReport:
+        """A rival that answers just as the policy does is left out."""
+        reviewed = found.rate("team", "review_share")
+        asks = bool(reviewed and reviewed.value.estimate)
+        rivals = {"model": "the model alone", "threshold": "thresholding" if asks else "the scores as logged"}
+        names = {"team": "the most cautious rule" if self.certified is False else "this policy"}
+        names |= {policy: name for policy, name in rivals.items() if found.confusion[policy] != found.confusion["team"]}
+        caveat = "Thresholding gets as many reviews." * (asks and "threshold" in names)
+        caveat += " All are from the items kept aside for the test." * (self.certified is not None)
+        return SubgroupReport(found, names, "team", caveat.strip())
 
 
 def restated(request: Request) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...report.plan._guarantee import GuaranteeSummary
 from ...report.plan._summary import restated
+from ._subgroups import guarantee_subgroups, week_of
 from ._team import plan_team
 from ._without_votes import plan_without_votes
 
@@ -33,7 +34,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
     budget = request.budget
     if attempt.rule:
         budget = shown.review_share and min(rounded_up(shown.review_share), certification.budget)
-    plainly = replace(request, budget=budget, strategy=None)
+    plainly = replace(request, budget=budget, strategy=None, by=(), volume=None)
     comparison, ordinary, _ = plan_team(plainly) if len(log.votes) else plan_without_votes(plainly)
     certified = scores.performance(rule, shown) if attempt.rule else None
 
@@ -57,6 +58,8 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
         comparison=comparison,
     )
     summary = summary.in_words(request, check_guarantee(log, shown, chances_of(log), certified=summary.certified))
+    week = week_of(request, {"team": shown, "model": summary.model_alone})
+    summary = summary.with_subgroups(guarantee_subgroups(certification, rule), week)
     return summary, certification.policy(rule, promise) if certified else ordinary
 
 

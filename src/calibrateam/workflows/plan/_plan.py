@@ -14,6 +14,7 @@ from ..._base.forks import require_tables
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
 from ...evaluation._abstention import WITHOUT_VOTES
+from ...evaluation._groupings import groupings_by
 from ...evaluation._inputs import Request, costs_of
 from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._succession import Pair, succession
@@ -28,6 +29,7 @@ from ...report.plan._summary import PlanSummary
 from .._labelling import disagreements_to_label, label_list
 from .._policy import Policy, as_policy
 from .._result import VerbResult
+from .._subgroups import groups_table
 from ._guarantee import plan_guarantee
 from ._incumbent import costs_like, live_contender, paired, wanted_like
 from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
@@ -110,6 +112,17 @@ class Plan(VerbResult[PlanSummary]):
         figures = dict.fromkeys(("observed_accuracy", "accuracy", "accuracy_low", "accuracy_high"), pl.Float64)
         return pl.DataFrame(rows, {"reviewer": pl.String, "n_votes": pl.Int64, **figures}, orient="row")
 
+    @property
+    def groups(self) -> pl.DataFrame:
+        """Whom the policy fails: a row for each `policy`, `by`, `group`, `class` and `metric`.
+
+        The policies are "team", which is the recommended one, "model" alone, and "threshold" with as many reviews.
+        `by` and `group` are null over all items. The metrics are `error` and `review_share`, whose class is null, and
+        `precision`, `recall`, `false_positive_rate` and `false_negative_rate`. Each has its `estimate`, its 95%
+        interval from `low` to `high`, and the `count` of items that it is a share of.
+        """
+        return groups_table(self._summary.subgroups)
+
     def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
         """The next `n` items whose truth is most worth having: `item`, `truth_prob` and an empty `truth`.
 
@@ -127,7 +140,7 @@ class Plan(VerbResult[PlanSummary]):
         return label_list(log, rows[drawn], chance, keep)
 
     def _document(self) -> Document:
-        return with_incumbent(self._summary.document(), self._summary)
+        return with_incumbent(self._summary.full_document(), self._summary)
 
     def _files(self) -> dict[str, str]:
         return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()
@@ -156,6 +169,8 @@ def plan(
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
     incumbent: Policy | PathLike | None = None,
+    by: str | Sequence[str] = (),
+    volume: float | None = None,
 ) -> Plan:
     """Compare the ways of teaming a model with its reviewers, out of sample, and recommend one.
 
@@ -185,6 +200,8 @@ def plan(
         seed: Deals the folds, and splits the log for a guarantee.
         incumbent: The live policy, or its path. Its budget, costs, columns, features and so on hold where none are
             given, and it stays the plan's `policy` unless the new one is proven better on the same items.
+        by: Columns, such as the language, whose groups' error rates are compared. The policy does not read them.
+        volume: Items a week, to state reviews, mistakes and cost by the week.
 
     Raises:
         InputError: The log or an option cannot be used. The message says where and why.
@@ -197,10 +214,12 @@ def plan(
         stake=as_name(stake, "stake"),
         models=as_names(models, "models"),
         abstentions=as_names(abstentions, "abstentions"),
+        others=(by := as_names(by, "by")),
     )
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
+    volume = None if volume is None else as_number(volume, "volume", 1, hint="It is the number of items a week.")
     if (live := as_policy(incumbent)) is not None:
         promise = promise or (live.guarantee and live.guarantee.promise)
         # Under a guarantee, a policy's budget is the share that it turned out to need, and no limit.
@@ -215,6 +234,7 @@ def plan(
         actions, prices = costs_of(costs, read.classes, notes)
         request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
         _check(request)
+        request = replace(request, by=groupings_by(read, wanted, by), volume=volume)
         if promise is not None:
             return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
         contender = live and live_contender(live, request)

@@ -16,6 +16,7 @@ from ...policy._format import PolicyFile
 from ...report._diagnostics import diagnoses_of
 from ...report.plan._summary import restated
 from ...report.plan._team import TeamSummary
+from ._subgroups import team_subgroups, week_beside_thresholding
 
 
 def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile, Contender]:
@@ -47,5 +48,9 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile, Contender]:
     cautions = check_team_log(request, validation, unreviewed)
     logged_error = comparison.error(comparison.arms["threshold"].unaided)
     summary = summary.in_words(request, design, final.fit, len(validation.held_out), logged_error, cautions)
+    summary = summary.with_subgroups(
+        team_subgroups(request, validation, choice.strategy, budget),
+        week_beside_thresholding(request, choice, choice.strategies, summary.curves),
+    )
     policy = request.policy(final.fit.team, choice.strategy, unreviewed, final.selection.threshold_limit)
     return summary, policy, cross_validated(request, choice.strategy, validation)

@@ -12,6 +12,7 @@ from ...policy._format import PolicyFile
 from ...policy._strategies import BY_NAME
 from ...report.plan._summary import restated
 from ...report.plan._without_votes import SummaryWithoutVotes
+from ._subgroups import solo_subgroups, week_beside_thresholding
 
 
 def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFile, Contender]:
@@ -42,5 +43,9 @@ def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFil
         curves=found.curves,
     )
     summary = summary.in_words(request, solo, check_log_without_votes(request, solo.truth_prob))
+    summary = summary.with_subgroups(
+        solo_subgroups(request, solo, strategy, found.review_share),
+        week_beside_thresholding(request, found.recommended, found.strategies, found.curves),
+    )
     policy = request.policy(solo.team, strategy, (), found.review_share)
     return summary, policy, cross_validated_without_votes(request, strategy, solo, found.review_share)

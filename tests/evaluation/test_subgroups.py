@@ -1,0 +1,157 @@
+"""Rates by class and group, against policies run by hand, fairlearn, and complete logs."""
+
+import numpy as np
+import polars as pl
+import pytest
+from logs import deploy, hide, make_log
+from replays import NAMES, breakdown_by, replayed
+from scipy.stats import binomtest
+from sklearn.metrics import confusion_matrix, precision_score, recall_score
+
+import calibrateam as ct
+from calibrateam.evaluation._answers import Truths, answers_of
+from calibrateam.evaluation._losses import Prices, arms_of
+from calibrateam.evaluation._subgroups import subgroups_of
+
+MODERATION = {
+    "c0": {"remove": 0, "keep": 6, "limit": 1},
+    "c1": {"remove": 0, "keep": 2, "limit": 0.5},
+    "c2": {"remove": 3, "keep": 0, "limit": 0.5},
+}
+
+
+def with_groups(log):
+    number = log["item"].str.slice(0, 7).cast(int)
+    return log.with_columns(side=pl.Series(["east", "north", "west"]).gather(number % 3), author=number // 4)
+
+
+@pytest.fixture(scope="module")
+def policy():
+    return ct.plan(make_log(800, human=2.5), 0.3, strategy="consult").policy
+
+
+@pytest.fixture(scope="module")
+def log():
+    return with_groups(make_log(1500, human=2.5, seed=1))
+
+
+def test_the_rates_are_those_of_running_the_policy_by_hand(policy, log):
+    found, run = replayed(policy, log), deploy(policy, log)
+    truth, answer = run["truth"].to_list(), run["label"].to_list()
+    for metric, score in (("recall", recall_score), ("precision", precision_score)):
+        ours = [found.rate("team", metric, name).value.estimate for name in NAMES]
+        assert ours == pytest.approx(score(truth, answer, average=None))
+    counts = np.zeros((3, 3))
+    for cell in found.confusion["team"]:
+        counts[NAMES.index(cell.truth), NAMES.index(cell.answer)] = cell.count
+    assert counts == pytest.approx(confusion_matrix(truth, answer))
+    west = run.filter(log["side"] == "west")
+    assert found.rate("team", "review_share", None, "side", "west").value.estimate == pytest.approx(
+        west["asked"].mean()
+    )
+    error, exact = (
+        found.rate("team", "error", None, "side", "west"),
+        binomtest(west["wrong"].sum(), 500).proportion_ci(),
+    )
+    assert (error.count, error.value.low, error.value.high) == pytest.approx((500, exact.low, exact.high))
+
+
+@pytest.mark.parametrize("label", NAMES)
+def test_the_rates_by_group_agree_with_fairlearn(policy, log, label):
+    peer = pytest.importorskip("fairlearn.metrics")
+    found, run = replayed(policy, log), deploy(policy, log)
+    metrics = {
+        "false_positive_rate": peer.false_positive_rate,
+        "false_negative_rate": peer.false_negative_rate,
+        "recall": peer.true_positive_rate,
+        "precision": precision_score,
+    }
+    truth, answer = ((run[column] == label).to_numpy() * 1 for column in ("truth", "label"))
+    frame = peer.MetricFrame(metrics=metrics, y_true=truth, y_pred=answer, sensitive_features=log["side"].to_list())
+    for metric in metrics:
+        assert found.rate("team", metric, label).value.estimate == pytest.approx(frame.overall[metric])
+        for group, theirs in frame.by_group[metric].items():
+            assert found.rate("team", metric, label, "side", group).value.estimate == pytest.approx(theirs)
+
+
+def test_answers_that_are_not_classes_are_scored_by_what_each_class_calls_for(log):
+    policy = ct.plan(make_log(800, human=2.5), 0.3, costs=MODERATION, strategy="consult").policy
+    found, run = replayed(policy, log), deploy(policy, log)
+    removed, due = run["label"] == "remove", run["truth"] != "c2"
+    assert found.answers == {"c0": "remove", "c1": "remove", "c2": "keep"}
+    assert (run["label"] == "limit").any()
+    assert found.rate("team", "recall", "c1").value.estimate == pytest.approx(
+        removed.filter(run["truth"] == "c1").mean()
+    )
+    assert found.rate("team", "precision", "c1").value.estimate == pytest.approx(due.filter(removed).mean())
+    assert found.rate("team", "false_positive_rate", "c0").value.estimate == pytest.approx(removed.filter(~due).mean())
+    right = (removed & due) | ((run["label"] == "keep") & ~due)
+    assert found.rate("team", "error").value.estimate == pytest.approx(1 - right.mean())
+
+
+def test_an_item_with_several_votes_counts_once(policy):
+    log = with_groups(make_log(600, votes=3, human=2.5, seed=2))
+    together, apart = replayed(policy, log), [replayed(policy, log.gather_every(3, start)) for start in range(3)]
+    rates = [each.rate("team", "recall", "c0", "side", "east") for each in (together, *apart)]
+    assert rates[0].value.estimate == pytest.approx(np.mean([rate.value.estimate for rate in rates[1:]]))
+    assert rates[0].count == rates[1].count
+
+
+@pytest.mark.parametrize("missing", ["reviews", "truths", "both", "together"])
+def test_a_partial_log_gives_the_complete_ones_rates_on_average(policy, log, missing):
+    """Doubtful items are seen four times as often, so that the rates among the seen ones are far off."""
+    keys = [("team", metric, "c0", "side", "east") for metric in ("recall", "precision", "false_positive_rate")]
+    chance = np.where(log.select(pl.max_horizontal("^p_.*$")).to_series() < 0.8, 0.8, 0.2)
+    runs = []
+    for seed in range(25):
+        lots, partial = np.random.default_rng(seed).random((2, len(log))), log
+        if missing != "truths":
+            partial = hide(partial, "human", lots[0] > chance).with_columns(review_prob=chance)
+        if missing != "reviews":
+            partial = hide(partial, "truth", lots[int(missing != "together")] > chance).with_columns(truth_prob=chance)
+        found = replayed(policy, partial)
+        runs.append([found.rate(*key).value.estimate for key in keys])
+        assert sum(cell.count for cell in found.confusion["team"]) == pytest.approx(len(log), rel=0.01)
+    complete = replayed(policy, log)
+    off = np.mean(runs, axis=0) - [complete.rate(*key).value.estimate for key in keys]
+    assert (np.abs(off) < 3 * np.std(runs, axis=0) / 5).all()
+
+
+def test_abstentions_leave_the_unaided_answer_as_in_the_plans_own_losses(policy, log):
+    log = log.with_columns(human=pl.when(pl.col("author") % 3 == 0).then(pl.lit("skip")).otherwise("human"))
+    run, breakdown = breakdown_by(policy, log, abstentions=["skip"])
+    answers, truths = answers_of(run, np.ones(len(log))), Truths.of([run.held], run.costs)
+    found = subgroups_of({"all": answers}, truths, breakdown, np.arange(len(log)), baseline="all", judged=["all"])
+    wrong = arms_of(run.held, Prices(run.costs, 0))[0]["combine"].reviewed.wrong
+    assert found.rate("all", "error").value.estimate == pytest.approx(wrong.mean())
+
+
+def test_reviews_that_the_log_knows_nothing_of_give_bounds_that_hold(policy, log):
+    never = (log["author"] % 2 == 0).to_numpy()
+    found = replayed(policy, hide(log, "human", never).with_columns(review_prob=1.0 - never))
+    complete = replayed(policy, log)
+    for key in [("error", None), *((metric, "c1") for metric in ("recall", "precision", "false_positive_rate"))]:
+        bounds = found.rate("team", *key).value
+        assert bounds.estimate is None
+        assert bounds.low < complete.rate("team", *key).value.estimate < bounds.high
+    assert not any(gap.is_proven for gap in found.gaps)
+
+
+def test_copies_within_a_cluster_do_not_narrow_the_intervals(policy, log):
+    copies = pl.concat([log.with_columns(item=pl.col("item") + str(copy), original="item") for copy in range(5)])
+    once, five = (
+        each.rate("team", "recall", "c0").value
+        for each in (replayed(policy, log), replayed(policy, copies, cluster="original"))
+    )
+    assert five.high - five.low == pytest.approx(once.high - once.low, rel=0.05)
+
+
+@pytest.mark.parametrize(("model", "human", "finding"), [(0.6, 6, "narrows"), (1.8, 0, "widens")])
+def test_a_real_gap_is_found_with_what_the_team_does_to_it(model, human, finding):
+    """Simulated reviewers see every item, and their answer stands."""
+    policy = ct.plan(make_log(300), strategy="human").policy
+    east, west = make_log(1200, human=6, seed=3), make_log(1200, model=model, human=human, seed=4)
+    log = pl.concat([east.with_columns(side=pl.lit("east")), west.with_columns(side=pl.lit("west"))])
+    gap = next(gap for gap in replayed(policy, log).gaps if gap.metric == "error")
+    assert (gap.higher, gap.finding, gap.is_proven) == ("west", finding, finding == "widens")
+    assert gap.change.estimate == pytest.approx(gap.gap.estimate - gap.baseline_gap.estimate)
