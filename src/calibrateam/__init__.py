@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from .policy._rules import bayes_action as bayes_action
     from .policy._rules import best_threshold as best_threshold
     from .policy._rules import cost_threshold as cost_threshold
-    from .teaming._combiners import BucketCombiner as BucketCombiner
-    from .teaming._combiners import ClassifierCombiner as ClassifierCombiner
-    from .teaming._combiners import ConfusionCombiner as ConfusionCombiner
-    from .teaming._combiners import JointCombiner as JointCombiner
+    from .teaming._combiner_estimators import BucketCombiner as BucketCombiner
+    from .teaming._combiner_estimators import ClassifierCombiner as ClassifierCombiner
+    from .teaming._combiner_estimators import ConfusionCombiner as ConfusionCombiner
+    from .teaming._combiner_estimators import JointCombiner as JointCombiner
     from .teaming._rejector import Rejector as Rejector
     from .teaming._rejector import bayes_deferral as bayes_deferral
     from .teaming._rejector import delegation_risk as delegation_risk
@@ -43,14 +43,14 @@ _HOMES = {
     "Audit": "workflows._audit",
     "AutoCalibration": "calibration._estimators",
     "BetaCalibration": "calibration._estimators",
-    "BucketCombiner": "teaming._combiners",
-    "ClassifierCombiner": "teaming._combiners",
-    "ConfusionCombiner": "teaming._combiners",
+    "BucketCombiner": "teaming._combiner_estimators",
+    "ClassifierCombiner": "teaming._combiner_estimators",
+    "ConfusionCombiner": "teaming._combiner_estimators",
     "Estimate": "workflows._estimate",
     "Evaluation": "workflows._evaluate",
     "InputError": "_base.errors",
     "IsotonicCalibration": "calibration._estimators",
-    "JointCombiner": "teaming._combiners",
+    "JointCombiner": "teaming._combiner_estimators",
     "MatrixScaling": "calibration._estimators",
     "Multicalibration": "calibration._estimators",
     "Plan": "workflows.plan._plan",

@@ -12,7 +12,7 @@ from .._base.stored import Stored
 from .._base.words import counted
 from ..report._charts import BLUE, GREEN, GREY, ORANGE, PURPLE
 from ..report._document import Chart, Grid, Panels, Section
-from ..teaming._combiners import BucketCombiner
+from ..teaming._combiner_estimators import BucketCombiner
 from ..teaming._world import World
 from ._reproduction import PAPER, Claim, ExperimentSummary, Reproduction, Settings
 from ._worlds import figure2_world

@@ -14,7 +14,7 @@ from .._base.progress import steps
 from .._base.stored import Stored
 from ..stats._intervals import critical_value
 from ..stats._softmax import softmax
-from ..teaming._combiners import ConfusionCombiner, JointCombiner
+from ..teaming._combiner_estimators import ConfusionCombiner, JointCombiner
 
 SweepMetric: TypeAlias = Literal["accuracy", "ece", "log_loss"]
 METRICS: dict[SweepMetric, str] = {"accuracy": "accuracy", "ece": "ECE", "log_loss": "log loss"}

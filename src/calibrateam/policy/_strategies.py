@@ -23,11 +23,11 @@ class Step(NamedTuple):
 
     probs: Floats
     action: Ints
-    """The best answer so far."""
+    """The best answer so far, which `apply` writes as `label`."""
     confidence: Floats
     """The chance that it is right."""
     priority: Floats
-    """What asking a person is expected to save; 0 for an item that may not be reviewed again."""
+    """What asking is expected to save, or for `Threshold` the doubt. It is 0 where no further review is allowed."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Strategy(ABC):
     def step(
         self, person: Person, belief: Belief, costs: Costs, stake: Floats | None, reviewable: Bools | bool = True
     ) -> Step:
-        """The one step that every use of a policy takes. Without a `stake`, no further review is weighed."""
+        """`action` and `priority` together. Without a `stake`, no further review is weighed."""
         action = self.action(belief, costs)
         priority = np.zeros(len(action)) if stake is None else self.priority(person, belief, costs, stake, reviewable)
         return Step(belief.probs, action, costs.confidence(belief.probs, action), priority)

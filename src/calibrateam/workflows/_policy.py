@@ -112,7 +112,7 @@ class Policy:
         Returns:
             One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
             best answer so far; `confidence`, the probability that it is right; `p_<class>`; and `priority`, the
-            expected gain from a review.
+            expected gain from a review, or under the strategy "threshold" 1 less the logged confidence.
 
         Warns:
             RunWarning: The run differs from what was planned.
