@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from commandline import run
-from logs import LOAN, hide, loans, make_log, unreviewed
+from logs import LOAN, deploy, hide, loans, make_log, unreviewed
 from polars.testing import assert_frame_equal
 
 import calibrateam as ct
@@ -84,6 +84,19 @@ def test_a_roster_takes_the_random_reviews_too(policy, items):
 def test_audits_leave_a_guarantee_and_its_reviews_alone():
     policy, items = ct.plan(loans(600), max_error=0.1).policy, loans(300, seed=1)
     assert policy.apply(items, audit=0.1)["action"].equals(policy.apply(items)["action"])
+
+
+def test_what_an_audited_run_leaves_is_a_log_for_every_verb(policy):
+    full = make_log(3000, seed=3)
+    queue = policy.apply(unreviewed(full), 0.15, audit=0.1)
+    votes, truths = full.filter(queue["action"] == "ask"), full.filter(queue["audit"])
+    log = [queue, votes.select("item", "human"), truths.select("item", "truth")]
+    real = deploy(policy, full, 0.15)["wrong"].mean()
+    stated = ct.plan(log, 0.15, strategy="consult").to_dict()["recommended"]["error"]
+    assert stated["low"] < real < stated["high"]
+    # The audited items are the doubtful ones, on which the model errs far more often.
+    wrong, audited = queue["label"] != full["truth"], ct.audit(log).summary.row(0, named=True)
+    assert audited["error_low"] < wrong.mean() < audited["error_high"] < wrong.filter(queue["audit"]).mean()
 
 
 def test_a_second_draw_is_refused_and_the_first_can_be_carried(policy, items):

@@ -73,7 +73,7 @@ def killing_a_worker(client, at, killed):
     return listening(listen)
 
 
-@pytest.mark.parametrize("terms", [{}, {"budget": 0.2, "explore": 0.05, "max_reviews": 3}], ids=str)
+@pytest.mark.parametrize("terms", [{}, {"budget": 0.2, "explore": 0.05, "max_reviews": 3}, {"audit": 0.1}], ids=str)
 def test_apply_gives_the_same_table(client, policy, folder, tmp_path, terms):
     policy.apply_to_file(folder, tmp_path / "out.parquet", client=client, **terms)
     assert_frame_equal(pl.read_parquet(tmp_path / "out.parquet"), policy.apply(folder, **terms), rel_tol=1e-12)

@@ -134,12 +134,16 @@ def with_audits(
         values = passes(stage, lots)
         return first_left_out(values, round(size), n_items)[0] if exact else scale_for(gathered(values, n_items), size)
 
-    deviations = gathered(passes("Weighing audits", _deviations), n_items)
-    found = AuditedAllocation(plain.merit, mean_deviation=float(deviations.sum()) / max(n_items, 1))
-    if plain.random_chance and len(rest := gathered(passes("Weighing reviews", partial(_for_reviews, found)), n_items)):
-        found = replace(found, even_weight=float(rest.mean()) * evenly / max(1 - evenly, 1e-9))
+    def mean_and_count(stage: str, work: Callable[[Claims], Floats]) -> tuple[float, int]:
+        values = gathered(passes(stage, work), n_items)
+        return float(values.sum()) / max(len(values), 1), len(values)
+
+    found = AuditedAllocation(plain.merit, mean_deviation=mean_and_count("Weighing audits", _deviations)[0])
+    if plain.random_chance:
+        mean_weight, n_rest = mean_and_count("Weighing reviews", partial(_for_reviews, found))
+        found = replace(found, even_weight=mean_weight * evenly / max(1 - evenly, 1e-9))
         lots = partial(_for_reviews, found, as_keys=exact)
-        found = replace(found, review_scale=scale("Drawing reviews", lots, plain.random_chance * len(rest)))
+        found = replace(found, review_scale=scale("Drawing reviews", lots, plain.random_chance * n_rest))
     if not audit:
         return found
     size = random_places(audit, n_items) if exact else audit * n_items
