@@ -5,6 +5,7 @@ buying, lie in their disagreements.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from scipy.special import ndtri
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.stored import Stored
 from ..policy._strategies import StrategyName
-from ..stats._intervals import LEVEL, ClusterSample, IntervalOrBounds
+from ..stats._intervals import LEVEL, ClusterSample, Interval, IntervalOrBounds
 from ..stats._sampling import chances, draw
 from ..teaming._costs import Costs
 from ..teaming._design import Design
@@ -31,7 +32,9 @@ NEGLIGIBLE_GAIN = 0.02
 FEWEST_LABELS = 10
 """Nothing is decided on fewer labelled disagreements, unless they are all that there are."""
 _FALSE_SWITCHES = 0.05
+_Z = float(ndtri(0.5 + LEVEL / 2))
 _POWER = 0.8
+_MOST_ITEMS = 1e9
 _DISTRUST = 0.1
 """The share of a belief that is spread evenly over the classes, so that no disagreement looks settled unlabelled."""
 _EVEN_SHARE = 0.1
@@ -78,7 +81,7 @@ class Contrast(Stored):
     assumed: bool
     """Whether some disagreements had no chance of a truth, so that the gain rests on the policies' own beliefs."""
     need: Need | None
-    """Null once it is decided."""
+    """Null once it is decided, and where the log gives only bounds, which no label can close."""
 
 
 class Succession(Stored):
@@ -193,32 +196,57 @@ class Pair:
         least = 0 if matrix is None else standard.design.stake * (standard.belief @ matrix.min(axis=1))
         return NEGLIGIBLE_GAIN * max(float((self.first.losses.cost - least).mean()), 0)
 
-    def need(self, found: Contrast) -> Need:
-        """The fewest labels that bring the gain's standard error down to gain / (z_level + z_power).
+    def need(self, found: Contrast) -> Need | None:
+        """The fewest labels that bring the gain's standard error down to distance / (z_level + z_power).
 
-        With every truth, n^2 times its variance is sum_i (m_i - mean m)^2 + v_i, for the `moments` m and v. Truths
-        drawn with the chances p add sum_i v_i (1 / p_i - 1).
+        The distance is from the likely gain to the value that it must clear: 0 for a switch, or a negligible gain.
         """
-        (mean, variance), design, n = self.moments, self.standard.design, len(self.known)
-        middle = (found.gain.low + found.gain.high) / 2 if found.gain.estimate is None else found.gain.estimate
-        size = float(np.ptp(self.standard.prices.costs.extremes()) * design.stake.mean())
-        allowed = (max(abs(middle), self._negligible, size / n) / float(ndtri(0.5 + LEVEL / 2) + ndtri(_POWER))) ** 2
-        unlabelled = int((self.disagree & ~self.known).sum())
-        if found.n_labelled == found.n_disagreements and found.gain.estimate is not None:
-            if_complete = ((found.gain.high - found.gain.low) / 2 / float(ndtri(0.5 + LEVEL / 2))) ** 2
+        if found.gain.estimate is None:
+            return None
+        n, variance = len(self.known), self.moments[1]
+        likely = self._likely_gain(found.gain)
+        allowed = (max(likely, self._negligible - likely, 1e-12) / (_Z + float(ndtri(_POWER)))) ** 2
+        n_unlabelled = int((self.disagree & ~self.known).sum())
+        if not n_unlabelled:
+            # Where every disagreement was fitted on, the log shows only how many fresh items it would take.
+            items = found.n_items * max(_variance_of(found.gain) / allowed - (not found.flatters), 0.1)
         else:
-            spread = float(mean.var() + variance.mean()) * self._design_effect + 2 * size**2 / n
-            if_complete = spread / found.n_items
-        if if_complete > allowed or found.flatters:
-            usable = 0 if found.flatters and not unlabelled else found.n_items
-            items = max(found.n_items * if_complete / allowed - usable, 0 if unlabelled else 1)
-            return Need(labels=_roughly(unlabelled + max(items * self.disagree.mean(), 1)), items=_roughly(items))
-        earlier, rows = _earlier_chances(self.standard), np.flatnonzero(self.disagree)
-        for labels in np.unique(np.geomspace(FEWEST_LABELS, max(unlabelled, FEWEST_LABELS), 40).round()):
-            chance = _combined(earlier[rows], self.known[rows], _chances(variance[rows], self.known[rows], labels, 0))
-            if if_complete + variance[rows] @ (1 / chance - 1) / n**2 <= allowed:
-                return Need(labels=min(_roughly(labels), unlabelled), items=0)
-        return Need(labels=unlabelled, items=0)
+            items = found.n_items * (self._variance_if(np.ones(n)) * n / found.n_items / allowed - 1)
+        if items > 0:
+            items = min(items, _MOST_ITEMS)
+            return Need(labels=_roughly(n_unlabelled + max(items * self.disagree.mean(), 1)), items=_roughly(items))
+        earlier = _earlier_chances(self.standard)
+
+        def is_enough(labels: int) -> bool:
+            later = _chances(variance, self.known, labels, earlier)
+            return self._variance_if(_combined(earlier, self.known, later)) <= allowed
+
+        fewest = FEWEST_LABELS + bisect_left(range(FEWEST_LABELS, 2 * n_unlabelled), True, key=is_enough)
+        return Need(labels=min(_roughly(fewest), int((~self.known).sum())), items=0)
+
+    def _likely_gain(self, found: Interval) -> float:
+        """The estimate, shrunk towards what the beliefs expect as far as it is noisy: a normal prior's posterior mean.
+
+        The prior's standard deviation is a third of the mean of the items' own.
+        """
+        mean, variance = self.moments
+        prior_variance = float(np.sqrt(variance).mean() / 3) ** 2
+        reviews = self.standard.prices.review * (self.first.losses.reviewed - self.challenger.losses.reviewed)
+        expected = float(mean.mean() + reviews.mean())
+        trust = prior_variance / (prior_variance + _variance_of(found)) if prior_variance else 1
+        return expected + trust * (found.estimate - expected)
+
+    def _variance_if(self, truth_prob: Floats) -> float:
+        """The gain's variance if the disagreements' truths were drawn with these chances p.
+
+        It is that of the interval on the items' expected gains m, plus sum_i v_i / p_i / n^2, for the `moments` m, v.
+        """
+        (mean, variance), n = self.moments, len(truth_prob)
+        chance = np.where(self.disagree, truth_prob, 1)
+        first, challenger = (replace(each.losses, wrong=np.zeros(n)) for each in (self.first, self.challenger))
+        sample = LossSample(replace(self.design, truth_prob=chance), self.standard.prices)
+        expected = sample.gain(replace(challenger, cost=np.zeros(n)), replace(first, cost=mean))
+        return _variance_of(expected) + self._design_effect * float(variance @ (1 / chance)) / n**2
 
     @cached_property
     def _design_effect(self) -> float:
@@ -253,11 +281,15 @@ def succession(pair: Pair, seed: int) -> Succession:
     return Succession(incumbent=incumbent, challenger=challenger, contrast=judged(pair, 1, seed))
 
 
+def _variance_of(found: IntervalOrBounds) -> float:
+    return ((found.high - found.low) / (2 * _Z)) ** 2
+
+
 def _corrected_low(gain: IntervalOrBounds, n_challengers: int) -> float:
     """The lower end, moved out by Bonferroni's rule once the challengers' one-sided errors add up to too much."""
     if gain.estimate is None:
         return gain.low
-    stretch = max(1.0, float(ndtri(1 - _FALSE_SWITCHES / n_challengers) / ndtri(0.5 + LEVEL / 2)))
+    stretch = max(1.0, float(ndtri(1 - _FALSE_SWITCHES / n_challengers)) / _Z)
     return gain.estimate - stretch * (gain.estimate - gain.low)
 
 
@@ -279,7 +311,7 @@ def draw_disagreements(pairs: Sequence[Pair], n: int, seed: int) -> tuple[Ints, 
     standard, known = pairs[0].standard, pairs[0].known
     earlier = _earlier_chances(standard)
     variance = np.sum([pair.moments[1] for pair in pairs], axis=0)
-    chance = _chances(variance, known, n, 0 if earlier.all() else _EVEN_SHARE)
+    chance = _chances(variance, known, n, earlier)
     listed = known.copy()
     listed[~known] = draw(chance[~known], seed)
     return np.flatnonzero(listed), _combined(earlier, known, chance)[listed]
@@ -300,13 +332,13 @@ def _earlier_chances(standard: Standard) -> Floats:
     return np.full(len(chance), levels[0] if len(levels) == 1 and levels[0] < 1 else 0.0)
 
 
-def _chances(variance: Floats, known: Bools, n: float, even_share: float) -> Floats:
+def _chances(variance: Floats, known: Bools, n: int, earlier: Floats) -> Floats:
     """Chances that add up to n over the items without a truth. The others get those that they would have had."""
-    deviation = np.sqrt(variance)
+    deviation, even_share = np.sqrt(variance), 0 if earlier.all() else _EVEN_SHARE
     worth = (1 - even_share) * deviation / (deviation.mean() or 1) + max(even_share, 1e-9)
     if known.all():
         return np.ones(len(known))
-    drawn = chances(worth[~known], int(n))
+    drawn = chances(worth[~known], n)
     return np.asarray(np.minimum(worth * (drawn / worth[~known]).max(), 1) if drawn.min() < 1 else np.ones(len(known)))
 
 

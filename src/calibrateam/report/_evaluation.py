@@ -124,21 +124,20 @@ def difference(found: Contrast, measure: Measure) -> str:
     return f"{verb} anything from {show(-gain.low)} {more} to {show(gain.high)} {less} {unit}"
 
 
-def what_would_settle(found: Contrast, pair: Sequence[PolicyPerformance], how_to_list: str) -> str:
+def what_would_settle(found: Contrast, pair: Sequence[PolicyPerformance]) -> str:
     """The evidence that an undecided comparison lacks."""
-    assert found.need is not None
-    labels, items = counted(found.need.labels, "more label"), found.need.items
-    if found.gain.estimate is None:
+    if (need := found.need) is None:
         return (
             "Labels alone cannot settle it, because nobody reviewed the kind of items that a policy asks about. For a "
             "while, have people review what either policy asks about, or run apply with --explore."
         )
-    if not items:
-        return f"About {labels}, on the items where the two disagree, should settle it{how_to_list}."
+    labels = counted(need.labels, "more label")
+    if not need.items:
+        return f"About {labels}, where the two disagree, should settle it: --items-to-label {need.labels} lists them."
     votes = " Have people review what either policy asks about." * any(each.n_unreviewed for each in pair)
     return (
-        f"This log cannot settle it. That takes about {counted(items, 'further item')}, and {labels}: only those where "
-        f"the two disagree need one.{votes}"
+        f"This log cannot settle it: that takes about {counted(need.items, 'further item')}, with {labels} where the "
+        f"two disagree.{votes}"
     )
 
 
@@ -166,10 +165,8 @@ def _verdict(summary: EvaluationSummary) -> str:
         who = other if len(summary.contrasts) == 1 else f"The best of the others, {other},"
         slight = ", so there is no gain worth having" * (found.gain.high > 0)
         return f"Keep {live}. {who} {difference(found, measure)}{slight}."
-    assert found.need is not None
     pair = first, summary.performance_of(found.policy)
-    listing = f": --items-to-label {found.need.labels} lists them"
-    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found, pair, listing)}"
+    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found, pair)}"
 
 
 def _explanation(summary: EvaluationSummary) -> str:
@@ -280,7 +277,7 @@ def _tiles(summary: EvaluationSummary) -> list[Tile]:
         gain_tile("Mistakes saved" if measure == "error" else "Cost saved per item", found, measure),
         Tile("Disagreements", f"{found.n_disagreements:,}", f"{found.n_labelled:,} with a true label"),
     ]
-    if found.need and found.gain.estimate is not None:
+    if found.need:
         where = f"among {found.need.items:,} further items" if found.need.items else "in this log"
         tiles.append(Tile("More labels needed", f"{found.need.labels:,}", where))
     return tiles
@@ -349,7 +346,7 @@ def _evidence_blocks(summary: EvaluationSummary) -> list[Block]:
             found.policy,
             *(f"{count:,}" for count in (found.n_items, found.n_disagreements, found.n_labelled)),
             f"{summary.performance_of(found.policy).n_unreviewed:,}",
-            "" if found.need is None or found.gain.estimate is None else f"{found.need.labels:,}",
+            "" if found.need is None else f"{found.need.labels:,}",
         ]
         for found in summary.contrasts
     ]

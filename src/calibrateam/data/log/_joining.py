@@ -68,6 +68,8 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
     tables = [_keyed(table, wanted, key, name) for table, name in zip(tables, own_names, strict=True)]
     first = max(tables, key=lambda table: (bool(_scored_classes(table, wanted)), has_scores(wanted.layout(table))))
     tables = _named_alike([first, *(table for table in tables if table is not first)], wanted)
+    notes: list[str] = []
+    tables = _with_latest_chances(tables, wanted, key, notes)
     first = tables[0]
     groups = [Items.of(table, key) for table in tables]
     several = [items for items in groups if len(items) < len(items.table)]
@@ -78,7 +80,6 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
             "'votes-*.csv', in quotes."
         )
 
-    notes: list[str] = []
     ids = groups[0].names(np.arange(len(groups[0])))
     owners = [groups[0].of_row, *(matched(table, key, ids, first, notes) for table in tables[1:])]
     lead = next((index for index, items in enumerate(groups) if several and items is several[0]), 0)
@@ -117,6 +118,27 @@ def _keyed(table: Table, wanted: Wanted, key: str, own_name: str | None) -> Tabl
             f"tables differ, give each name, as in item=id,post_id. The columns are {listing(table.columns, 30)}."
         )
     return table if column == key else table.renamed({column: key})
+
+
+def _with_latest_chances(tables: list[Table], wanted: Wanted, key: str, notes: list[str]) -> list[Table]:
+    """A later list of labels that repeats every earlier truth, with higher chances, gives those of both draws."""
+    *earlier, last = tables
+    chance, truth = (wanted.layout(last).one(role) for role in ("truth_prob", "truth"))
+    if chance is None or truth is None:
+        return tables
+    listed = last.text(key)
+    labelled = (table.text(key).filter(table.text(truth).is_not_null()) for table in earlier if truth in table.columns)
+    if not all(ids.is_in(listed.implode()).all() for ids in labelled):
+        return tables
+
+    def chances(table: Table) -> pl.DataFrame:
+        return pl.DataFrame({"item": table.text(key), "chance": table.numbers(chance)}).drop_nans()
+
+    pairs = (chances(table).join(chances(last), "item") for table in earlier if chance in table.columns)
+    if not any((pair["chance_right"] > pair["chance"]).any() for pair in pairs):
+        return tables
+    notes.append(f"{last.name} repeats every earlier truth, so its {quote(chance)} replaces the earlier chances.")
+    return [*(table.without([chance]) for table in earlier), last]
 
 
 def _scored_classes(table: Table, wanted: Wanted) -> list[str]:

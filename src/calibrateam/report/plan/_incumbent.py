@@ -31,10 +31,7 @@ def with_succession(summary: PlanSummary, found: Succession, live_budget: float 
         if contrast.decision == "keep":
             verdict, explanation = f"{keep}: a new one would gain nothing worth having.", f"{explanation}. {rests_on}"
         else:
-            settle = what_would_settle(
-                contrast, pair, f": --items-to-label {contrast.need and contrast.need.labels} lists them"
-            )
-            verdict = f"{keep}: a new one is not proven better. {settle}"
+            verdict = f"{keep}: a new one is not proven better. {what_would_settle(contrast, pair)}"
             explanation += f"{why_open(contrast)}. {rests_on}"
     words = {"verdict": verdict, "explanation": explanation, "notes": [*summary.notes, *_notes(summary, found)]}
     return summary.model_copy(update=words | {"incumbent": found})

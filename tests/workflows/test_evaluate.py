@@ -1,0 +1,239 @@
+"""evaluate, against running each policy by hand and against logs whose hidden answers are known."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from commandline import run
+from logs import deploy, hide, make_log, unreviewed
+from polars.testing import assert_frame_equal
+from rivals import as_run, audited, filled_in, planned, two_models, with_scores
+
+import calibrateam as ct
+
+LOG, BETTER = two_models(3000, edge=0.4, seed=1)
+COSTS = {
+    "c0": {"keep": 0, "hold": 1, "drop": 3},
+    "c1": {"keep": 2, "hold": 0, "drop": 1},
+    "c2": {"keep": 9, "hold": 4, "drop": 0},
+}
+
+
+def pair(log, scores=BETTER, **options):
+    return ct.evaluate(log, {"live": planned(), "new": planned()}, scores={"new": scores}, **options)
+
+
+def contrast(result):
+    return result.to_dict()["contrasts"][0]
+
+
+@pytest.mark.parametrize("budget", [None, 0.1, 0.5])
+def test_the_figures_are_those_of_running_each_policy_by_hand(budget):
+    policies = {name: planned(strategy=name) for name in ("consult", "threshold", "delegate", "model")}
+    rows = ct.evaluate(LOG, policies, budget).summary
+    by_hand = [deploy(policy, LOG, budget) for policy in policies.values()]
+    errors = np.array([each["wrong"].mean() for each in by_hand])
+    assert rows["policy"].to_list() == list(policies)
+    assert rows["error"].to_numpy() == pytest.approx(errors)
+    assert rows["review_share"].to_list() == pytest.approx([each["asked"].mean() for each in by_hand])
+    assert rows["gain"][1:].to_numpy() == pytest.approx(errors[0] - errors[1:])
+
+
+def test_costs_stakes_and_the_price_of_a_review_are_those_of_the_first_policy():
+    log = LOG.with_columns(amount=1.0 + pl.int_range(len(LOG)) % 5)
+    priced = ct.plan(log[:600], 0.2, costs=COSTS, stake="amount", review_cost=0.3).policy
+    rows = ct.evaluate(log[600:], {"priced": priced, "plain": planned()}).summary
+    called_for = {"c0": "keep", "c1": "hold", "c2": "drop"}
+    for row, policy in zip(rows.iter_rows(named=True), (priced, planned()), strict=True):
+        done = deploy(policy, log[600:])
+        cost = np.array([COSTS[y][called_for.get(a, a)] for y, a in done.select("truth", "label").iter_rows()])
+        assert row["cost"] == pytest.approx((cost * log["amount"].to_numpy()[600:]).mean() + 0.3 * done["asked"].mean())
+    with pytest.raises(ct.InputError, match=r"'priced' answers .* put it first"):
+        ct.evaluate(log, {"plain": planned(), "priced": priced})
+
+
+def test_each_vote_is_one_trial_and_an_abstention_leaves_the_models_answer():
+    log = make_log(400, votes=3, seed=5).with_columns(
+        human=pl.when(pl.int_range(1200) % 7 == 0).then(pl.lit("unsure")).otherwise("human")
+    )
+    trials = [log[turn::3] for turn in range(3)]
+    asked = (planned().apply(unreviewed(trials[0]))["action"] == "ask").to_numpy()
+    answers = [
+        planned().apply(hide(each, "human", ~asked | (each["human"] == "unsure").to_numpy()), 0) for each in trials
+    ]
+    by_hand = np.mean([(each["label"] != trials[0]["truth"]).mean() for each in answers])
+    assert ct.evaluate(log, planned(), abstentions="unsure").summary["error"][0] == pytest.approx(by_hand)
+
+
+def test_a_policy_runs_on_its_own_models_scores():
+    result = pair(LOG, BETTER.reverse())
+    assert result.summary["error"][1] == pytest.approx(deploy(planned(), with_scores(LOG, BETTER))["wrong"].mean())
+    assert (result.decision, result.recommended) == ("switch", "new")
+    assert result.verdict.startswith("Switch to 'new'. It makes ")
+    backwards = pair(with_scores(LOG, BETTER), unreviewed(LOG))
+    assert (backwards.decision, backwards.recommended) == ("keep", "live")
+    assert backwards.summary["gain"][1] == pytest.approx(-result.summary["gain"][1])
+
+
+def test_policies_with_their_own_columns_share_one_table_even_without_ids():
+    names = {f"p_c{k}": f"v2_c{k}" for k in (2, 0, 1)}
+    past = with_scores(*two_models(500, edge=0.4, seed=2)).rename(names).select(*names.values(), "human", "truth")
+    new = ct.plan(past, 0.2, columns={"p_": "v2_"}).policy
+    both = LOG.join(BETTER.rename(names), "item").drop("item")
+    rows = ct.evaluate(both, {"live": planned(), "new": new}).summary
+    by_hand = [deploy(policy, both)["wrong"].to_numpy() for policy in (planned(), new)]
+    assert rows["error"].to_list() == pytest.approx([each.mean() for each in by_hand])
+    differences = by_hand[0] * 1.0 - by_hand[1]
+    width = 2 * 1.96 * differences.std() / np.sqrt(len(both))
+    assert rows["gain_high"][1] - rows["gain_low"][1] == pytest.approx(width, rel=0.02)
+
+
+def test_votes_that_a_policy_did_not_ask_for_do_not_help_it():
+    asked = planned().apply(unreviewed(LOG))["action"] == "ask"
+    spoiled = LOG.with_columns(human=pl.when(asked).then("human").otherwise(pl.lit("c0")))
+    assert_frame_equal(ct.evaluate(spoiled, planned()).summary, ct.evaluate(LOG, planned()).summary)
+
+
+def test_a_policy_gains_nothing_over_itself_whatever_the_log_lacks():
+    result = ct.evaluate(audited(as_run(planned(), LOG, 0.03), 0.05, 0), {"a": planned(), "b": planned()})
+    assert result.summary.row(1, named=True) | {"gain": 0, "gain_low": 0, "gain_high": 0} == result.summary.row(
+        1, named=True
+    )
+    assert result.verdict == "Keep 'a'. 'b' does exactly the same on every item."
+
+
+def test_the_order_of_rows_changes_nothing():
+    log = audited(as_run(planned(), LOG, 0.05), 0.3, 0)
+    assert_frame_equal(pair(log.sample(fraction=1, shuffle=True, seed=0)).summary, pair(log).summary)
+
+
+def test_partial_logs_give_the_whole_logs_figures_on_average():
+    whole = pair(LOG).summary.select("error", "gain").row(1)
+    draws = []
+    for seed in range(20):
+        renamed = [each.with_columns(pl.col("item") + f"/{seed}") for each in (LOG, BETTER)]
+        partial = audited(as_run(planned(), renamed[0], 0.1), 0.4, seed)
+        draws.append(pair(partial, renamed[1]).summary.select("error", "gain").row(1))
+    assert (np.abs(np.mean(draws, axis=0) - whole) < 3 * np.std(draws, axis=0) / np.sqrt(20)).all()
+
+
+def test_asking_where_nobody_reviewed_gives_bounds():
+    asked = (planned().apply(unreviewed(LOG))["action"] == "ask").to_numpy()
+    result = ct.evaluate(hide(LOG, "human", ~asked), {"live": planned(), "all": planned(1, "combine")})
+    live, everything = result.summary.iter_rows(named=True)
+    assert live["error"] == pytest.approx(deploy(planned(), LOG)["wrong"].mean())
+    assert everything["error"] is None
+    assert everything["error_low"] < deploy(planned(1, "combine"), LOG)["wrong"].mean() < everything["error_high"]
+    assert result.decision == "undecided"
+    assert "Labels alone cannot settle it" in result.verdict
+    assert any("reviews were counted as free" in each for each in result.warnings)
+
+
+def test_copies_in_a_cluster_add_no_certainty():
+    log, other = two_models(3000, seed=3, cluster_size=10)
+    plain, clustered = (contrast(pair(log, other, cluster=name))["gain"] for name in (None, "source"))
+    assert clustered["high"] - clustered["low"] > 1.8 * (plain["high"] - plain["low"])
+
+
+def test_nothing_is_decided_without_truths():
+    result = pair(LOG.drop("truth"))
+    assert (result.decision, contrast(result)["assumed"]) == ("undecided", True)
+    assert "--items-to-label" in result.verdict
+
+
+def test_without_votes_a_person_is_assumed_right():
+    log = LOG.drop("human")
+    policy = ct.plan(log[:500], 0.2).policy
+    result, done = ct.evaluate(log[500:], policy), policy.apply(log[500:])
+    assert result.summary["error"][0] == pytest.approx(
+        ((done["label"] != log["truth"][500:]) & (done["action"] == "auto")).mean()
+    )
+    assert any("assumed to be right" in each for each in result.warnings)
+
+
+def test_the_labels_that_the_verdict_asks_for_settle_it():
+    unlabelled = LOG.drop("truth")
+    result = pair(unlabelled)
+    n = contrast(result)["need"]["labels"]
+    listed = result.items_to_label(n)
+    differ = deploy(planned(), LOG)["label"] != deploy(planned(), with_scores(LOG, BETTER))["label"]
+    assert listed.columns == ["item", "truth_prob", "truth"]
+    assert len(listed) == listed["truth"].null_count() == n < len(LOG) / 10
+    assert listed["item"].is_in(LOG["item"].filter(differ).implode()).mean() > 0.8
+    assert pair([unlabelled, filled_in(listed, LOG)]).decision == "switch"
+
+
+@pytest.mark.parametrize("earlier", ["none", "audit", "list"])
+def test_the_log_that_a_list_leaves_is_unbiased(earlier):
+    whole, draws = pair(LOG).summary.select("error", "gain").row(1), []
+    for seed in range(15):
+        tables = [audited(LOG, 0.04, seed) if earlier == "audit" else LOG.drop("truth")]
+        for turn in range(1 + (earlier == "list")):
+            tables.append(filled_in(pair(tables, seed=2 * seed + turn).items_to_label(120), LOG))
+        result = pair(tables)
+        draws.append(result.summary.select("error", "gain").row(1))
+        assert not any("stand for" in each for each in result.warnings)
+    assert (np.abs(np.mean(draws, axis=0) - whole) < 3 * np.std(draws, axis=0) / np.sqrt(15)).all()
+
+
+def test_a_policy_cannot_win_on_the_log_that_it_was_planned_on():
+    fitted = ct.plan(with_scores(LOG, BETTER)[:1000], 0.2).policy
+    policies = {"live": planned(strategy="model"), "new": fitted}
+    own = ct.evaluate(LOG[:1000], policies, 0.2, scores={"new": BETTER})
+    assert own.warnings[0].startswith("'new' was planned on this very log")
+    assert own.decision == "undecided"
+    assert contrast(own)["gain"]["low"] > 0
+
+    mixed, fresh = (ct.evaluate(log, policies, scores={"new": BETTER}) for log in (LOG, LOG[1000:]))
+    assert mixed.warnings[0].startswith("'new' was planned on part of this log")
+    assert mixed.decision == "switch"
+    assert contrast(mixed)["gain"] == pytest.approx(contrast(fresh)["gain"], abs=5e-4)
+    assert not any("planned on" in each for each in fresh.warnings)
+
+
+@pytest.mark.parametrize(
+    ("policies", "options", "message"),
+    [
+        ({}, {}, "one policy or more"),
+        ({"a": None}, {}, "one policy or more"),
+        ({"a": 3}, {}, "must be a Policy"),
+        (None, {"budget": 20}, "write 20% as 0.2"),
+        (None, {"scores": {"old": BETTER}}, "scores for 'old', but the policies are named 'live', 'new'"),
+        (None, {"scores": BETTER}, "scores must map"),
+        (None, {"scores": {"new": BETTER[5:]}}, "no scores for 5 items"),
+        (None, {"scores": {"new": BETTER.drop("item")}}, "no item column"),
+        (None, {"scores": {"new": BETTER.select("item")}}, "For the policy 'new': .* scores are missing"),
+    ],
+)
+def test_bad_input_is_refused_with_a_remedy(policies, options, message):
+    with pytest.raises(ct.InputError, match=message):
+        ct.evaluate(LOG, {"live": planned(), "new": planned()} if policies is None else policies, **options)
+
+
+def test_the_command_is_a_release_gate(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LOG.write_csv("log.csv")
+    LOG.drop("truth").write_csv("unlabelled.csv")
+    BETTER.write_csv("better.csv")
+    for folder in ("old", "next"):
+        planned().save(f"{folder}/policy.json")
+    both = ("--policy", "old/policy.json", "--policy", "next/policy.json")
+
+    passed = run("evaluate", "log.csv", *both, "--scores", "next=better.csv", "--json", "--out", "out")
+    assert (passed.status, json.loads(passed.out)["recommended"]) == (0, "next")
+    assert json.loads((tmp_path / "out/evaluate.json").read_text()) == json.loads(passed.out)
+    assert run("evaluate", "log.csv", *both).status == 1
+    assert run("evaluate", "log.csv", "--policy", "only=old/policy.json").status == 0
+    assert run("evaluate", "log.csv", *both, "--scores", "better.csv").status == 2
+
+    listing = ("--items-to-label", 30, "--keep", "source", "--out", "out")
+    assert run("evaluate", "unlabelled.csv", *both, "--scores", "next=better.csv", *listing).status == 1
+    assert pl.read_csv("out/items-to-label.csv").shape == (30, 4)
+
+
+def test_a_policys_name_stays_text_on_the_page():
+    name = "<script>alert(1)</script>"
+    page = ct.evaluate(LOG, {"live": planned(), name: planned(0.1)}).to_html()
+    assert name not in page
+    assert "&lt;script&gt;alert(1)" in page
