@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from logs import hide, unreviewed
+from logs import hide, make_log, unreviewed
 from scipy.special import softmax
 
 import calibrateam as ct
@@ -55,3 +55,43 @@ def as_run(policy, log, explore):
 
 def filled_in(listed, log):
     return listed.drop("truth").join(log.select("item", "truth"), "item", maintain_order="left")
+
+
+KINDS = ("complete", "clustered", "10% audited", "as run, 20% audited", "60 listed", "5% audited, then 60 listed")
+
+
+def equal_pair(kind, seed):
+    """The evaluation of one policy on two equally good models, on a kind of log."""
+    full, other = two_models(2000, seed=seed, cluster_size=5 if kind == "clustered" else 1)
+    log = {
+        "10% audited": lambda: audited(full, 0.1, seed),
+        "as run, 20% audited": lambda: audited(as_run(planned(), full, 0.03), 0.2, seed),
+        "60 listed": lambda: full.drop("truth"),
+        "5% audited, then 60 listed": lambda: audited(full, 0.05, seed),
+    }.get(kind, lambda: full)()
+
+    def evaluated(tables):
+        options = {"scores": {"new": other}, "cluster": "source", "seed": seed}
+        return ct.evaluate(tables, {"live": planned(), "new": planned()}, **options)
+
+    result = evaluated(log)
+    return evaluated([log, filled_in(result.items_to_label(60), full)]) if "listed" in kind else result
+
+
+def favouring_a_class(log, times=300):
+    """With the scores of a model that has come to favour one class."""
+    tilted = log.with_columns(p_c0=pl.col("p_c0") * times)
+    return tilted.with_columns(pl.col("^p_.*$") / pl.sum_horizontal("^p_.*$"))
+
+
+@cache
+def _pilot(seed):
+    return (log := make_log(2000, seed=10**5 + seed)), ct.plan(log, 0.2).policy
+
+
+def replanned(kind, seed):
+    """A live policy, a later log, and fresh items like that log's. Only where it is "shifted" is there much to gain."""
+    (pilot, live), log, fresh = _pilot(seed % 10), make_log(1000, seed=seed), make_log(20_000, seed=10**6)
+    if kind == "shifted":
+        return live, favouring_a_class(log, 30), favouring_a_class(fresh, 30)
+    return live, {"with the pilot": pl.concat([pilot, log]), "audited": audited(log, 0.15, seed)}.get(kind, log), fresh

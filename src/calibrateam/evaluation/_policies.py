@@ -140,9 +140,15 @@ def _design(log: ReviewLog, contenders: Sequence[Contender]) -> Design:
     features = np.column_stack([*([] if log.features is None else [log.features]), *asking])
     categorical = (*observations.categorical, *[False] * len(asking))
     design = design_of(log, replace(observations, features=features, categorical=categorical))[0]
+    known = log.truth != MISSING
+    if log.truth_prob is None or design.jointly_sampled.any():
+        return design
     # Truths too few to check a whole policy can still settle a few disagreements, if their chances are known.
-    is_few = (log.truth != MISSING).sum() < FEWEST_TRUTHS
-    return replace(design, truth_prob=log.truth_prob) if is_few and log.truth_prob is not None else design
+    chance = log.truth_prob if known.sum() < FEWEST_TRUTHS else design.truth_prob
+    if len(np.unique(chance[~known])) == 1 and chance[~known].any() and (weight := 1 / chance[known] - 1).any():
+        # A list gives no chances for the items that it passed over. Most are like its least likely ones.
+        chance = np.where(known, chance, 1 / np.average(1 + weight, weights=weight))
+    return replace(design, truth_prob=chance)
 
 
 def _under(design: Design, batch: Batch) -> Replay:

@@ -17,7 +17,7 @@ from scipy.special import ndtri
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.stored import Stored
 from ..policy._strategies import StrategyName
-from ..stats._intervals import LEVEL, ClusterSample, Interval, IntervalOrBounds
+from ..stats._intervals import LEVEL, ClusterSample, IntervalOrBounds
 from ..stats._sampling import chances, draw
 from ..teaming._costs import Costs
 from ..teaming._design import Design
@@ -56,7 +56,7 @@ class PolicyPerformance(Stored):
 
 
 class Need(Stored):
-    """What would give four chances in five of a decision, if the gain is as large as it looks."""
+    """What would give four chances in five of a decision, if the gain is of the size that now seems likely."""
 
     labels: int
     """Further truths, spent on the disagreements."""
@@ -197,15 +197,11 @@ class Pair:
         return NEGLIGIBLE_GAIN * max(float((self.first.losses.cost - least).mean()), 0)
 
     def need(self, found: Contrast) -> Need | None:
-        """The fewest labels that bring the gain's standard error down to distance / (z_level + z_power).
-
-        The distance is from the likely gain to the value that it must clear: 0 for a switch, or a negligible gain.
-        """
+        """The fewest labels that bring the gain's standard error down to distance / (z_level + z_power)."""
         if found.gain.estimate is None:
             return None
         n, variance = len(self.known), self.moments[1]
-        likely = self._likely_gain(found.gain)
-        allowed = (max(likely, self._negligible - likely, 1e-12) / (_Z + float(ndtri(_POWER)))) ** 2
+        allowed = (self._distance(found) / (_Z + float(ndtri(_POWER)))) ** 2
         n_unlabelled = int((self.disagree & ~self.known).sum())
         if not n_unlabelled:
             # Where every disagreement was fitted on, the log shows only how many fresh items it would take.
@@ -224,17 +220,20 @@ class Pair:
         fewest = FEWEST_LABELS + bisect_left(range(FEWEST_LABELS, 2 * n_unlabelled), True, key=is_enough)
         return Need(labels=min(_roughly(fewest), int((~self.known).sum())), items=0)
 
-    def _likely_gain(self, found: Interval) -> float:
-        """The estimate, shrunk towards what the beliefs expect as far as it is noisy: a normal prior's posterior mean.
+    def _distance(self, found: Contrast) -> float:
+        """How far the real gain is likely to lie from the value that it must clear: 0, or else a negligible gain.
 
-        The prior's standard deviation is a third of the mean of the items' own.
+        It is the root mean square under a normal posterior. The prior has the mean that the beliefs expect, and a
+        third of the items' mean standard deviation. A noisy estimate, taken as it is, would promise too much.
         """
-        mean, variance = self.moments
+        (mean, variance), gain = self.moments, found.gain
+        assert gain.estimate is not None
         prior_variance = float(np.sqrt(variance).mean() / 3) ** 2
         reviews = self.standard.prices.review * (self.first.losses.reviewed - self.challenger.losses.reviewed)
         expected = float(mean.mean() + reviews.mean())
-        trust = prior_variance / (prior_variance + _variance_of(found)) if prior_variance else 1
-        return expected + trust * (found.estimate - expected)
+        trust = 0 if found.assumed else prior_variance / (prior_variance + _variance_of(gain)) if prior_variance else 1
+        likely = expected + trust * (gain.estimate - expected)
+        return math.hypot(max(likely, self._negligible - likely, 1e-12), math.sqrt((1 - trust) * prior_variance))
 
     def _variance_if(self, truth_prob: Floats) -> float:
         """The gain's variance if the disagreements' truths were drawn with these chances p.
@@ -313,7 +312,7 @@ def draw_disagreements(pairs: Sequence[Pair], n: int, seed: int) -> tuple[Ints, 
     variance = np.sum([pair.moments[1] for pair in pairs], axis=0)
     chance = _chances(variance, known, n, earlier)
     listed = known.copy()
-    listed[~known] = draw(chance[~known], seed)
+    listed[~known] = draw(chance[~known], seed, variance[~known] > 0)
     return np.flatnonzero(listed), _combined(earlier, known, chance)[listed]
 
 

@@ -26,10 +26,15 @@ def scale_for(worth: Floats, total: float) -> float:
     return float(scales[np.argmax(scales * falling[:n] <= 1)])
 
 
-def draw(chance: Floats, seed: int) -> Bools:
-    """Systematic sampling in a random order: the count is fixed, and every item gets exactly its chance."""
+def draw(chance: Floats, seed: int, stratum: Bools | None = None) -> Bools:
+    """Systematic sampling in a random order: the count is fixed, and every item gets exactly its chance.
+
+    The count within a `stratum` is then fixed too, give or take one.
+    """
     rng = np.random.default_rng(seed)
     order, start, drawn = rng.permutation(len(chance)), rng.uniform(1e-6, 1 - 1e-6), np.empty(len(chance), bool)
+    if stratum is not None:
+        order = order[np.argsort(stratum[order], kind="stable")]
     drawn[order] = np.diff(np.floor(start + np.cumsum(chance[order])), prepend=0) > 0
     return drawn
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from commandline import run
 from logs import deploy, loans, make_log
-from rivals import audited
+from rivals import audited, favouring_a_class
 
 import calibrateam as ct
 
@@ -18,11 +18,6 @@ def live():
     return ct.plan(PILOT, 0.2).policy
 
 
-def shifted(log):
-    """The scores of a model that has come to favour one class."""
-    return log.with_columns(p_c0=pl.col("p_c0") * 300).with_columns(pl.col("^p_.*$") / pl.sum_horizontal("^p_.*$"))
-
-
 def test_the_live_policy_stays_where_nothing_has_changed(live):
     plan = ct.plan(LATER, incumbent=live)
     assert plan.policy == live
@@ -32,9 +27,9 @@ def test_the_live_policy_stays_where_nothing_has_changed(live):
 
 
 def test_it_is_replaced_where_the_scores_have_shifted(live):
-    plan, fresh = ct.plan(shifted(LATER), incumbent=live), shifted(make_log(5000, seed=3))
+    plan, fresh = ct.plan(favouring_a_class(LATER), incumbent=live), favouring_a_class(make_log(5000, seed=3))
     assert plan.verdict.startswith("Replace the live policy")
-    assert plan.policy == ct.plan(shifted(LATER), 0.2).policy
+    assert plan.policy == ct.plan(favouring_a_class(LATER), 0.2).policy
     assert deploy(plan.policy, fresh)["wrong"].mean() < deploy(live, fresh)["wrong"].mean()
     found = plan.to_dict()
     assert found["incumbent"]["challenger"]["error"]["estimate"] == pytest.approx(
