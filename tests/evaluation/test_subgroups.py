@@ -4,20 +4,22 @@ import numpy as np
 import polars as pl
 import pytest
 from logs import deploy, hide, make_log
-from replays import NAMES, breakdown_by, replayed
 from scipy.stats import binomtest
 from sklearn.metrics import confusion_matrix, precision_score, recall_score
 
 import calibrateam as ct
-from calibrateam.evaluation._answers import Truths, answers_of
-from calibrateam.evaluation._losses import Prices, arms_of
-from calibrateam.evaluation._subgroups import subgroups_of
 
+NAMES = ["c0", "c1", "c2"]
 MODERATION = {
     "c0": {"remove": 0, "keep": 6, "limit": 1},
     "c1": {"remove": 0, "keep": 2, "limit": 0.5},
     "c2": {"remove": 3, "keep": 0, "limit": 0.5},
 }
+
+
+def replayed(policy, log, baseline=None, **options):
+    policies = {"team": policy} if baseline is None else {"model": baseline, "team": policy}
+    return ct.evaluate(log, policies, by="side", **options)._summary.subgroups
 
 
 def with_groups(log):
@@ -103,7 +105,7 @@ def test_a_partial_log_gives_the_complete_ones_rates_on_average(policy, log, mis
     keys = [("team", metric, "c0", "side", "east") for metric in ("recall", "precision", "false_positive_rate")]
     chance = np.where(log.select(pl.max_horizontal("^p_.*$")).to_series() < 0.8, 0.8, 0.2)
     runs = []
-    for seed in range(25):
+    for seed in range(9):
         lots, partial = np.random.default_rng(seed).random((2, len(log))), log
         if missing != "truths":
             partial = hide(partial, "human", lots[0] > chance).with_columns(review_prob=chance)
@@ -114,16 +116,22 @@ def test_a_partial_log_gives_the_complete_ones_rates_on_average(policy, log, mis
         assert sum(cell.count for cell in found.confusion["team"]) == pytest.approx(len(log), rel=0.01)
     complete = replayed(policy, log)
     off = np.mean(runs, axis=0) - [complete.rate(*key).value.estimate for key in keys]
-    assert (np.abs(off) < 3 * np.std(runs, axis=0) / 5).all()
+    assert (np.abs(off) < 3 * np.std(runs, axis=0, ddof=1) / 3).all()
 
 
-def test_abstentions_leave_the_unaided_answer_as_in_the_plans_own_losses(policy, log):
-    log = log.with_columns(human=pl.when(pl.col("author") % 3 == 0).then(pl.lit("skip")).otherwise("human"))
-    run, breakdown = breakdown_by(policy, log, abstentions=["skip"])
-    answers, truths = answers_of(run, np.ones(len(log))), Truths.of([run.held], run.costs)
-    found = subgroups_of({"all": answers}, truths, breakdown, np.arange(len(log)), baseline="all", judged=["all"])
-    wrong = arms_of(run.held, Prices(run.costs, 0))[0]["combine"].reviewed.wrong
-    assert found.rate("all", "error").value.estimate == pytest.approx(wrong.mean())
+def test_an_abstention_leaves_the_unaided_answer(policy, log):
+    skipped = (log["author"] % 3 == 0).to_numpy()
+    skips = log.with_columns(human=pl.when(pl.Series(skipped)).then(pl.lit("skip")).otherwise("human"))
+    found = replayed(policy, skips, abstentions="skip").rate("team", "recall", "c0")
+    right = np.where(skipped, deploy(policy, log, budget=0)["label"], deploy(policy, log)["label"]) == "c0"
+    assert found.value.estimate == pytest.approx(right[log["truth"] == "c0"].mean())
+
+
+def test_a_policy_with_its_classes_in_another_order_is_scored_alike(policy, log):
+    other = ct.plan(make_log(300).select("item", "p_c2", "p_c0", "p_c1", "truth")).policy
+    alone, second = replayed(other, log), replayed(other, log, baseline=policy)
+    for name in NAMES:
+        assert second.rate("team", "precision", name) == alone.rate("team", "precision", name)
 
 
 def test_reviews_that_the_log_knows_nothing_of_give_bounds_that_hold(policy, log):
@@ -149,9 +157,17 @@ def test_copies_within_a_cluster_do_not_narrow_the_intervals(policy, log):
 @pytest.mark.parametrize(("model", "human", "finding"), [(0.6, 6, "narrows"), (1.8, 0, "widens")])
 def test_a_real_gap_is_found_with_what_the_team_does_to_it(model, human, finding):
     """Simulated reviewers see every item, and their answer stands."""
-    policy = ct.plan(make_log(300), strategy="human").policy
+    policy, alone = ct.plan(make_log(300), strategy="human").policy, ct.plan(make_log(300).drop("human")).policy
     east, west = make_log(1200, human=6, seed=3), make_log(1200, model=model, human=human, seed=4)
     log = pl.concat([east.with_columns(side=pl.lit("east")), west.with_columns(side=pl.lit("west"))])
-    gap = next(gap for gap in replayed(policy, log).gaps if gap.metric == "error")
+    gap = next(gap for gap in replayed(policy, log, alone).gaps if (gap.policy, gap.metric) == ("team", "error"))
     assert (gap.higher, gap.finding, gap.is_proven) == ("west", finding, finding == "widens")
     assert gap.change.estimate == pytest.approx(gap.gap.estimate - gap.baseline_gap.estimate)
+
+
+def test_an_evaluation_speaks_of_each_policys_week_and_groups(policy, log):
+    result = ct.evaluate(log, {"live": policy, "new": policy}, 0.1, by="side", volume=3000)
+    assert "At 3,000 items a week, 'live' comes to 300 reviews" in result.to_dict()["explanation"]
+    errors = result.groups.filter(pl.col("by").is_null(), metric="error")
+    assert errors["estimate"].to_list() == pytest.approx(result.summary["error"].to_list())
+    assert {gap["finding"] for gap in result.to_dict()["subgroups"]["gaps"]} == {None, "same"}

@@ -14,9 +14,11 @@ from ._options import (
     Columns,
     Config,
     Costs,
+    ErrorsBy,
     Keep,
     Seed,
     Stake,
+    Volume,
     names,
     renames,
     share_option,
@@ -39,6 +41,8 @@ def evaluate(
     budget: Annotated[
         float | None, share_option("Give each policy this share of items to review. By default each runs as planned.")
     ] = None,
+    by: ErrorsBy = None,
+    volume: Volume = None,
     scores: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=FILE", help="Another model's scores on the same items, for the policy so named."),
@@ -76,6 +80,8 @@ def evaluate(
             tables(log),
             _by_name("--policy", [(name or next(unnamed), file) for name, file in named]),
             budget,
+            by=names(by),
+            volume=volume,
             scores=_by_name("--scores", [_split(text) for text in scores or ()]),
             review_cost=review_cost,
             costs=costs,

@@ -68,12 +68,19 @@ class Answers:
         names = [field.name for field in fields(cls) if getattr(parts[0], field.name) is not None]
         return cls(**{name: np.concatenate([getattr(part, name) for part in moved]) for name in names})
 
+    def moved_to(self, places: Ints) -> "Answers":
+        """The same answers, with each item at another place."""
+        order = np.argsort(places)
+        by_item = {name: getattr(self, name)[order] for name in ("asked", "right", "unknown", "stands_for")}
+        return replace(self, item=places[self.item], **by_item)
 
-def answers_of(run: Replay, asked: Floats | Bools) -> Answers:
+
+def answers_of(run: Replay, asked: Floats | Bools, costs: Costs | None = None) -> Answers:
     """The answers of a replay that asks about each item with the given chance.
 
     A review's outcome is estimated as expected + weight * (observed - expected). The expected one mends some share of
-    the unaided mistakes, and leaves the other answers as they were.
+    the unaided mistakes, and leaves the other answers as they were. `costs` say which answer is right, where that is
+    not for the replay's own to say.
     """
     held, design, asked = run.held, run.held.design, np.asarray(asked, np.float64)
     everything, unlabelled = np.arange(len(held)), np.full(len(held), MISSING)
@@ -95,7 +102,7 @@ def answers_of(run: Replay, asked: Floats | Bools) -> Answers:
         rows += [
             (everything, run.unaided, expected, unlabelled),
             (everything, run.unaided, correction, label),
-            (everything, run.costs.answer[held.y], -observed * mended, label),
+            (everything, (costs or run.costs).answer[held.y], -observed * mended, label),
         ]
     else:
         rows.append((everything, run.unaided, expected + correction, unlabelled))

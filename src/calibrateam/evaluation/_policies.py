@@ -22,9 +22,11 @@ from ..policy._strategies import BY_NAME, StrategyName
 from ..teaming._costs import Costs
 from ..teaming._design import FEWEST_TRUTHS, Design
 from ._abstention import WITHOUT_VOTES
+from ._answers import Answers, Truths, answers_of
 from ._inputs import Request, design_of, observations_of
 from ._losses import ExpectedLoss, Losses, Prices, after_review, estimated_loss, expected_truth, inverse, pseudo_labels
 from ._replay import Replay, replay
+from ._subgroups import Breakdown, Subgroups, subgroups_of
 from ._validation import Validation
 from ._without_votes import Solo
 
@@ -221,3 +223,26 @@ def scored(contender: Contender, standard: Standard) -> Scored:
     order = np.argsort(np.concatenate([batch.rows for batch in contender.batches]))
     shape = len(log), len(standard.actions)
     return Scored(contender, Losses.joined(parts)[order], sparse.csr_array((weights, (items, answers)), shape=shape))
+
+
+def subgroups_under(standard: Standard, results: Sequence[Scored], breakdown: Breakdown) -> Subgroups:
+    """Every policy's rates by class and group. The gaps of the others are compared with the first's."""
+    log, policies = standard.log, {each.contender.name: _answers(each, standard) for each in results}
+    truths = Truths(
+        np.asfortranarray(pseudo_labels(standard.belief, log.truth, standard.design.truth_prob)), log.clusters
+    )
+    names = list(policies)
+    return subgroups_of(policies, truths, breakdown, np.arange(len(log)), baseline=names[0], judged=names)
+
+
+def _answers(result: Scored, standard: Standard) -> Answers:
+    """In the shared log's order of items, classes and actions."""
+    contender, parts = result.contender, []
+    classes, actions, costs = _in_own_terms(contender, standard.log.classes, standard.actions, standard.prices.costs)
+    for batch in contender.batches:
+        run = _under(standard.design, batch)
+        run = replace(run, held=replace(run.held, assumes_right=standard.assumes_right))
+        parts.append(answers_of(run, batch.asked, costs))
+    own = Answers.joined(parts).moved_to(np.concatenate([batch.rows for batch in contender.batches]))
+    label = np.where(own.label == MISSING, MISSING, classes[own.label])
+    return replace(own, action=actions[own.action], label=label, wrong=result.losses.wrong)

@@ -1,10 +1,14 @@
 """Rates as the reviews, mistakes and cost of a week, and the reviews that thresholding needs to do as well."""
 
+from collections.abc import Mapping
+from typing import Protocol
+
 import numpy as np
 
 from .._base.arrays import Floats
 from .._base.stored import Stored
 from ..stats._intervals import IntervalOrBounds
+from ._inputs import Measure
 from ._recommendation import CostCurve, Performance
 
 
@@ -32,13 +36,32 @@ class Week(Stored):
     thresholding_needs: ReviewsToMatch | None = None
 
 
-def workload(
-    policy: str, volume: float, review_share: float, error: IntervalOrBounds | None, cost: IntervalOrBounds | None
-) -> Workload:
+class _Rates(Protocol):
+    @property
+    def review_share(self) -> float: ...
+    @property
+    def error(self) -> IntervalOrBounds | None: ...
+    @property
+    def cost(self) -> IntervalOrBounds | None: ...
+
+
+def week_of(volume: float | None, policies: Mapping[str, _Rates], measure: Measure) -> Week | None:
+    if volume is None:
+        return None
+
     def weekly(rate: IntervalOrBounds | None) -> IntervalOrBounds | None:
         return rate and rate.model_copy(update={name: volume * value for name, value in rate if value is not None})
 
-    return Workload(policy=policy, reviews=volume * review_share, mistakes=weekly(error), cost=weekly(cost))
+    loads = [
+        Workload(
+            policy=name,
+            reviews=volume * each.review_share,
+            mistakes=weekly(each.error),
+            cost=weekly(each.cost) if measure == "cost" else None,
+        )
+        for name, each in policies.items()
+    ]
+    return Week(items=volume, policies=loads)
 
 
 def reviews_to_match(

@@ -14,7 +14,9 @@ from ..data import Wanted
 from ..diagnostics._log_checks import Caution
 from ..evaluation._inputs import Counts, Measure
 from ..evaluation._policies import Standard
+from ..evaluation._subgroups import Subgroups
 from ..evaluation._succession import FEWEST_LABELS, Contrast, Decision, PolicyPerformance
+from ..evaluation._workload import Week
 from ..policy._reading import InputFinding
 from ._cautions import worded
 from ._charts import BLUE, GREEN, GREY, INK, RED, label, whiskers
@@ -22,7 +24,9 @@ from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, T
 from ._figures import brief, cell, in_full, span, tile
 from ._notes import coverage_notes, subtitle
 from ._run import run_caution
+from ._subgroups import SubgroupReport
 from ._summary import VerbSummary
+from ._workload import week_blocks, weeks_sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,6 +55,10 @@ class EvaluationSummary(VerbSummary):
     source: str
     counts: Counts
     classes: list[str]
+    subgroups: Subgroups | None = None
+    """Each policy's rates by class and group."""
+    week: Week | None = None
+    """Null where no volume was given."""
 
     @property
     def leading(self) -> Contrast:
@@ -59,6 +67,14 @@ class EvaluationSummary(VerbSummary):
 
     def performance_of(self, name: str) -> PolicyPerformance:
         return next(each for each in self.policies if each.policy == name)
+
+    @property
+    def _challenger(self) -> str:
+        """The policy that the verdict weighs against the first or, without one, the first itself."""
+        return self.leading.policy if self.contrasts else self.recommended
+
+    def _report(self, found: Subgroups, subject: str) -> SubgroupReport:
+        return SubgroupReport(found, {each.policy: quote(each.policy) for each in self.policies}, subject)
 
     def in_words(
         self,
@@ -71,12 +87,22 @@ class EvaluationSummary(VerbSummary):
         warnings = [*_fitted_cautions(self), *_unreviewed_cautions(self), *_unequal_cautions(self), *worded(cautions)]
         warnings += [f"For {quote(name)}: {run_caution(each)}" for name, found in misread.items() for each in found]
         notes = [*standard.log.notes, *notes, *_method_notes(self, standard, wanted)]
-        words = {"verdict": _verdict(self), "explanation": _explanation(self)}
+        verdict, explanation = [_verdict(self)], [_explanation(self)]
+        # The policy to run comes first. The challenger's gaps matter too, to whoever may switch later.
+        subjects = list(dict.fromkeys([self.recommended, self._challenger]))
+        if self.week:
+            compared = dict.fromkeys([self.policies[0].policy, self._challenger])
+            explanation.append(weeks_sentence(self.week, {name: quote(name) for name in compared}))
+        if self.subgroups:
+            verdict.append(self._report(self.subgroups, self.recommended).weak_class_sentence())
+            explanation += [self._report(self.subgroups, name).gap_summary() for name in subjects]
+        words = {"verdict": " ".join(filter(None, verdict)), "explanation": " ".join(filter(None, explanation))}
         return self.model_copy(update=words | {"warnings": warnings, "notes": notes})
 
     def document(self) -> Document:
         table = policy_grid(self.policies, self.contrasts, self.measure, self.recommended)
         chart = gain_chart(self.policies[0].policy, self.contrasts, self.measure) if self.contrasts else _levels(self)
+        report = self._report(self.subgroups, self._challenger) if self.subgroups else None
         return Document(
             title="Should another policy replace the first?" if self.contrasts else "How the policy does on this log",
             subtitle=subtitle(self.source, self.counts, len(self.classes)),
@@ -86,11 +112,14 @@ class EvaluationSummary(VerbSummary):
             tiles=_tiles(self),
             sections=[
                 Section("The policies side by side" if self.contrasts else "The policy", [table, chart]),
+                Section("In a week", week_blocks(self.week, {each.policy: each.policy for each in self.policies})),
+                *(report.sections() if report else []),
                 Section("What the comparison rests on", _evidence_blocks(self)),
             ],
             table=table,
             chart=chart,
             notes=self.notes,
+            after_table=report.in_terminal() if report else (),
         )
 
 

@@ -60,19 +60,15 @@ class SubgroupReport:
         return sentence + (f". Also often missed: {joined(others)}." if others else ".")
 
     def gap_summary(self) -> str:
-        """For the explanation: the clearest gap in mistakes of each column, or that there is none."""
-        sentences = []
-        for by in self._columns:
-            gaps = [gap for gap in self._gaps(by) if gap.metric != "review_share"]
-            sentences.append(self._gap_sentence(gaps[0]) if gaps and gaps[0].is_proven else self._no_gap(by))
-        return " ".join(sentences)
+        """For the explanation: the clearest gap in mistakes of each column that has one."""
+        return " ".join(self._gap_sentence(gap) for by in self._columns if (gap := self._clearest(by)))
 
     def _gap_sentence(self, gap: Gap) -> str:
         rates = (self.found.rate(gap.policy, gap.metric, gap.label, gap.by, name) for name in (gap.higher, gap.lower))
         higher, lower = (brief(rate.value, share) for rate in rates if rate)
         sentence = (
-            f"By {quote(gap.by)}, {self._rate_name(gap)} is {higher} for {quote(gap.higher)} and {lower} for "
-            f"{quote(gap.lower)}: a gap of {in_full(gap.gap, points, ' points')}."
+            f"By {quote(gap.by)}{self._under}, {self._rate_name(gap)} is {higher} for {quote(gap.higher)} and "
+            f"{lower} for {quote(gap.lower)}: a gap of {in_full(gap.gap, points, ' points')}."
         )
         return f"{sentence} {self._change_sentence(gap)}".strip()
 
@@ -90,11 +86,19 @@ class SubgroupReport:
         error = next((gap for gap in self._gaps(by) if gap.metric == "error"), None)
         if error is None:
             return f"All items have the same {quote(by)}, so there are no groups to compare."
-        return (
-            f"No gap in mistakes between the groups of {quote(by)} is proven. That does not show them equal: "
+        sentence = (
+            f"By {quote(by)}{self._under}, no gap in mistakes is proven. That does not show the groups equal: "
             f"{quote(error.higher)} may get up to {points(error.gap.high)} points more wrong answers than "
             f"{quote(error.lower)}."
         )
+        for gap in self._gaps(by):
+            if gap.finding == "narrows" and gap.baseline_gap and self._rival:
+                return (
+                    f"{sentence} {_capital(self.names[gap.policy])} narrows the gap in {self._rate_name(gap)} between "
+                    f"{quote(gap.higher)} and {quote(gap.lower)} to {brief(gap.gap, points)} points, from "
+                    f"{brief(gap.baseline_gap, points)} under {self._rival_name}."
+                )
+        return sentence
 
     def _rate_name(self, gap: Gap) -> str:
         return {
@@ -129,6 +133,7 @@ class SubgroupReport:
         blocks: list[Grid | Paragraph] = [self._by_class(columns, figures, caption, _MOST_IN_TERMINAL)]
         for by in self._columns:
             blocks.append(self._group_table(by, self.subject, self._labels_by_interest(by)[0], _MOST_IN_TERMINAL))
+            blocks += [Paragraph(self._no_gap(by))] * (self._clearest(by) is None)
         return blocks + [Paragraph(_NOT_BY_CALIBRATION, quiet=True)] * bool(self._columns)
 
     def _class_table(self, metric: Metric) -> Grid:
@@ -180,7 +185,7 @@ class SubgroupReport:
     def _group_blocks(self, by: str) -> list[Block]:
         gaps, labels = self._gaps(by), self._labels_by_interest(by)
         sentences = [self._gap_sentence(gap) for gap in gaps if gap.is_proven][:_MOST_SENTENCES]
-        sentences += [self._no_gap(by)] * (not any(gap.is_proven and gap.metric != "review_share" for gap in gaps))
+        sentences += [self._no_gap(by)] * (self._clearest(by) is None)
 
         def tables(policy: str) -> list[Block]:
             return _tabs("Class", {each: [self._group_table(by, policy, each, _MOST_ROWS)] for each in labels})
@@ -252,6 +257,11 @@ class SubgroupReport:
         return {self.subject: self.names[self.subject], **self.names}
 
     @property
+    def _under(self) -> str:
+        """Names the subject, where a result speaks of several policies' gaps."""
+        return f" under {self.names[self.subject]}" * any(gap.policy != self.subject for gap in self.found.gaps)
+
+    @property
     def _others(self) -> dict[str, str]:
         return {policy: name for policy, name in self.names.items() if policy != self.subject}
 
@@ -279,6 +289,10 @@ class SubgroupReport:
         reviewed = self.found.rate(self.subject, "review_share")
         gaps = [gap for gap in gaps if gap.metric != "review_share" or (reviewed and reviewed.value.estimate)]
         return sorted(gaps, key=lambda gap: (not gap.is_proven, gap.metric == "review_share", -gap.gap.low))
+
+    def _clearest(self, by: str) -> Gap | None:
+        """Among the proven gaps in mistakes."""
+        return next((gap for gap in self._gaps(by) if gap.is_proven and gap.metric != "review_share"), None)
 
     def _labels_by_interest(self, by: str) -> list[str]:
         """The classes to give false positives and negatives for: first those with a proven gap, then the weak ones."""

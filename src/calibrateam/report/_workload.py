@@ -30,10 +30,16 @@ def _outcome(load: Workload) -> str:
     return f"{_reviews(load.reviews)}{mistakes}, for {money} in all"
 
 
-def week_sentence(week: Week, policy: str, under: str = "") -> str:
+def weeks_sentence(week: Week, names: Mapping[str, str]) -> str:
+    """What each of some policies comes to. `names` says how the sentence calls them."""
+    loads = [f"{names[load.policy]} comes to {_outcome(load)}" for load in week.policies if load.policy in names]
+    return f"At {week.items:,.0f} items a week, {'; '.join(loads)}."
+
+
+def week_sentence(week: Week, policy: str) -> str:
     """What one of the policies comes to and, where that is known, the reviews that it saves over thresholding."""
     own = next(load for load in week.policies if load.policy == policy)
-    sentence = f"At {week.items:,.0f} items a week, expect {_outcome(own)}{under}."
+    sentence = f"At {week.items:,.0f} items a week, expect {_outcome(own)}."
     if (needs := week.thresholding_needs) is None:
         return sentence
     as_well = "make as few mistakes" if own.cost is None else "lose as little to mistakes"

@@ -10,16 +10,20 @@ from .._base.options import as_name, as_names, as_number, as_share, as_whole
 from .._base.progress import steps
 from ..data import CostsLike, LogLike, TableLike, Wanted
 from ..diagnostics._log_checks import check_evaluated_log
+from ..evaluation._groupings import groupings_by
 from ..evaluation._inputs import costs_of, counts_of
 from ..evaluation._losses import Prices
-from ..evaluation._policies import Standard, saved, scored
+from ..evaluation._policies import Standard, saved, scored, subgroups_under
+from ..evaluation._subgroups import Breakdown
 from ..evaluation._succession import Pair, judged, performance
-from ..policy._reading import check_items
+from ..evaluation._workload import week_of
+from ..policy._reading import check_items, wanted_by
 from ..report._document import Document
 from ..report._evaluation import EvaluationSummary, leading
 from ._evaluate_reading import Policies, named_policies, read_for_all
 from ._labelling import disagreements_to_label
 from ._result import VerbResult
+from ._subgroups import as_volume, groups_table
 
 _FIGURES = ("error", "cost", "gain", "error_gain")
 
@@ -68,6 +72,11 @@ class Evaluation(VerbResult[EvaluationSummary]):
                 columns.append(pl.Series(name + suffix, values, pl.Float64))
         return pl.DataFrame(columns)
 
+    @property
+    def groups(self) -> pl.DataFrame:
+        """Whom each policy fails: a row for each `policy`, `by`, `group`, `class` and `metric`, as in `Plan.groups`."""
+        return groups_table(self._summary.subgroups)
+
     def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
         """The next `n` items whose truth best tells the policies apart: `item`, `truth_prob` and an empty `truth`.
 
@@ -91,6 +100,8 @@ def evaluate(
     policies: Policies,
     budget: float | None = None,
     *,
+    by: str | Sequence[str] = (),
+    volume: float | None = None,
     scores: Mapping[str, TableLike] | None = None,
     review_cost: float | None = None,
     costs: CostsLike | None = None,
@@ -107,6 +118,8 @@ def evaluate(
         policies: Policies or their paths, by name, as in `{"live": a, "new": b}`. The first is the one to beat. A list
             of them, or one alone, is named by its files.
         budget: Give each policy this share of the items to review, as `apply` would. By default each runs as planned.
+        by: Columns, such as the language, whose groups' error rates are compared.
+        volume: Items a week, to state reviews, mistakes and cost by the week.
         scores: For a policy that runs on another model, by its name: a table of `item` and that model's scores.
         review_cost: What one review costs. This and the next three options are the first policy's unless given.
         costs: What each answer costs under each true class, as in `plan`. Every policy is scored by the same costs,
@@ -129,12 +142,17 @@ def evaluate(
         cluster=as_name(cluster, "cluster"),
         stake=as_name(stake, "stake") or first.stake,
         abstentions=as_names(abstentions, "abstentions"),
+        others=(by := as_names(by, "by")),
     )
+    volume = as_volume(volume)
     with threadpool_limits(1):
         notes: list[str] = []
         shared, own = read_for_all(log, files, scores, wanted, notes)
         actions, charged = (
             (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)
+        )
+        breakdown = Breakdown.of(
+            shared, wanted_by(first, wanted), actions, charged, groupings_by(shared, wanted_by(first, wanted), by)
         )
         contenders = [
             saved(name, files[name], own[name], shared.items.of_row[own[name].items.first_row], limit)
@@ -157,6 +175,8 @@ def evaluate(
             counts=counts_of(shared),
             classes=list(shared.classes),
         )
+        week = week_of(volume, {each.policy: each for each in summary.policies}, summary.measure)
+        summary = summary.model_copy(update={"subgroups": subgroups_under(standard, results, breakdown), "week": week})
         cautions = check_evaluated_log(standard, wanted, results)
         misread = {name: list(check_items(files[name], own[name])) for name in files}
         return Evaluation(summary.in_words(standard, wanted, cautions, misread, notes), pairs, seed)

@@ -1,8 +1,13 @@
-"""The table of rates by class and group that the results of several verbs give."""
+"""What the verbs that break a result down share: the option `volume`, and the table of rates by class and group."""
 
 import polars as pl
 
+from .._base.options import as_number
 from ..evaluation._subgroups import Subgroups
+
+
+def as_volume(volume: float | None) -> float | None:
+    return None if volume is None else as_number(volume, "volume", 1, hint="It is the number of items a week.")
 
 
 def groups_table(found: Subgroups | None) -> pl.DataFrame:

@@ -89,7 +89,8 @@ class PlanSummary(VerbSummary):
         reviewed = found.rate("team", "review_share")
         asks = bool(reviewed and reviewed.value.estimate)
         rivals = {"model": "the model alone", "threshold": "thresholding" if asks else "the scores as logged"}
-        names = {"team": "the most cautious rule" if self.certified is False else "this policy"}
+        ours = "this policy" if self.incumbent is None else "the new policy"
+        names = {"team": "the most cautious rule" if self.certified is False else ours}
         names |= {policy: name for policy, name in rivals.items() if found.confusion[policy] != found.confusion["team"]}
         caveat = "Thresholding gets as many reviews." * (asks and "threshold" in names)
         caveat += " All are from the items kept aside for the test." * (self.certified is not None)

@@ -12,11 +12,12 @@ from ...evaluation._inputs import Request
 from ...evaluation._labelling import rounded_up
 from ...evaluation._recommendation import Performance
 from ...evaluation._rule_rates import RuleScorer, shortfall_of
+from ...evaluation._workload import week_of
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...report.plan._guarantee import GuaranteeSummary
 from ...report.plan._summary import restated
-from ._subgroups import guarantee_subgroups, week_of
+from ._subgroups import guarantee_subgroups
 from ._team import plan_team
 from ._without_votes import plan_without_votes
 
@@ -58,7 +59,7 @@ def plan_guarantee(request: Request, promise: Promise) -> tuple[GuaranteeSummary
         comparison=comparison,
     )
     summary = summary.in_words(request, check_guarantee(log, shown, chances_of(log), certified=summary.certified))
-    week = week_of(request, {"team": shown, "model": summary.model_alone})
+    week = week_of(request.volume, {"team": shown, "model": summary.model_alone}, request.measure)
     summary = summary.with_subgroups(guarantee_subgroups(certification, rule), week)
     return summary, certification.policy(rule, promise) if certified else ordinary
 

@@ -29,7 +29,7 @@ from ...report.plan._summary import PlanSummary
 from .._labelling import disagreements_to_label, label_list
 from .._policy import Policy, as_policy
 from .._result import VerbResult
-from .._subgroups import groups_table
+from .._subgroups import as_volume, groups_table
 from ._guarantee import plan_guarantee
 from ._incumbent import costs_like, live_contender, paired, wanted_like
 from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
@@ -219,7 +219,7 @@ def plan(
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
-    volume = None if volume is None else as_number(volume, "volume", 1, hint="It is the number of items a week.")
+    volume = as_volume(volume)
     if (live := as_policy(incumbent)) is not None:
         promise = promise or (live.guarantee and live.guarantee.promise)
         # Under a guarantee, a policy's budget is the share that it turned out to need, and no limit.

@@ -12,11 +12,10 @@ from ...evaluation._certification import Certification
 from ...evaluation._inputs import Request
 from ...evaluation._recommendation import CostCurve, Performance
 from ...evaluation._replay import HeldOut, Replay
-from ...evaluation._rule_rates import RuleRates
 from ...evaluation._subgroups import Breakdown, Subgroups, subgroups_of
 from ...evaluation._validation import Validation
 from ...evaluation._without_votes import Solo
-from ...evaluation._workload import Week, reviews_to_match, workload
+from ...evaluation._workload import Week, reviews_to_match, week_of
 from ...policy._budget import Queue
 from ...policy._strategies import BY_NAME, StrategyName
 
@@ -72,21 +71,13 @@ def _subgroups(request: Request, policies: Mapping[str, Answers], folds: Sequenc
     return subgroups_of(policies, Truths.of(folds, request.costs), breakdown, items, baseline="model", judged=["team"])
 
 
-def week_of(request: Request, policies: Mapping[str, Performance | RuleRates]) -> Week | None:
-    if (volume := request.volume) is None:
-        return None
-    loads = [
-        workload(name, volume, each.review_share, each.error, None if request.counts_mistakes else each.cost)
-        for name, each in policies.items()
-    ]
-    return Week(items=volume, policies=loads)
-
-
 def week_beside_thresholding(
     request: Request, ours: Performance, strategies: Sequence[Performance], curves: list[CostCurve]
 ) -> Week | None:
     rivals = {str(row.strategy): row for row in strategies if row.strategy in ("model", "threshold")}
-    if (week := week_of(request, {"team": ours, **rivals})) is None or ours.strategy == "threshold":
+    if (
+        week := week_of(request.volume, {"team": ours, **rivals}, request.measure)
+    ) is None or ours.strategy == "threshold":
         return week
     return week.model_copy(
         update={"thresholding_needs": reviews_to_match(week.items, ours, curves, request.review_cost)}
