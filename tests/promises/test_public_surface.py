@@ -119,10 +119,11 @@ def test_the_columns_and_keys_of_results():
 
 def test_each_option_of_a_verb_has_a_flag_of_the_same_name():
     commands = typer.main.get_command(app).commands
-    for name, verb in {"plan": ct.plan, "apply": ct.Policy.apply, "audit": ct.audit, "estimate": ct.estimate}.items():
+    verbs = {name: getattr(ct, name) for name in ("plan", "audit", "estimate", "evaluate")}
+    for name, verb in (verbs | {"apply": ct.Policy.apply}).items():
         flags = {each.opts[0].removeprefix("--").replace("-", "_") for each in commands[name].params}
-        # A Dask client is an object, where --dask takes its address.
-        assert set(inspect.signature(verb).parameters) - {"self", "client"} <= flags, name
+        # A Dask client is an object, where --dask takes its address, and --policy is repeated.
+        assert set(inspect.signature(verb).parameters) - {"self", "client", "policies"} <= flags, name
 
 
 def test_every_other_module_is_private():

@@ -34,7 +34,8 @@ FEWEST_LABELS = 10
 _FALSE_SWITCHES = 0.05
 _Z = float(ndtri(0.5 + LEVEL / 2))
 _POWER = 0.8
-_MOST_ITEMS = 1e9
+_FEW_VOTES = 0.1
+"""Up to this share of the reviews that the policies ask for may be missing, and not be worth making up."""
 _DISTRUST = 0.1
 """The share of a belief that is spread evenly over the classes, so that no disagreement looks settled unlabelled."""
 _EVEN_SHARE = 0.1
@@ -58,10 +59,12 @@ class PolicyPerformance(Stored):
 class Need(Stored):
     """What would give four chances in five of a decision, if the gain is of the size that now seems likely."""
 
-    labels: int
-    """Further truths, spent on the disagreements."""
+    labels: int | None
+    """Further truths, spent on the disagreements. Null where the log gives only bounds, which no label can close."""
     items: int
     """Further items, where labelling every disagreement in the log would not do."""
+    votes: int
+    """Reviews of the items that either policy asks about, where the lack of those is what stands in the way."""
 
 
 class Contrast(Stored):
@@ -81,7 +84,7 @@ class Contrast(Stored):
     assumed: bool
     """Whether some disagreements had no chance of a truth, so that the gain rests on the policies' own beliefs."""
     need: Need | None
-    """Null once it is decided, and where the log gives only bounds, which no label can close."""
+    """Null once it is decided."""
 
 
 class Succession(Stored):
@@ -122,10 +125,14 @@ class Pair:
         return np.asarray(self.standard.log.truth != MISSING)
 
     @cached_property
+    def _unlike(self) -> Floats:
+        """2 where the answers differ outright, and more where a review stands for several."""
+        return np.asarray(abs(self.first.answers - self.challenger.answers).sum(axis=1))
+
+    @cached_property
     def disagree(self) -> Bools:
         """The items on which the gain depends on the truth."""
-        unlike = abs(self.first.answers - self.challenger.answers).sum(axis=1) > 1e-9
-        return np.asarray(unlike & (self.standard.design.stake > 0))
+        return np.asarray((self._unlike > 1e-9) & (self.standard.design.stake > 0))
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -196,21 +203,28 @@ class Pair:
         least = 0 if matrix is None else standard.design.stake * (standard.belief @ matrix.min(axis=1))
         return NEGLIGIBLE_GAIN * max(float((self.first.losses.cost - least).mean()), 0)
 
-    def need(self, found: Contrast) -> Need | None:
+    def need(self, found: Contrast) -> Need:
         """The fewest labels that bring the gain's standard error down to distance / (z_level + z_power)."""
+        (_, variance), n, standard = self.moments, len(self.known), self.standard
+        asked = np.maximum(self.first.losses.reviewed, self.challenger.losses.reviewed)
+        votes = 0 if standard.assumes_right else round(float(asked @ ~standard.log.reviewed))
         if found.gain.estimate is None:
-            return None
-        n, variance = len(self.known), self.moments[1]
+            return Need(labels=None, items=0, votes=votes)
         allowed = (self._distance(found) / (_Z + float(ndtri(_POWER)))) ** 2
         n_unlabelled = int((self.disagree & ~self.known).sum())
-        if not n_unlabelled:
-            # Where every disagreement was fitted on, the log shows only how many fresh items it would take.
-            items = found.n_items * max(_variance_of(found.gain) / allowed - (not found.flatters), 0.1)
+        if n_unlabelled:
+            items = self._variance_if(np.ones(n)) * n / allowed - found.n_items
         else:
-            items = found.n_items * (self._variance_if(np.ones(n)) * n / found.n_items / allowed - 1)
+            # Where the items were fitted on, they show only how many fresh ones it would take.
+            items = found.n_items * max(_variance_of(found.gain) / allowed - (not found.flatters), 0.1)
+        if items > 0 and votes > _FEW_VOTES * asked.sum():
+            # With those votes, L labels by Neyman's allocation give the variance (mean standard deviation)^2 / L.
+            labels = max(float(np.sqrt(variance).mean()) ** 2 * self._design_effect / allowed, FEWEST_LABELS)
+            items = labels / max(float(self._unlike.mean()) / 2, 1 / n) - n
+            return Need(labels=_roughly(labels), items=_roughly(max(items, 0)), votes=votes)
         if items > 0:
-            items = min(items, _MOST_ITEMS)
-            return Need(labels=_roughly(n_unlabelled + max(items * self.disagree.mean(), 1)), items=_roughly(items))
+            labels = n_unlabelled + max(items * float(self.disagree.mean()), 1)
+            return Need(labels=_roughly(labels), items=_roughly(items), votes=0)
         earlier = _earlier_chances(self.standard)
 
         def is_enough(labels: int) -> bool:
@@ -218,7 +232,7 @@ class Pair:
             return self._variance_if(_combined(earlier, self.known, later)) <= allowed
 
         fewest = FEWEST_LABELS + bisect_left(range(FEWEST_LABELS, 2 * n_unlabelled), True, key=is_enough)
-        return Need(labels=min(_roughly(fewest), int((~self.known).sum())), items=0)
+        return Need(labels=min(_roughly(fewest), int((~self.known).sum())), items=0, votes=0)
 
     def _distance(self, found: Contrast) -> float:
         """How far the real gain is likely to lie from the value that it must clear: 0, or else a negligible gain.
@@ -298,6 +312,7 @@ def _roughly(count: float) -> int:
     >>> _roughly(1234.5), _roughly(7.2), _roughly(0)
     (1300, 8, 0)
     """
+    count = min(count, 1e9)
     unit = 10 ** max(len(str(int(count))) - 2, 0)
     return int(math.ceil(count / unit) * unit)
 

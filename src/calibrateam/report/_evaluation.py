@@ -103,8 +103,11 @@ class EvaluationSummary(VerbSummary):
         table = policy_grid(self.policies, self.contrasts, self.measure, self.recommended)
         chart = gain_chart(self.policies[0].policy, self.contrasts, self.measure) if self.contrasts else _levels(self)
         report = self._report(self.subgroups, self._challenger) if self.subgroups else None
+        others = quote(self.contrasts[0].policy) if len(self.contrasts) == 1 else "another policy"
+        first = quote(self.policies[0].policy)
+        title = f"Should {others} replace {first}?" if self.contrasts else f"How {first} does on this log"
         return Document(
-            title="Should another policy replace the first?" if self.contrasts else "How the policy does on this log",
+            title=title,
             subtitle=subtitle(self.source, self.counts, len(self.classes)),
             verdict=self.verdict,
             explanation=self.explanation,
@@ -153,21 +156,22 @@ def difference(found: Contrast, measure: Measure) -> str:
     return f"{verb} anything from {show(-gain.low)} {more} to {show(gain.high)} {less} {unit}"
 
 
-def what_would_settle(found: Contrast, pair: Sequence[PolicyPerformance]) -> str:
+def what_would_settle(found: Contrast) -> str:
     """The evidence that an undecided comparison lacks."""
-    if (need := found.need) is None:
-        return (
-            "Labels alone cannot settle it, because nobody reviewed the kind of items that a policy asks about. For a "
-            "while, have people review what either policy asks about, or run apply with --explore."
-        )
-    labels = counted(need.labels, "more label")
-    if not need.items:
-        return f"About {labels}, where the two disagree, should settle it: --items-to-label {need.labels} lists them."
-    votes = " Have people review what either policy asks about." * any(each.n_unreviewed for each in pair)
-    return (
-        f"This log cannot settle it: that takes about {counted(need.items, 'further item')}, with {labels} where the "
-        f"two disagree.{votes}"
-    )
+    need = found.need
+    assert need is not None
+    reviews = f"have people review the {counted(need.votes, 'item')} that a policy asks about and that have no vote"
+    if need.labels is None:
+        return f"Labels alone cannot settle it: first {reviews}."
+    labels = f"about {counted(need.labels, 'more label')} where the two disagree"
+    if need.items:
+        unlabelled = found.n_disagreements - found.n_labelled
+        start = f" Start with the {unlabelled:,} in this log: --items-to-label {unlabelled} lists them."
+        then = " Have people review what either policy asks about." if need.votes else start * (unlabelled > 0)
+        return f"Settling it may take {labels}, which means about {counted(need.items, 'further item')}.{then}"
+    if need.votes:
+        return f"To settle it, {reviews}, and then get {labels}."
+    return f"To settle it, get {labels}: --items-to-label {need.labels} lists them."
 
 
 def evidence(found: Contrast, n_items: int) -> str:
@@ -194,8 +198,7 @@ def _verdict(summary: EvaluationSummary) -> str:
         who = other if len(summary.contrasts) == 1 else f"The best of the others, {other},"
         slight = ", so there is no gain worth having" * (found.gain.high > 0)
         return f"Keep {live}. {who} {difference(found, measure)}{slight}."
-    pair = first, summary.performance_of(found.policy)
-    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found, pair)}"
+    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found)}"
 
 
 def _explanation(summary: EvaluationSummary) -> str:
@@ -209,7 +212,7 @@ def _explanation(summary: EvaluationSummary) -> str:
         for each in (first, other)
     ]
     if found.decision == "undecided":
-        sentences.append(f"Item by item, {quote(other.policy)} {difference(found, measure)}{why_open(found)}.")
+        sentences.append(f"On the same items, {quote(other.policy)} {difference(found, measure)}{why_open(found)}.")
     return " ".join([*sentences, evidence(found, summary.counts.n_items)])
 
 
@@ -288,7 +291,9 @@ def _method_notes(summary: EvaluationSummary, standard: Standard, wanted: Wanted
 
 
 def gain_tile(name: str, found: Contrast, measure: Measure) -> Tile:
-    return tile(name if measure == "cost" else f"{name}, in 100 items", found.gain, _gain_format(measure))
+    shown = cell(found.gain, _gain_format(measure))
+    detail = f"{shown.detail}{': not proven' * (found.decision == 'undecided')}"
+    return Tile(name if measure == "cost" else f"{name}, in 100 items", shown.text, detail)
 
 
 def _gain_format(measure: Measure) -> Format:
@@ -306,9 +311,11 @@ def _tiles(summary: EvaluationSummary) -> list[Tile]:
         gain_tile("Mistakes saved" if measure == "error" else "Cost saved per item", found, measure),
         Tile("Disagreements", f"{found.n_disagreements:,}", f"{found.n_labelled:,} with a true label"),
     ]
-    if found.need:
-        where = f"among {found.need.items:,} further items" if found.need.items else "in this log"
-        tiles.append(Tile("More labels needed", f"{found.need.labels:,}", where))
+    if (need := found.need) and need.votes and not need.items:
+        tiles.append(Tile("More reviews needed", f"{need.votes:,}", "in this log"))
+    if need and need.labels is not None:
+        where = f"among {need.items:,} further items" if need.items else "in this log"
+        tiles.append(Tile("More labels needed", f"{need.labels:,}", where))
     return tiles
 
 
@@ -375,7 +382,7 @@ def _evidence_blocks(summary: EvaluationSummary) -> list[Block]:
             found.policy,
             *(f"{count:,}" for count in (found.n_items, found.n_disagreements, found.n_labelled)),
             f"{summary.performance_of(found.policy).n_unreviewed:,}",
-            "" if found.need is None else f"{found.need.labels:,}",
+            "" if found.need is None or found.need.labels is None else f"{found.need.labels:,}",
         ]
         for found in summary.contrasts
     ]

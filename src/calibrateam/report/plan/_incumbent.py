@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from ..._base.words import share
+from ..._base.words import amount, share
 from ...evaluation._succession import Succession
 from .._document import Document, Paragraph, Section, Tile
 from .._evaluation import difference, evidence, gain_chart, gain_tile, outcome, policy_grid, what_would_settle, why_open
+from .._figures import brief
 from ._summary import PlanSummary
 
 UNDER_A_GUARANTEE = (
@@ -16,7 +17,7 @@ UNDER_A_GUARANTEE = (
 
 def with_succession(summary: PlanSummary, found: Succession, live_budget: float | None) -> PlanSummary:
     """The summary, with a verdict that first says whether to change anything."""
-    contrast, measure, pair = found.contrast, summary.measure, (found.incumbent, found.challenger)
+    contrast, measure = found.contrast, summary.measure
     does, rests_on = difference(contrast, measure), evidence(contrast, summary.counts.n_items)
     if contrast.decision == "switch":
         verdict = f"Replace the live policy: the new one {does}. {summary.verdict}"
@@ -26,12 +27,12 @@ def with_succession(summary: PlanSummary, found: Succession, live_budget: float 
         keep = "Keep the live policy" + (f", and run it with --budget {summary.budget:g}" if rebudget else "")
         explanation = (
             f"The live policy reviews {share(found.incumbent.review_share)} of items, with "
-            f"{outcome(found.incumbent, measure)}. Item by item, a new one {does}"
+            f"{outcome(found.incumbent, measure)}. On the same items, a new one {does}"
         )
         if contrast.decision == "keep":
             verdict, explanation = f"{keep}: a new one would gain nothing worth having.", f"{explanation}. {rests_on}"
         else:
-            verdict = f"{keep}: a new one is not proven better. {what_would_settle(contrast, pair)}"
+            verdict = f"{keep}: a new one is not proven better. {what_would_settle(contrast)}"
             explanation += f"{why_open(contrast)}. {rests_on}"
     words = {"verdict": verdict, "explanation": explanation, "notes": [*summary.notes, *_notes(summary, found)]}
     return summary.model_copy(update=words | {"incumbent": found})
@@ -43,6 +44,11 @@ def _notes(summary: PlanSummary, found: Succession) -> list[str]:
         "The live policy gave the options that were not named. The new one was scored only on items that it had not "
         "been fitted on" + ("." if summary.budget is None else f", and both had a budget of {share(summary.budget)}.")
     ]
+    if summary.recommended and brief(summary.recommended.cost, amount) != brief(found.challenger.cost, amount):
+        notes.append(
+            "Beside the live policy, the new one's figures differ a little from the plan's own. There, both share one "
+            "stand-in for what the log lacks, and each part of the log follows the strategy chosen without it."
+        )
     if n_fitted is None:
         notes.append(
             "It is not recorded which items the live policy was planned on. If some are in this log, it looks better "
