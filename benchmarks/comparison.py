@@ -27,7 +27,7 @@ def equal(runs=200):
         print(f"| {kind} | {(rows['decision'] == 'switch').sum()} of {runs} | {covered} | {excess:.2f} |", flush=True)
 
 
-def incumbent(runs=100):
+def incumbent(runs=60):
     """The live policy comes from 2,000 items, and the new one from 1,000 later ones, or from those and its own."""
     print("| Log | Replaced | Error on fresh items: live | Always replanning | With incumbent |\n" + "|---" * 5 + "|")
     for kind in ("unchanged", "with the pilot", "audited", "shifted"):
@@ -59,9 +59,13 @@ def real_pairs(folder):
     past = log["image"].rank("dense") % 4 == 0
     policies = {name: ct.plan(log.filter(past), 0.2, strategy=name).policy for name in ("threshold", "consult")}
     yield "ImageNet-16H: threshold, then consult", log.filter(~past), policies, None
+    older = pl.read_parquet(folder / "imagenet16h-googlenet.parquet").rename(lambda c: c.removeprefix("googlenet_"))
+    before = with_scores(log, older)
+    policies = {"live": ct.plan(before.filter(past), 0.2).policy, "new": policies["consult"]}
+    yield "ImageNet-16H: GoogLeNet, then VGG-19", before.filter(~past), policies, {"new": log}
 
 
-def labels(folder, runs=40):
+def labels(folder, runs=20):
     """The fewest labels, on a grid of steps of 1.41, with which four runs in five reach the whole log's decision."""
     print(
         "| Log and policies | Items | Disagreements | Gain | At random | From the list | Ratio |\n" + "|---" * 7 + "|"

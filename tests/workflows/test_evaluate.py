@@ -108,16 +108,6 @@ def test_the_order_of_rows_changes_nothing():
     assert_frame_equal(pair(log.sample(fraction=1, shuffle=True, seed=0)).summary, pair(log).summary)
 
 
-def test_partial_logs_give_the_whole_logs_figures_on_average():
-    whole = pair(LOG).summary.select("error", "gain").row(1)
-    draws = []
-    for seed in range(20):
-        renamed = [each.with_columns(pl.col("item") + f"/{seed}") for each in (LOG, BETTER)]
-        partial = audited(as_run(planned(), renamed[0], 0.1), 0.4, seed)
-        draws.append(pair(partial, renamed[1]).summary.select("error", "gain").row(1))
-    assert (np.abs(np.mean(draws, axis=0) - whole) < 3 * np.std(draws, axis=0) / np.sqrt(20)).all()
-
-
 def test_asking_where_nobody_reviewed_gives_bounds():
     asked = (planned().apply(unreviewed(LOG))["action"] == "ask").to_numpy()
     result = ct.evaluate(hide(LOG, "human", ~asked), {"live": planned(), "all": planned(1, "combine")})
@@ -164,17 +154,25 @@ def test_the_labels_that_the_verdict_asks_for_settle_it():
     assert pair([unlabelled, filled_in(listed, LOG)]).decision == "switch"
 
 
-@pytest.mark.parametrize("earlier", ["none", "audit", "list"])
-def test_the_log_that_a_list_leaves_is_unbiased(earlier):
-    whole, draws = pair(LOG).summary.select("error", "gain").row(1), []
-    for seed in range(15):
-        tables = [audited(LOG, 0.04, seed) if earlier == "audit" else LOG.drop("truth")]
-        for turn in range(1 + (earlier == "list")):
-            tables.append(filled_in(pair(tables, seed=2 * seed + turn).items_to_label(120), LOG))
-        result = pair(tables)
-        draws.append(result.summary.select("error", "gain").row(1))
-        assert not any("stand for" in each for each in result.warnings)
-    assert (np.abs(np.mean(draws, axis=0) - whole) < 3 * np.std(draws, axis=0) / np.sqrt(15)).all()
+def test_a_list_after_an_audit_gives_each_item_its_chance_in_either_draw():
+    log = audited(LOG, 0.04, 0)
+    listed = pair(log).items_to_label(60)
+    assert (listed["truth"].null_count(), listed["truth"].count()) == (60, log["truth"].count())
+    differ = deploy(planned(), LOG)["label"] != deploy(planned(), with_scores(LOG, BETTER))["label"]
+    disputed = listed["item"].is_in(LOG["item"].filter(differ).implode())
+    assert listed.filter(~disputed)["truth_prob"].to_numpy() == pytest.approx(0.04)
+    assert (1 / listed.filter(disputed)["truth_prob"]).sum() == pytest.approx(differ.sum(), rel=0.15)
+    assert any("replaces the earlier chances" in note for note in pair([log, filled_in(listed, LOG)]).notes)
+
+
+def test_the_votes_that_a_verdict_asks_for_give_the_whole_logs_figures():
+    log, whole = as_run(planned(), LOG, 0.01), pair(LOG).summary
+    asked = planned().apply(unreviewed(with_scores(LOG, BETTER)))["action"] == "ask"
+    lacking = pair(log).to_dict()["policies"][1]["n_unreviewed"]
+    assert lacking == (asked & log["human"].is_null()).sum()
+    either = log["human"].is_not_null() | asked | (planned().apply(unreviewed(LOG))["action"] == "ask")
+    made_up = pair(log.with_columns(human=pl.when(either).then(LOG["human"])), columns={"review_prob": ""})
+    assert_frame_equal(made_up.summary, whole)
 
 
 def test_a_policy_cannot_win_on_the_log_that_it_was_planned_on():

@@ -74,7 +74,9 @@ def saved(name: str, policy: PolicyFile, log: ReviewLog, rows: Ints, budget: flo
         fitted[rows] = policy.planned_on.fitted_on(log)
         n_truths = int((log.truth != MISSING).sum())
         fitted &= fitted.sum() > min(3 + _FALSE_MATCHES * n_truths, n_truths / 2)
-    return Contender(name, policy.strategy, policy.classes, policy.actions, [Batch(rows, run, asked * 1.0)], fitted)
+    return Contender(
+        name, policy.strategy, policy.classes, policy.actions, [Batch(rows, run, asked.astype(np.float64))], fitted
+    )
 
 
 def cross_validated(request: Request, strategy: StrategyName, validation: Validation) -> Contender:

@@ -70,7 +70,7 @@ def read_for_all(
     All hold the same rows. A policy's own has its own stake, which is the one that it ranks items by.
     """
     first_name, first = next(iter(policies.items()))
-    words = (word for each in (wanted, *policies.values()) for word in each.abstentions)
+    words = [*wanted.abstentions, *(word for each in policies.values() for word in each.abstentions)]
     wanted = replace(wanted, abstentions=tuple(dict.fromkeys(words)))
     needed = [name for each in policies.values() for name in _columns_of(each)]
     reading = replace(wanted, cluster=wanted.cluster or first.cluster, others=(*wanted.others, *needed))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from ..._base.words import amount, share
 from ...evaluation._succession import Succession
-from .._document import Document, Paragraph, Section, Tile
+from .._document import Block, Document, Paragraph, Section, Tile
 from .._evaluation import difference, evidence, gain_chart, gain_tile, outcome, policy_grid, what_would_settle, why_open
 from .._figures import brief
 from ._summary import PlanSummary
@@ -73,7 +73,7 @@ def with_incumbent(document: Document, summary: PlanSummary) -> Document:
         [found.incumbent, found.challenger], [contrast], measure, contrast.policy if found.replaces else live
     )
     rest = Paragraph("The rest of this page describes the new policy, which was not saved.", quiet=True)
-    blocks = [table, gain_chart(live, [contrast], measure), *[rest] * (not found.replaces)]
+    blocks: list[Block] = [table, gain_chart(live, [contrast], measure), *[rest] * (not found.replaces)]
     sections = [Section("The live policy and a new one", blocks), *document.sections]
     gain = gain_tile(
         "Mistakes saved by a new policy" if measure == "error" else "Cost saved by a new policy", contrast, measure
