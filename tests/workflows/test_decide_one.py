@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from logs import hide, make_log, unreviewed
 
 import calibrateam as ct
-from calibrateam.workflows._decide import Decider
 
 P = pl.col("^p_.*$")
 
@@ -139,7 +138,7 @@ def assert_same(decided, expected):
 @pytest.mark.parametrize("case", CASES)
 def test_decide_gives_the_row_of_apply(case, monkeypatch):
     if case != "wide votes":
-        monkeypatch.delattr(Decider, "_as_table")
+        monkeypatch.delattr("calibrateam.workflows._decide._decided_as_table")
     items = items_for(case, 2 if case == "wide votes" else 60)
     for strategy in ["consult", "model", "human", "threshold", "delegate", "combine", "abstain"]:
         policy = ct.Policy(planned(case)._file.model_copy(update={"strategy": strategy}))

@@ -57,7 +57,7 @@ def test_a_missed_floor_is_named_in_the_json():
 @pytest.mark.parametrize("budget", [None, 0.1])
 def test_the_page_without_votes_says_that_none_is_reviewed_only_where_that_is_so(budget):
     document = ct.plan(loans(300), budget, costs=LOAN)._document()
-    text = document.sections[0].blocks[0].text
+    text = next(each for each in document.sections if each.title.startswith("Calibration")).blocks[0].text
     assert ("none is reviewed" in text, "a person decide 10% of items" in text) == (not budget, bool(budget))
 
 
