@@ -95,6 +95,15 @@ def escalated(n, seed):
     return hide(log, "human", log.select(P).max_horizontal() > 0.9)
 
 
+def versioned(n, seed):
+    """The first half was scored by an earlier model."""
+    is_old = pl.int_range(n) < n // 2
+    return make_log(n, seed=seed).with_columns(
+        model_version=pl.when(is_old).then(pl.lit("v1")).otherwise(pl.lit("v2")),
+        day=pl.when(is_old).then(pl.lit("2026-01-01")).otherwise(pl.lit("2026-02-01")),
+    )
+
+
 def without_votes(n, seed):
     return make_log(n, k=2, sharpness=1, seed=seed).drop("human")
 
@@ -122,6 +131,7 @@ KINDS = {
     "stated-beliefs": (believing, 400, {"strategy": "consult", "budget": 0.3}),
     "partly-reviewed": (escalated, 1200, {"strategy": "consult", "budget": 0.3}),
     "unlike-reviewers": (with_a_saboteur, 800, {"strategy": "consult", "budget": 0.3}),
+    "versions": (versioned, 400, {"strategy": "consult", "budget": 0.3, "time": "day"}),
     "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}, "max_error": 0.25}),
 }
 

@@ -174,7 +174,7 @@ def test_truth_prob_undoes_a_sample_that_favours_mistakes():
     items = scored(8000, 1)
     chance = np.where((items["score"] > 0.5) == items["truth"], 0.05, 0.6)
     sample = hiding(items, np.random.default_rng(5).random(8000) < chance)
-    assert row(ct.estimate(sample, scored(3000)))["high"] < right(items) - 0.2
+    assert warned(ct.estimate(sample, scored(3000)), "not a sample of the items")
     result = ct.estimate(sample.with_columns(truth_prob=chance), scored(3000))
     assert holds(row(result), right(items))
     assert result.warnings == []

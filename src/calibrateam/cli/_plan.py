@@ -29,7 +29,8 @@ from ._shell import check_folder, deliver, list_path, progress, say
 
 def plan(
     log: Annotated[
-        list[str], typer.Argument(metavar="LOG...", help="The review log. Several files are joined on the item.")
+        list[str],
+        typer.Argument(metavar="LOG...", help="The review log. Several files are stacked, or joined on the item."),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write policy.json, plan.json and report.html.")
@@ -79,6 +80,10 @@ def plan(
     keep: Keep = None,
     by: ErrorsBy = None,
     volume: Volume = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="A column of dates, to find changes and the latest model_version."),
+    ] = None,
     abstentions: Abstentions = None,
     columns: Columns = None,
     seed: Seed = 0,
@@ -108,6 +113,7 @@ def plan(
             confidence=confidence,
             models=names(models),
             abstentions=names(abstentions),
+            time=time,
             columns=renames(columns),
             seed=seed,
             incumbent=incumbent,

@@ -24,11 +24,13 @@ from .log._log import (
     unread_labels,
 )
 from .log._other_scores import is_score_role, with_other_scores
-from .log._reading import BATCH_ROWS, TableLike, read_batches, read_table
+from .log._parts import is_bare_output
+from .log._reading import BATCH_ROWS, TableLike, has_mixed_columns, read_batches, read_table
 from .log._roster import Roster, read_roster
 from .log._row import Row, RowReader, UnusualError, table_of
 from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
 from .log._unscored import NothingScoredError
+from .log._versions import item_times, read_current
 
 __all__ = [
     "BATCH_ROWS",
@@ -67,11 +69,14 @@ __all__ = [
     "check_shared",
     "find_column",
     "find_files",
+    "has_mixed_columns",
     "has_scores",
     "hashed",
     "in_natural_order",
+    "is_bare_output",
     "is_pipe",
     "is_score_role",
+    "item_times",
     "labels_seen",
     "lacking_roles",
     "learn_features",
@@ -81,6 +86,7 @@ __all__ = [
     "own_stem",
     "read_batches",
     "read_costs",
+    "read_current",
     "read_features",
     "read_log",
     "read_roster",

@@ -22,9 +22,11 @@ from ..stats._cluster_intervals import rate_interval
 from ..stats._intervals import Interval
 from ..teaming._design import FEWEST_TRUTHS, Design, Observations
 from ._calibration import CalibrationFindings, calibration_of
+from ._changes import find_change
 from ._discrimination import DiscriminationFindings, discrimination_of
 from ._forecasts import Forecasts, model_forecasts, policy_forecasts
-from ._log_checks import NEGLIGIBLE_SHARE, Caution, StrataWithoutTruth, check_table
+from ._label_checks import check_labels
+from ._log_checks import NEGLIGIBLE_SHARE, Caution, SeveralVersions, StrataWithoutTruth, check_table
 from ._repair import Repair, repair_of
 from ._team import deployed_team, diagnose, fitted_team, is_diagnosable
 from ._trials import TeamFinding
@@ -238,4 +240,10 @@ def _cautions(
         yield HiddenUnjudged()
     if request.is_output_of_apply:
         yield OutputOfApply()
+    by_version = log.version_column in [each.name for each in request.by]
+    if len(log.model_versions) > 1 and not by_version:
+        yield SeveralVersions(log.model_versions)
     yield from check_table(log, request.wanted)
+    yield from check_labels(log)
+    if len(log.model_versions) < 2:
+        yield from find_change(log)

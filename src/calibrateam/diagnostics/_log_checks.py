@@ -64,6 +64,11 @@ class RepeatedRows(Caution):
     n_distinct: int
 
 
+@dataclass(frozen=True)
+class SeveralVersions(Caution):
+    versions: tuple[str, ...]
+
+
 def check_table(log: ReviewLog, wanted: Wanted) -> list[Caution]:
     """The checks that need nothing fitted, and hold for any use of a log."""
     return [*_truth_from_votes(log), *_stray_predictions(log), *_repeated_rows(log, wanted)]

@@ -1,6 +1,6 @@
 """From a review log to what is fitted and scored: its costs, observations, sampling design and counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -14,9 +14,12 @@ from ..policy._format import RUNGS, PolicyFile
 from ..policy._record import PlanningRecord
 from ..policy._step import first_priority
 from ..policy._strategies import BY_NAME, StrategyName
-from ..stats._folds import rank_rows
+from ..stats._folds import assign_folds, rank_rows
+from ..stats._sampling import subsample
 from ..teaming._costs import Costs
 from ..teaming._design import Design, Observations, infer_design
+from ..teaming._earlier import EarlierVotes
+from ..teaming._fitting import INNER_FOLDS, fit_scorer, most_fitted
 from ..teaming._strata import Stratum
 from ..teaming._team import Team
 from ._groupings import Grouping
@@ -37,9 +40,27 @@ def costs_of(
 def observations_of(log: ReviewLog) -> Observations:
     categorical = tuple(feature.levels is not None for feature in log.vocabulary.features)
     n_reviewers = len(log.vocabulary.reviewers)
-    return Observations(
+    current = Observations(
         log.probs, log.truth, log.votes, n_reviewers, _fold_units(log), log.features, categorical, log.other_probs
     )
+    judged = [old for old in log.earlier if len(log.votes) and (old.truth[old.votes.item] != MISSING).any()]
+    if not judged:
+        return current
+    earlier = EarlierVotes.joined([_earlier_votes(old, int(log.clusters.max())) for old in judged])
+    return replace(current, earlier=earlier[subsample(np.ones(len(earlier.y), bool), most_fitted(len(log.classes)), 0)])
+
+
+def _earlier_votes(old: ReviewLog, last_shared_cluster: int) -> EarlierVotes:
+    """An earlier version's votes that have a truth, under a recalibration of its own."""
+    every, known = observations_of(old), old.truth != MISSING
+    chance, own = design_of(old, every)[0].truth_prob[known], every[known]
+    weights = 1 / np.where(chance > 0, chance, 1)
+    weights *= weights.sum() / (weights @ weights)
+    folds, votes = assign_folds(own.clusters, INNER_FOLDS, 0), own.votes
+    probs = fit_scorer(own.inputs, own.categorical, own.y, weights, folds, own.clusters, 0).held_out
+    clusters = np.where(old.clusters <= last_shared_cluster, old.clusters, MISSING)[known]
+    at = votes.item
+    return EarlierVotes(probs[at], own.y[at], votes.label, votes.reviewer, weights[at], clusters[at])
 
 
 def _fold_units(log: ReviewLog) -> Ints:
@@ -47,7 +68,8 @@ def _fold_units(log: ReviewLog) -> Ints:
 
     A score that over 1% of the items share is a coarse scale and no copy. Held out whole, it could not be learned.
     """
-    if log.clusters.max() + 1 < len(log):
+    is_shared = any((old.clusters <= log.clusters.max()).any() for old in log.earlier)
+    if is_shared or np.bincount(log.clusters).max() > 1:
         return log.clusters
     ties = rank_rows(log.probs @ np.sqrt(np.arange(2, len(log.classes) + 2)), log.probs.max(axis=1))
     coarse = np.bincount(ties)[ties] > len(log) / 100

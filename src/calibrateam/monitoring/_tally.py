@@ -13,6 +13,7 @@ from .._base.arrays import MISSING, Floats, Ints
 from .._base.errors import InputError, listing, quote
 from .._base.options import as_name, as_whole
 from ..data import Hashes, ReviewLog, ScoreForm, among, hashed, need_column
+from ..diagnostics._truth_selection import TruthTally
 from ..policy._budget import draws_from_ids
 from ..policy._decisions import chance_as_planned
 from ..policy._format import PolicyFile
@@ -122,6 +123,8 @@ class Tally:
     """For each chunk and group, the numbers that `Monitor.unpacked` explains."""
     confusion: OutcomeSums | None = None
     batches: list[BatchNotes] = field(default_factory=list)
+    truths: TruthTally | None = None
+    """For telling whether the truths are a sample. None where the items have no such column."""
 
     @classmethod
     def merged(cls, tallies: "Iterable[Tally]") -> Self:
@@ -135,6 +138,9 @@ class Tally:
             else:
                 whole.confusion = OutcomeSums(*map(np.add, whole.confusion.arrays(), tally.confusion.arrays()))
             whole.batches += tally.batches
+            whole.truths = (
+                whole.truths + tally.truths if whole.truths and tally.truths else whole.truths or tally.truths
+            )
         return whole
 
 

@@ -253,7 +253,7 @@ def _logged_review_prob(log: ReviewLog) -> Floats:
 
 
 def _inputs(policy: PolicyFile, log: ReviewLog, taken: set[str]) -> dict[str, Floats | pl.Series]:
-    """What the next plan needs of the items: the scores as logged, the features and the stake."""
+    """What the next plan needs of the items: the scores as logged, the features, the stake and the model's version."""
     columns: dict[str, Floats | pl.Series] = {}
     for stem, probs in zip(
         [LOGGED, *(f"{name}_" for name in policy.models)], (log.probs, *log.other_probs), strict=True
@@ -276,6 +276,8 @@ def _inputs(policy: PolicyFile, log: ReviewLog, taken: set[str]) -> dict[str, Fl
             levels, codes = log.items.levels(column)
             values = pl.Series([*levels, None], dtype=pl.String).gather(codes)
         columns[LOGGED + name if name in taken else name] = values
+    if version := log.version_column:
+        columns[version] = table.text(version).gather(log.items.first_row)
     return columns
 
 

@@ -5,14 +5,34 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
-from .._base.arrays import MISSING
+from .._base.arrays import MISSING, Ints
 from .._base.errors import listing
-from ..data import ReviewLog, Table, Vocabulary, VoteColumns, Wanted, find_column, own_stem, read_log, unread_labels
+from ..data import (
+    ReviewLog,
+    Table,
+    Vocabulary,
+    VoteColumns,
+    Wanted,
+    find_column,
+    is_bare_output,
+    read_log,
+    unread_labels,
+)
 from ._format import PolicyFile
+from ._record import QUANTILES
 from ._strategies import BY_NAME
 
+SCORE_MARKS = "\x1fconfidence", "\x1fanswer", "\x1fhas review"
+"""Working columns, under names that no header has."""
+
 _FEWEST_TO_JUDGE = 20
+_FEWEST_TO_COMPARE = 100
+_MOST_VERSIONS = 3
+_LEAST_SHIFT = 0.1
+_FALSE_ALARMS = 0.001
+_TIED = 1e-6
 
 
 def wanted_by(policy: PolicyFile, wanted: Wanted) -> Wanted:
@@ -61,14 +81,6 @@ def _check_certified_columns(policy: PolicyFile, table: Table, wanted: Wanted) -
         )
 
 
-def is_bare_output(table: Table, wanted: Wanted) -> bool:
-    """Whether the table's only scores are the ones that `apply` wrote."""
-    if not all(find_column(table, name) for name in ("action", "label", "confidence", "priority")):
-        return False
-    layout = wanted.layout(table)
-    return not own_stem(layout) and all(f"p_{name}" == column for name, column in layout.family("p_").items())
-
-
 @dataclass(frozen=True)
 class UnreadVotes:
     """No votes were read, but some unused columns hold class names."""
@@ -94,7 +106,35 @@ class UnknownValues:
     known: tuple[str, ...]
 
 
-InputFinding: TypeAlias = UnreadVotes | ConfidenceOffScale | UnknownValues
+@dataclass(frozen=True)
+class OtherVersion:
+    """Some items were scored by another version of the model than the plan's."""
+
+    version: str
+    planned: str
+
+
+@dataclass(frozen=True)
+class ConfidenceShifted:
+    """The share of items whose confidence is at most `threshold` is far from that in the plan's log."""
+
+    threshold: float
+    share: float
+    planned: float
+
+
+@dataclass(frozen=True)
+class AnswersShifted:
+    """The share of items that the model puts in a class is far from that in the plan's log."""
+
+    name: str
+    share: float
+    planned: float
+
+
+InputFinding: TypeAlias = (
+    UnreadVotes | ConfidenceOffScale | UnknownValues | OtherVersion | ConfidenceShifted | AnswersShifted
+)
 
 
 def check_items(policy: PolicyFile, log: ReviewLog) -> Iterator[InputFinding]:
@@ -106,6 +146,48 @@ def check_items(policy: PolicyFile, log: ReviewLog) -> Iterator[InputFinding]:
         if len(stated) >= _FEWEST_TO_JUDGE and ((stated < low) | (stated > high)).mean() > 0.8:
             yield ConfidenceOffScale(low, high)
     yield from unknown_values(policy, log)
+    if policy.planned_on and (planned := policy.planned_on.model_version):
+        yield from [OtherVersion(each, planned) for each in log.model_versions if each != planned][:_MOST_VERSIONS]
+
+
+def score_marks(log: ReviewLog) -> pl.DataFrame:
+    """What `count_scores` needs of each item. The confidence is NaN where there is none."""
+    columns = np.where(log.unscored, np.nan, log.probs.max(axis=1)), log.probs.argmax(axis=1), log.reviewed
+    return pl.DataFrame(dict(zip(SCORE_MARKS, columns, strict=True)))
+
+
+def count_scores(policy: PolicyFile, marks: pl.DataFrame) -> Ints:
+    """The items and the reviewed ones; those below and at most each of the plan's quantiles; and those of each class.
+
+    The counts of batches add up.
+    """
+    confidence, answer, reviewed = (marks[name].to_numpy() for name in SCORE_MARKS)
+    scored = ~np.isnan(confidence)
+    quantiles = policy.planned_on.confidence_quantiles if policy.planned_on else QUANTILES
+    ordered = np.sort(confidence[scored])
+    below, at_most = ordered.searchsorted(quantiles - _TIED), ordered.searchsorted(quantiles + _TIED)
+    by_class = np.bincount(answer[scored], minlength=len(policy.classes))
+    return np.concatenate([[len(ordered), np.count_nonzero(reviewed)], below, at_most, by_class])
+
+
+def check_scores(policy: PolicyFile, counts: Ints) -> Iterator[ConfidenceShifted | AnswersShifted]:
+    """Where a share of the items differs from the plan's by more than chance explains, and by a margin besides.
+
+    Chance is bounded as in Kolmogorov and Smirnov's test of two samples. Items that mostly have a review already are
+    taken for the ones that were asked about, which are meant to be unlike the rest.
+    """
+    (n, n_reviewed), below, at_most, by_class = np.split(counts, np.cumsum([2, len(QUANTILES), len(QUANTILES)]))
+    if (record := policy.planned_on) is None or n < _FEWEST_TO_COMPARE or 2 * n_reviewed > n:
+        return
+    limit = _LEAST_SHIFT + np.sqrt(np.log(2 / _FALSE_ALARMS) / 2 * (1 / n + 1 / max(record.n_items, 1)))
+    excess, shortfall = below / n - QUANTILES, QUANTILES - at_most / n
+    if (gaps := np.maximum(excess, shortfall)).max() > limit:
+        at = int(gaps.argmax())
+        share = (below if excess[at] > 0 else at_most)[at] / n
+        yield ConfidenceShifted(float(record.confidence_quantiles[at]), float(share), float(QUANTILES[at]))
+    elif len(planned := record.top_class_shares) == len(by_class) and np.abs(by_class / n - planned).max() > limit:
+        k = int((by_class / n - planned).argmax() if len(planned) == 2 else np.abs(by_class / n - planned).argmax())
+        yield AnswersShifted(policy.classes[k], float(by_class[k] / n), float(planned[k]))
 
 
 def unknown_values(policy: PolicyFile, log: ReviewLog) -> Iterator[UnknownValues]:

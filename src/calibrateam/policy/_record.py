@@ -31,6 +31,8 @@ class PlanningRecord(Stored):
     confidence_quantiles: Vector
     """Of the logged scores' top probability, at `QUANTILES`."""
     top_class_shares: Vector
+    model_version: str | None = None
+    """The one that the log's items named."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -53,6 +55,7 @@ class PlanningRecord(Stored):
             remembered_share=share,
             confidence_quantiles=np.quantile(log.probs.max(axis=1), QUANTILES),
             top_class_shares=np.bincount(log.probs.argmax(axis=1), minlength=len(log.classes)) / len(log),
+            model_version=log.model_versions[0] if len(log.model_versions) == 1 else None,
         )
 
     def fitted_on(self, log: ReviewLog) -> Bools:

@@ -5,15 +5,35 @@ from collections.abc import Iterable
 from .._base.errors import listing, quote
 from .._base.words import amount, counted, joined, percent, share
 from ..diagnostics import _log_checks as checks
+from ..diagnostics._changes import LogChanges
+from ..diagnostics._label_checks import ModelSawLabels, SwappedLabels, WrongReviewers
+from ..diagnostics._truth_selection import (
+    ClassLeftOut,
+    OnlyDisagreements,
+    OnlyMistakes,
+    SelectedTruth,
+    TruthIgnored,
+    TruthSetAside,
+)
 from ..evaluation._validation import OUTER_FOLDS
 from ..teaming._design import FEWEST_TRUTHS
 from ..teaming._strata import FIRST_FEATURE, STAKE, TOP_CLASS, UNCERTAINTY, Stratum, TraitBound
 
 _MOST_STRATA = 3
+_MOST_NAMED = 4
+_WHAT_TO_COLLECT = (
+    "Establish the truth of a few hundred items drawn at random, whatever their answers, and give each item's chance "
+    "of being drawn in a column truth_prob. A truth that leaves that column empty then stands only for itself."
+)
 
 
 def worded(cautions: Iterable[checks.Caution]) -> list[str]:
     return [_sentences(caution) for caution in cautions]
+
+
+def refusal(selection: SelectedTruth, consequence: str) -> str:
+    """For an error message, which goes on from the name of the table."""
+    return f"{consequence}. {_sentences(selection)}"
 
 
 def _sentences(caution: checks.Caution) -> str:
@@ -153,7 +173,108 @@ def _sentences(caution: checks.Caution) -> str:
                 "asks about such an item, the answer was counted as wrong, which keeps a guarantee valid but may hide "
                 f"a better one. {remedy}."
             )
+        case SelectedTruth():
+            return f"{_selection(caution)} {_WHAT_TO_COLLECT}"
+        case TruthSetAside(selection):
+            return (
+                f"{_selection(selection)} They would mislead, so they were set aside, and the scores were not "
+                f"recalibrated on them. {_WHAT_TO_COLLECT}"
+            )
+        case TruthIgnored(selection):
+            return f"{_selection(selection)} They were not used, so the figures are label-free. {_WHAT_TO_COLLECT}"
+        case SwappedLabels(source, pairs):
+            return _swapped(source, pairs)
+        case WrongReviewers():
+            return _wrong_reviewers(caution)
+        case ModelSawLabels(labels, error, expected):
+            other = {"votes": "reviewers copied its answer", "truths": "it is very underconfident"}[labels]
+            return (
+                f"The model may have been trained on these {labels}: it departs from only {percent(error)} of them, "
+                f"where its own scores expect {percent(expected)}. Unless {other}, it will do worse on new items than "
+                "here, and reviews are worth more than they seem. Use the scores that the items had before they were "
+                "labelled, or items that came after the training."
+            )
+        case LogChanges():
+            return _change(caution)
+        case checks.SeveralVersions(versions):
+            return (
+                f"The scores come from several versions of the model, {listing(versions, 6)}, and the figures mix "
+                "them. Keep the rows of the current one, or tell them apart with --by model_version."
+            )
     raise TypeError(f"{type(caution).__name__} has no wording.")
+
+
+def _selection(found: SelectedTruth) -> str:
+    opening = f"The {found.n_truths:,} truths are not a sample of the items"
+    match found:
+        case ClassLeftOut(_, name, n_named, answer_share):
+            return (
+                f"{opening}: {f'only {n_named:,}' if n_named else 'none'} of them say{'s' * (n_named < 2)} "
+                f"{quote(name)}, which is the model's answer for {share(answer_share)} of the log, as when only "
+                "confirmed cases are recorded."
+            )
+        case OnlyMistakes(_, error, expected):
+            return (
+                f"{opening}: the model is wrong on {share(error)} of them where its scores expect {share(expected)}, "
+                "and wrong answers seem to be why they were checked, as with appeals."
+            )
+        case OnlyDisagreements(_, agreeing_share):
+            return (
+                f"{opening}: they are of items on which a vote went against the model, though on "
+                f"{share(agreeing_share)} of the reviewed items none did. Mistakes that both make cannot show."
+            )
+    raise TypeError(f"{type(found).__name__} has no wording.")
+
+
+def _swapped(source: str, pairs: list[tuple[str, str]]) -> str:
+    standard, given = {
+        "votes": ("the truth is", "most votes say"),
+        "scores": ("the truth is", "the model mostly says"),
+        "truth": ("the truth is", "the model and the votes both mostly say"),
+        "votes or scores": ("the model is sure of", "most votes say"),
+    }[source]
+    cases = "; ".join(f"where {standard} {quote(one)}, {given} {quote(other)}" for one, other in pairs[:_MOST_NAMED])
+    return (
+        f"Labels seem to be swapped in the {source}: {cases}{'; and so on' * (len(pairs) > _MOST_NAMED)}. Check how "
+        "the classes were coded. The figures take the labels as they stand, and a policy made from them would go "
+        "wrong once the coding is put right."
+    )
+
+
+def _wrong_reviewers(found: WrongReviewers) -> str:
+    each = zip(found.names[:_MOST_NAMED], found.accuracies, found.n_votes, strict=False)
+    named = [f"{quote(name)} in {share(accuracy)} of {counted(n, 'vote')}" for name, accuracy, n in each]
+    named += [f"{len(found.names) - _MOST_NAMED:,} more"] * (len(found.names) > _MOST_NAMED)
+    who = "A reviewer" if len(found.names) == 1 else "Some reviewers"
+    verb = "matches" if len(found.names) == 1 else "match"
+    standard = "the truth" if found.by_truth else "the model's confident answers"
+    return (
+        f"{who} {verb} {standard} hardly ever, or less often than a guess would: {joined(named)}. They may have the "
+        "labels swapped, or misread the task. Check their work, and correct or drop those votes."
+    )
+
+
+def _change(found: LogChanges) -> str:
+    place = {"time": f"on {found.place}", "id": f"at the id {quote(found.place)}", "row": f"at {found.place}"}
+    rate = {
+        "model": "the model's wrong answers go",
+        "class": f"the true class {quote(found.name)} goes",
+        "reviewers": "the reviewers' wrong answers go",
+        "confidence": "the model's less confident answers go",
+    }[found.subject]
+    remedy = (
+        "Keep only the later items, or find out what changed for the reviewers."
+        if found.subject == "reviewers"
+        else "If the model was replaced, add a column model_version and plan with --time; otherwise keep only the "
+        "later items."
+    )
+    unsure = " If this order is not that of time but of kinds of item, name those with --features."
+    return (
+        f"The log changes midway, {place[found.order]}, after {share(found.share_before)} of the items: {rate} from "
+        f"{percent(found.before)} to {percent(found.after)}"
+        f"{'' if found.subject == 'confidence' else ', and the scores do not explain it'}. The figures mix the two "
+        f"parts and may suit neither. {remedy}{unsure * (found.order != 'time')}"
+    )
 
 
 def _stratum(stratum: Stratum, caution: checks.NeverReviewed) -> str:

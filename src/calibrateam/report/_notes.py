@@ -63,6 +63,13 @@ def _corrected(log: ReviewLog, wanted: Wanted, has: Bools, column: Literal["revi
     return f"Only {int(has.sum()):,} of the {len(has):,} items {verb}. The figures correct for that, using {chances}."
 
 
+def pilot_note(n_items: int, weight: float) -> str:
+    return (
+        f"The {n_items:,} items of the files that have every truth look like the others, and were taken to be so. Each "
+        f"of their truths stands for {amount(weight, 2)} items, and the audited truths for fewer than truth_prob says."
+    )
+
+
 def features_note(uses: list[str]) -> str:
     if uses:
         return f"The features help to {joined(uses)}."

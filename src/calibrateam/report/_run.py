@@ -2,13 +2,31 @@
 
 from typing import Literal
 
+from .._base.arrays import Ints
 from .._base.errors import listing, quote
 from .._base.remarks import note, warn
-from .._base.words import amount, share
+from .._base.words import amount, percent, share
 from ..data import ReviewLog
 from ..policy._decisions import BudgetSpentTwice, GuaranteeVoid, OverPlannedShare, RosterUnused, RunFinding
 from ..policy._format import PolicyFile
-from ..policy._reading import ConfidenceOffScale, InputFinding, UnknownValues, UnreadVotes, check_items
+from ..policy._reading import (
+    AnswersShifted,
+    ConfidenceOffScale,
+    ConfidenceShifted,
+    InputFinding,
+    OtherVersion,
+    UnknownValues,
+    UnreadVotes,
+    check_items,
+    check_scores,
+    count_scores,
+    score_marks,
+)
+
+_STALE_POLICY = (
+    "Its recalibration, cutoffs and any guarantee may not hold. Log some reviews and audited truths, and plan again."
+)
+_IF_CHANGED = f"If the model or the items have changed, the policy is out of date. {_STALE_POLICY}"
 
 
 def run_caution(finding: InputFinding | RunFinding) -> str:
@@ -28,6 +46,21 @@ def run_caution(finding: InputFinding | RunFinding) -> str:
                 f"For {share(part)} of the items, the feature {quote(feature)} has a value that the policy has never "
                 f"seen, such as {listing(examples)}, and which it treats as missing. It knows {listing(known, 6)}. "
                 "Spell the values as the plan's log did, or plan again on a log that has the new ones."
+            )
+        case OtherVersion(version, planned):
+            return (
+                f"Some items were scored by version {quote(version)} of the model, but the policy was planned for "
+                f"{quote(planned)}. {_STALE_POLICY}"
+            )
+        case ConfidenceShifted(threshold, part, planned):
+            return (
+                f"The scores are unlike the plan's: the model's confidence is under {percent(threshold)} for "
+                f"{share(part)} of these items, against {share(planned)} of the plan's. {_IF_CHANGED}"
+            )
+        case AnswersShifted(name, part, planned):
+            return (
+                f"The scores are unlike the plan's: the model says {quote(name)} for {share(part)} of these items, "
+                f"against {share(planned)} of the plan's. {_IF_CHANGED}"
             )
         case GuaranteeVoid(budget_used_up, options):
             reasons = ["the budget is used up, so items that it would ask about may have been passed over"]
@@ -56,9 +89,16 @@ def run_caution(finding: InputFinding | RunFinding) -> str:
             )
 
 
+def remark_on_scores(policy: PolicyFile, counts: Ints) -> None:
+    """`counts` are of all the items, since one batch of a sorted table is unlike any log."""
+    warn(map(run_caution, check_scores(policy, counts)))
+
+
 def remark_on(policy: PolicyFile, log: ReviewLog, *, batch: Literal["only", "first", "later"] = "only") -> None:
     """Say how some items were read, and warn where that may not be as they were meant."""
     if batch != "later":
         note(log.notes if batch == "only" else [f"In the first batch: {text}" for text in log.notes])
+    if batch == "only":
+        remark_on_scores(policy, count_scores(policy, score_marks(log)))
     findings = check_items(policy, log)
     warn(run_caution(each) for each in findings if batch != "later" or not isinstance(each, UnknownValues))

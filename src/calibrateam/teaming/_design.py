@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..stats._bins import assign_bins
+from ._earlier import EarlierVotes
 from ._prior import Inputs, Prior
 from ._strata import UNCERTAINTY, Stratum, TraitBound, outside_strata, trait_values, traits_of
 from ._team import Team
@@ -33,13 +34,18 @@ class Observations:
     features: Floats | None = None
     categorical: tuple[bool, ...] = ()
     others: tuple[Floats, ...] = ()
+    earlier: EarlierVotes | None = None
+    """Those that share a cluster with an item that is left out are left out with it."""
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, items: Bools) -> "Observations":
         inputs, votes = self.inputs[items], self.votes.on(items)
-        return replace(self, **vars(inputs), y=self.y[items], votes=votes, clusters=self.clusters[items])
+        earlier = self.earlier and self.earlier.apart_from(np.setdiff1d(self.clusters, self.clusters[items]))
+        return replace(
+            self, **vars(inputs), y=self.y[items], votes=votes, clusters=self.clusters[items], earlier=earlier
+        )
 
     def repeated(self, items: Ints) -> "Observations":
         """The items in any order and any number of times, each time with their votes."""

@@ -123,10 +123,13 @@ def fit_team(observations: Observations, seed: int, weights: Floats | None = Non
     )
 
     held_out = [np.flatnonzero(folds[votes.item] == fold) for fold in range(folds.max() + 1)]
-    every = np.arange(len(votes))
-    subsets = [every, *(np.setdiff1d(every, rows, assume_unique=True) for rows in held_out)]
-    accuracy, *fold_accuracies = fit_accuracy(prior, y, votes, weights[votes.item], observations.n_reviewers, subsets)
-    confusion, *fold_confusions = fit_confusion(prior, y, votes, weights[votes.item], observations.n_reviewers, subsets)
+    training, vote_folds = (prior, y, votes, weights[votes.item]), folds[votes.item]
+    if earlier := observations.earlier:
+        training = earlier.after(*training)
+        vote_folds = np.append(vote_folds, earlier.folds(observations.clusters, folds))
+    subsets = [np.arange(len(vote_folds)), *(np.flatnonzero(vote_folds != fold) for fold in range(len(held_out)))]
+    accuracy, *fold_accuracies = fit_accuracy(*training, observations.n_reviewers, subsets)
+    confusion, *fold_confusions = fit_confusion(*training, observations.n_reviewers, subsets)
     feature_effect, prior = _fit_feature_effect(
         observations, weights, prior, folds, list(zip(fold_accuracies, held_out, strict=True))
     )

@@ -15,6 +15,7 @@ from ..data import (
     LogLike,
     ReviewLog,
     Wanted,
+    is_bare_output,
     learn_features,
     load_table,
     missing_role,
@@ -26,10 +27,11 @@ from ..data import (
 from ..diagnostics._audit import AuditRequest, audit_findings
 from ..evaluation._groupings import column_grouping
 from ..policy._format import PolicyFile
-from ..policy._reading import is_bare_output, read_for, wanted_by
+from ..policy._reading import read_for, wanted_by
 from ..report._document import Document
 from ..report.audit._layout import document
 from ..report.audit._summary import AuditSummary, summary_of
+from ._evidence import refuse_selected_truth
 from ._policy import Policy, as_policy, with_its_cluster
 from ._result import VerbResult
 
@@ -119,7 +121,7 @@ def audit(
     """Check a model's probabilities against the truth and, where the log has votes, find why a team falls short.
 
     Args:
-        log: A path or a data frame with the scores and at least some truths; or a list of them, joined on the item.
+        log: A path or a data frame with the scores and at least some truths; or a list of them, as in `plan`.
         by: Columns whose groups, and their intersections, are each tested.
         features: Columns, known before a review, to search for badly calibrated slices.
         hidden: Columns that a reviewer sees, and the model and the routing do not.
@@ -167,6 +169,7 @@ def _read(
         raise table.error("there are no rows. Give a log with the model's scores and the truth.")
     if (log.truth == MISSING).all():
         raise missing_role(log, "truth", "a true class")
+    refuse_selected_truth(log, "the probabilities cannot be audited")
 
     by, hidden, named = (
         list(dict.fromkeys(need_column(table, name, f"was given to {option}") for name in names))

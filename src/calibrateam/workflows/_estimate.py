@@ -1,6 +1,8 @@
 """estimate: how the model or the team is doing on items whose truth is not known yet."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,15 +15,18 @@ from .._base.files import PathLike
 from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_whole
 from .._base.progress import stage
-from ..data import BatchReader, CostsLike, DaskReader, LogLike, Wanted, check_shared
+from ..data import BatchReader, CostsLike, DaskReader, LogLike, Wanted, check_shared, has_mixed_columns
+from ..diagnostics._truth_selection import TruthIgnored
 from ..monitoring._findings import MetricEstimate, conclude
 from ..monitoring._reference import fit_reference
 from ..monitoring._tally import Chunking
+from ..report._cautions import worded
 from ..report._document import Document
 from ..report.estimate._layout import document
 from ..report.estimate._sentences import EstimateWriter
 from ..report.estimate._summary import EstimateSummary, NamedEstimate
 from ._estimate_reading import EstimateRequest, prepare, tally_batches
+from ._evidence import checked_reference
 from ._policy import Policy, as_policy
 from ._result import VerbResult
 
@@ -179,9 +184,12 @@ def estimate(
     request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed"), positive_class)
     request.check(reference)
     check_shared(client, items)
+    if client is None and isinstance(items, str | os.PathLike) and has_mixed_columns(items):
+        items = [items]  # A list is read whole, which lets its parts be stacked.
     with threadpool_limits(1):
         batches, notes, fitted = BatchReader(items, request.reading(wanted)), list[str](), None
         monitor, read, log = prepare(request, batches, reference, notes)
+        cautions = [] if log is None else checked_reference(log, request.chunking.by)
         if log is not None:
             with stage("Calibrating"):
                 monitor, fitted = fit_reference(monitor, log, request.features, request.seed)
@@ -189,6 +197,9 @@ def estimate(
         monitor, tally = tally_batches(monitor, read, batches, remote, notes)
         if not tally.groups:
             raise InputError(min(tally.batches, key=lambda batch: batch.first_row).notes[0])
+        if tally.truths and (selection := tally.truths.selection(monitor.classes)):
+            read, cautions = replace(read, ignores_truth=True), [*worded([TruthIgnored(selection)]), *cautions]
+            tally = tally_batches(monitor, read, batches, remote, [])[1]
         found = conclude(monitor, fitted, tally)
     summary = EstimateWriter(found, monitor, fitted, tally.batches).summary(batches.head.name, notes)
-    return Estimate(summary, found.confusion)
+    return with_warnings(Estimate(summary, found.confusion), cautions)

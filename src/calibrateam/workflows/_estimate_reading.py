@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
 from .._base.arrays import Ints
 from .._base.errors import InputError, listing, quote
 from .._base.progress import steps
@@ -25,6 +27,7 @@ from ..data import (
     check_renames,
     find_column,
     in_natural_order,
+    is_bare_output,
     labels_seen,
     load_table,
     need_column,
@@ -33,13 +36,14 @@ from ..data import (
     whole_items,
     with_every_label,
 )
+from ..diagnostics._truth_selection import TruthTally, without_truth
 from ..evaluation._inputs import costs_of
 from ..monitoring._forecasts import ACTION
 from ..monitoring._shift import MAX_FEATURES
 from ..monitoring._tally import BatchNotes, Chunking, Monitor, Tally, check_room, fitting_period
 from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
-from ..policy._reading import is_bare_output, read_for, wanted_by
+from ..policy._reading import read_for, wanted_by
 from ..report.estimate._sentences import READING_NOTES
 from ._policy import with_its_cluster
 
@@ -86,8 +90,13 @@ class ItemReader:
     vocabulary: Vocabulary
     form: ScoreForm
     policy: PolicyFile | None
+    ignores_truth: bool = False
 
     def __call__(self, table: Table) -> ReviewLog:
+        log = self._read(table)
+        return without_truth(log, np.ones(len(log), bool)) if self.ignores_truth else log
+
+    def _read(self, table: Table) -> ReviewLog:
         if self.policy is not None:
             return read_for(self.policy, table, self.wanted, deciding=False)
         log = read_log(table, self.wanted, self.vocabulary, in_input_order=True)
@@ -198,10 +207,11 @@ def _tally_batch(monitor: Monitor, read: ItemReader, table: Table, places: Ints)
         log = read(replace(table, notes=()))
     except NothingScoredError as error:
         return Tally(batches=[BatchNotes(int(places.min()), len(places), (str(error),))])
+    truths = TruthTally.of(log) if _lenient(read.wanted).layout(table).one("truth") else None
     if len(log.items.table) == len(table):
-        return monitor.tally(log, places)
+        return replace(monitor.tally(log, places), truths=truths)
     tally = monitor.tally(log, places[table.rows.among(log.items.table.rows)])
-    return replace(tally, batches=[BatchNotes(int(places.min()), len(places), log.notes)])
+    return replace(tally, batches=[BatchNotes(int(places.min()), len(places), log.notes)], truths=truths)
 
 
 def _positive(request: EstimateRequest, classes: tuple[str, ...], layout: Layout) -> int | None:

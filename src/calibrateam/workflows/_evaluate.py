@@ -21,6 +21,7 @@ from ..policy._reading import check_items, wanted_by
 from ..report._document import Document
 from ..report._evaluation import EvaluationSummary, leading
 from ._evaluate_reading import Policies, named_policies, read_for_all
+from ._evidence import refuse_selected_truth
 from ._labelling import disagreements_to_label
 from ._result import VerbResult
 from ._subgroups import as_volume, groups_table
@@ -148,6 +149,7 @@ def evaluate(
     with threadpool_limits(1):
         notes: list[str] = []
         shared, own = read_for_all(log, files, scores, wanted, notes)
+        refuse_selected_truth(shared, "the policies cannot be compared")
         actions, charged = (
             (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)
         )

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Protocol, TypeVar
 
+import numpy as np
 import polars as pl
 
 from .._base.arrays import Ints
@@ -43,8 +44,8 @@ from ..policy._decisions import (
     finished,
 )
 from ..policy._format import PolicyFile
-from ..policy._reading import read_for, wanted_by
-from ..report._run import remark_on
+from ..policy._reading import SCORE_MARKS, count_scores, read_for, score_marks, wanted_by
+from ..report._run import remark_on, remark_on_scores
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -134,7 +135,7 @@ def _draft_of_batch(policy: PolicyFile, wanted: Wanted, options: RunOptions, tab
     remark_on(policy, log, batch="first" if 0 in rows[:1] else "later")
     if log.items.column is None:
         log = replace(log, items=replace(log.items, ids=pl.Series("item", rows)))
-    return draft(policy, log, options).with_columns(pl.Series(_PLACE, rows[log.items.first_row]))
+    return draft(policy, log, options).with_columns(*score_marks(log), pl.Series(_PLACE, rows[log.items.first_row]))
 
 
 def _in_order(drafts: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -148,8 +149,12 @@ def _on_claims(work: Callable[[Claims], _T], drafted: pl.DataFrame) -> _T:
     return work(claims_in(drafted))
 
 
+def _counts(policy: PolicyFile, drafted: pl.DataFrame) -> tuple[int, Ints]:
+    return len(drafted), count_scores(policy, drafted)
+
+
 def _finished(allocation: Allocation, drafted: pl.DataFrame) -> pl.DataFrame:
-    return finished(allocation, drafted.drop(_PLACE))
+    return finished(allocation, drafted.drop(_PLACE, *SCORE_MARKS))
 
 
 def _write(
@@ -158,8 +163,9 @@ def _write(
     def passes(stage: str, work: Callable[[Claims], _T]) -> Iterator[_T]:
         return parts.each(stage, partial(_on_claims, work), (*CLAIM_COLUMNS, _PLACE))
 
-    is_alone = options.budget is None and options.audit is None
-    n_items = 0 if is_alone else sum(parts.each("Counting", len, [_PLACE]))
+    counted = list(parts.each("Counting", partial(_counts, policy), [*SCORE_MARKS, _PLACE]))
+    if n_items := sum(n for n, _ in counted):
+        remark_on_scores(policy, np.sum([scores for _, scores in counted], axis=0))
     allocation = allocation_for(policy, options, passes, n_items)
 
     def written() -> Iterator[pl.DataFrame]:

@@ -5,9 +5,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from ..._base.errors import listing
+from ..._base.errors import InputError, listing
 from .._cells import as_text, is_plain
 from .._table import Rows, Table
+
+
+class ColumnsDifferError(InputError):
+    """The files of a pattern cannot be read as one stream. Read whole, they may still be the parts of a log."""
 
 
 def with_all(piece: Table, columns: Sequence[str]) -> Table:
@@ -27,7 +31,8 @@ def aligned(pieces: Iterable[Table]) -> Iterator[Table]:
             first = piece.take(slice(0))
         if odd := sorted(set(first.columns) ^ set(piece.columns)):
             problem = f"the columns differ from those of {first.name}, in {listing(odd)}."
-            raise piece.error(f"{problem} Files that are read as one table must have the same columns.")
+            error = piece.error(f"{problem} Files that are read as one table must have the same columns.")
+            raise ColumnsDifferError(*error.args)
         yield with_all(piece, first.columns)
 
 

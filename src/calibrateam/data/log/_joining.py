@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,39 +13,42 @@ import polars as pl
 
 from ..._base.arrays import MISSING, Ints
 from ..._base.errors import InputError, listing, quote
-from ..._base.words import counted
+from ..._base.words import counted, joined
 from .._labels import Names, labels_seen, means_unknown, spelling
 from .._layout import PREFIXES, ROLES, find_column
 from .._table import Table
+from ..formats._stacking import ColumnsDifferError
 from ..importers._forms import vote_candidates
 from ._ballots import VoteColumns
 from ._items import Items
 from ._log import Wanted
-from ._reading import BATCH_ROWS, TableLike, read_batches, read_table
-from ._scores import LOGGED, has_scores
+from ._parts import one_below_another, score_columns, scored_alike, stacking_note, with_every_chance
+from ._reading import BATCH_ROWS, TableLike, read_batches, read_tables
+from ._scores import LOGGED, has_scores, own_stem
 from ._thinning import most_rows, whole_or_sample
 
 LogLike: TypeAlias = TableLike | Sequence[TableLike]
 
+_LEFT_OUT = "Left out"
 _ABOUT_A_VOTE = ("human", "reviewer", "human_confidence", "assisted")
 
 
 def load_table(source: LogLike, what: str, wanted: Wanted, *, sample: bool = False) -> Table:
-    """Read one table, or join several on the item. With `sample`, a long one gives only some items, and a note."""
+    """Read one table, or stack and join several. With `sample`, a long one gives only some items, and a note."""
     if sample:
         return _sampled(source[0] if isinstance(source, list | tuple) and len(source) == 1 else source, what, wanted)
-    if not isinstance(source, list | tuple):
-        return read_table(source, what)
-    if not source:
+    sources = source if isinstance(source, list | tuple) else [source]
+    if not sources:
         raise InputError(f"The list of tables for {what} is empty. Give a path or a data frame.")
-    if len(source) == 1:
-        return read_table(source[0], what)
-    return join_tables([read_table(each, f"table {n} of {what}") for n, each in enumerate(source, 1)], wanted)
+    names = [what] if len(sources) == 1 else [f"table {n} of {what}" for n in range(1, len(sources) + 1)]
+    tables = [table for each, name in zip(sources, names, strict=True) for table in read_tables(each, name)]
+    return tables[0] if len(tables) == 1 else combine_tables(tables, wanted)
 
 
 def _sampled(source: LogLike, what: str, wanted: Wanted) -> Table:
     if isinstance(source, str | os.PathLike) and not is_pipe(source):
-        return whole_or_sample(partial(read_batches, source, what, BATCH_ROWS), wanted)
+        with suppress(ColumnsDifferError):
+            return whole_or_sample(partial(read_batches, source, what, BATCH_ROWS), wanted)
     whole = load_table(source, what, wanted)
 
     def batches() -> Iterator[Table]:
@@ -60,14 +64,89 @@ def is_pipe(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def join_tables(tables: list[Table], wanted: Wanted) -> Table:
-    """The first table with scores says which items there are. One table may have several rows for an item."""
+def combine_tables(tables: list[Table], wanted: Wanted) -> Table:
+    """Tables that score different items are the parts of the log. The others are joined to the parts of their items."""
     wanted = replace(wanted, lenient=wanted.columns.keys())
     key = wanted.columns.get("item") or "item"
     own_names = names if len(names := key.split(",")) == len(tables) else [None] * len(tables)
     tables = [_keyed(table, wanted, key, name) for table, name in zip(tables, own_names, strict=True)]
+    tables = _beside_originals(tables, wanted, key)
     first = max(tables, key=lambda table: (bool(_scored_classes(table, wanted)), has_scores(wanted.layout(table))))
     tables = _named_alike([first, *(table for table in tables if table is not first)], wanted)
+    heads, others = _scoring_different_items(tables, wanted, key)
+    heads = _stacked_by_columns(scored_alike(heads, wanted), key) if len(heads) > 1 else heads
+    others, layout = _stacked_by_columns(others, key), wanted.layout(first)
+    classes = _scored_classes(first, wanted) or labels_seen(first, filter(None, [layout.one("prediction")]), sure=True)
+    if len(heads) == 1:
+        whole = _joined([*heads, *others], wanted, key, classes) if others else heads[0]
+        return with_every_chance(whole, wanted, classes)
+
+    notes: list[str] = []
+    every, ids = one_below_another(heads), [head.text(key).unique(maintain_order=True) for head in heads]
+    part_of = np.append(np.repeat(np.arange(len(heads)), [len(each) for each in ids]), MISSING)
+    owners = [part_of[matched(table, key, pl.concat(ids), every, notes)] for table in others]
+    notes = [note for note in notes if note.startswith(_LEFT_OUT)]
+    parts = []
+    for index, head in enumerate(heads):
+        own = [table.take(np.flatnonzero(owner == index)) for table, owner in zip(others, owners, strict=True)]
+        own = [table for table in own if len(table)]
+        parts.append(_joined([head, *own], wanted, key, classes) if own else head)
+    whole = one_below_another(parts)
+    name = joined(list(dict.fromkeys(table.name for table in (*heads, *others))))
+    notes = [*stacking_note(parts, heads, wanted), *notes, *whole.notes]
+    return with_every_chance(replace(whole, name=name, notes=tuple(notes)), wanted, classes)
+
+
+def _beside_originals(tables: list[Table], wanted: Wanted, key: str) -> list[Table]:
+    """Where an output of `apply` comes with its original items, those give the scores and it gives the chances."""
+    logs_scores = [bool(own_stem(wanted.layout(table))) for table in tables]
+    originals = [t for t, logs in zip(tables, logs_scores, strict=True) if not logs and score_columns(t, wanted)]
+    if not originals or not any(logs_scores):
+        return tables
+    ids, kept = pl.concat([table.text(key) for table in originals]).implode(), []
+    for table, logs in zip(tables, logs_scores, strict=True):
+        if not logs or not (again := table.text(key).is_in(ids).fill_null(False).to_numpy()).any():
+            kept.append(table)
+            continue
+        scores = {*score_columns(table, wanted), "confidence", *(c for c in table.columns if c.startswith("p_"))}
+        note = f"The scores in {table.name} were passed over for those of the original items."
+        chances = table.take(np.flatnonzero(again)).without(
+            {*scores, *filter(None, [find_column(table, "model_version")])}
+        )
+        kept += [
+            replace(chances, notes=(*table.notes, note)),
+            *[table.take(np.flatnonzero(~again))] * (not again.all()),
+        ]
+    return kept
+
+
+def _scoring_different_items(tables: list[Table], wanted: Wanted, key: str) -> tuple[list[Table], list[Table]]:
+    """The first table and those with scores of items that no earlier one has; and the rest."""
+    heads, others = tables[:1], []
+    for table in tables[1:]:
+        is_scored = score_columns(table, wanted) and score_columns(tables[0], wanted)
+        (heads if is_scored and _are_apart(table, heads, key) else others).append(table)
+    return heads, others
+
+
+def _are_apart(table: Table, others: list[Table], key: str) -> bool:
+    ids = _without_point(pl.concat([other.text(key) for other in others]))
+    return not _without_point(table.text(key)).is_in(ids.implode()).any()
+
+
+def _stacked_by_columns(tables: list[Table], key: str) -> list[Table]:
+    """Tables with the same columns and different items become one, as the files of a pattern do."""
+    groups: list[list[Table]] = []
+    for table in tables:
+        alike = (group for group in groups if set(group[0].columns) == set(table.columns))
+        if (group := next((group for group in alike if _are_apart(table, group, key)), None)) is None:
+            groups.append(group := [])
+        group.append(table)
+    return [one_below_another(group) for group in groups]
+
+
+def _joined(tables: list[Table], wanted: Wanted, key: str, classes: list[str]) -> Table:
+    """The first table says which items there are. One table may have several rows for an item."""
     notes: list[str] = []
     tables = _with_latest_chances(tables, wanted, key, notes)
     first = tables[0]
@@ -103,10 +182,9 @@ def join_tables(tables: list[Table], wanted: Wanted) -> Table:
         parts.append((table, (lead_rows if index == lead else row_of_item[item])[order]))
     for table in tables[1:] if has_scores(wanted.layout(first)) else ():
         _check_used(table.without([key]), wanted)
-    predictions = filter(None, [wanted.layout(first).one("prediction")])
-    joined = side_by_side(parts, _scored_classes(first, wanted) or labels_seen(first, predictions, sure=True))
+    whole = side_by_side(parts, classes)
     keys = dict.fromkeys(table.headers.get(key, key) for table in tables)
-    return replace(joined, notes=(f"The tables were joined on {listing(keys)}.", *notes, *joined.notes))
+    return replace(whole, notes=(f"The tables were joined on {listing(keys)}.", *notes, *whole.notes))
 
 
 def _keyed(table: Table, wanted: Wanted, key: str, own_name: str | None) -> Table:
@@ -201,7 +279,7 @@ def matched(table: Table, key: str, ids: pl.Series, first: Table, notes: list[st
         )
     if len(lost):
         notes.append(
-            f"Left out {counted(len(lost), 'row')} of {table.name} whose item is not in {first.name}, such as "
+            f"{_LEFT_OUT} {counted(len(lost), 'row')} of {table.name} whose item is not in {first.name}, such as "
             f"{listing(lost.unique().sort().head(3))}."
         )
     if unmatched := len(ids) - found.drop_nulls().n_unique():

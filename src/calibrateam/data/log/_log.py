@@ -89,6 +89,10 @@ class ReviewLog:
     notes: tuple[str, ...]
     unused: tuple[str, ...]
     """The columns that were not read."""
+    version_column: str | None = None
+    """The one that names the version of the model."""
+    earlier: tuple["ReviewLog", ...] = ()
+    """The items of each earlier version of the model, where those were set apart. Shared clusters share a code."""
 
     def __len__(self) -> int:
         return len(self.probs)
@@ -96,6 +100,11 @@ class ReviewLog:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.vocabulary.classes
+
+    @property
+    def model_versions(self) -> tuple[str, ...]:
+        column = self.version_column
+        return tuple(self.items.table.text(column).drop_nulls().unique().sort()) if column else ()
 
     @property
     def votes(self) -> Votes:
@@ -159,6 +168,7 @@ def read_log(
         items = items.reordered(_canonical_order(items, [scores.probs, *others, truth], ballots, named))
     ballots, truth = ballots.by_item(items), items.value(truth, truth_column or "")
     features = known.features if known else learn_features(items, wanted.features, notes)
+    version = layout.one("model_version")
     claimed = {*layout.used, *(find_column(table, name) for name in wanted.names())}
     unused = [column for column in table.columns if column not in claimed]
 
@@ -178,6 +188,7 @@ def read_log(
         truth_prob=read_truth_chances(items, chances[1], truth != MISSING),
         notes=(*_layout_notes(layout, unused), *dict.fromkeys(notes)),
         unused=tuple(column for column in unused if column != ignored_truth),
+        version_column=version,
     )
 
 
@@ -283,7 +294,7 @@ def _layout_notes(layout: Layout, unused: list[str]) -> list[str]:
 
 
 def read_review_chances(items: Items, column: str | None, ballots: Ballots) -> Floats | None:
-    if column is None:
+    if column is None or (len(items) and np.isnan(items.numbers(column)).all()):
         return None
     return _chances(
         items, column, np.concatenate([ballots.votes.item, ballots.abstentions.item]), "was reviewed", np.nan

@@ -15,7 +15,7 @@ from ..formats._formats import as_input_errors, read_pieces, with_partition
 from ..formats._frames import from_frame
 from ..formats._grid import without_footer
 from ..formats._sources import File, find_files, source_name
-from ..formats._stacking import aligned, batched, stacked, with_all
+from ..formats._stacking import ColumnsDifferError, aligned, batched, stacked, with_all
 from ..importers._tools import from_tools
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 TableLike: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
 
 BATCH_ROWS = 100_000
+_MOST_COMPARED = 8
 
 
 def read_table(source: TableLike, what: str) -> Table:
@@ -32,6 +33,29 @@ def read_table(source: TableLike, what: str) -> Table:
     with as_input_errors(name):
         table = stacked(list(_pieces(source, what, notes, whole=True)))
     return replace(table, name=name, notes=notes.all())
+
+
+def read_tables(source: TableLike, what: str) -> list[Table]:
+    """The same or, where a pattern's files differ in their columns, a table for each file."""
+    try:
+        return [read_table(source, what)]
+    except ColumnsDifferError:
+        assert isinstance(source, str | os.PathLike)
+    tables = []
+    for file in find_files(source):
+        table = stacked(list(_file_pieces(file, notes := Notes(), whole=True)))
+        tables.append(replace(table, name=file.name, notes=notes.all()))
+    return tables
+
+
+def has_mixed_columns(source: str | os.PathLike[str]) -> bool:
+    """Whether a path stands for files that differ in their columns, as far as a few of them show."""
+    if os.path.lexists(source) or source == "-":
+        return False
+    with as_input_errors(source_name(source)):
+        files = find_files(source)
+        some = files[:: -(-len(files) // _MOST_COMPARED)] + files[-1:] if len(files) > 1 else []
+        return len({frozenset(next(_file_pieces(file, Notes(), whole=False)).columns) for file in some}) > 1
 
 
 def read_batches(source: TableLike, what: str, rows: int = BATCH_ROWS) -> Iterator[Table]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,16 @@ from ..._base.errors import InputError, listing, quote
 from ..._base.files import PathLike
 from ..._base.forks import require_tables
 from ..._base.options import as_name, as_names, as_number, as_share, as_whole
-from ...data import CostsLike, LogLike, Wanted, load_table, missing_role, read_log, refuse_bare_label
+from ...data import (
+    CostsLike,
+    LogLike,
+    Wanted,
+    is_bare_output,
+    load_table,
+    missing_role,
+    read_current,
+    refuse_bare_label,
+)
 from ...evaluation._abstention import WITHOUT_VOTES
 from ...evaluation._groupings import groupings_by
 from ...evaluation._inputs import Request, costs_of
@@ -20,12 +30,13 @@ from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._succession import Pair, succession
 from ...evaluation._validation import OUTER_FOLDS
 from ...policy._format import PolicyFile
-from ...policy._reading import is_bare_output
+from ...policy._guarantee import Promise
 from ...policy._step import step
 from ...policy._strategies import BY_NAME, StrategyName
 from ...report._document import Document
 from ...report.plan._incumbent import UNDER_A_GUARANTEE, with_incumbent, with_succession
 from ...report.plan._summary import PlanSummary
+from .._evidence import usable_evidence
 from .._labelling import disagreements_to_label, label_list
 from .._policy import Policy, as_policy
 from .._result import VerbResult
@@ -166,6 +177,7 @@ def plan(
     confidence: float = USUAL_CONFIDENCE,
     models: str | Sequence[str] = (),
     abstentions: str | Sequence[str] = (),
+    time: str | None = None,
     columns: Mapping[str, str] | None = None,
     seed: int = 0,
     incumbent: Policy | PathLike | None = None,
@@ -181,7 +193,8 @@ def plan(
     none is, `certified` is False, the verdict says what could be, and there is no policy.
 
     Args:
-        log: A path or a data frame, with a row for each vote; or a list of them, to be joined on the item.
+        log: A path or a data frame, with a row for each vote; or a list of them, which are stacked where they
+            score different items and otherwise joined on the item.
         budget: The largest share of items that may be reviewed, from 0 to 1. By default there is no limit.
         review_cost: What one review costs, in the unit of `costs`. Without those, a mistake costs 1.
         costs: What each answer costs under each true class: a table with a column `truth` and a column for each
@@ -196,6 +209,9 @@ def plan(
         confidence: The chance with which all of those bounds hold.
         models: Names of further models, whose scores are in columns such as `<name>_p_<class>`.
         abstentions: Votes, such as "unsure", that mean that the reviewer gave no answer.
+        time: A column of dates. The plan says where the log changes over time. Where a column `model_version` names
+            several versions, it is made for the latest, and the votes on the others' items only teach it about the
+            reviewers.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
         seed: Deals the folds, and splits the log for a guarantee.
         incumbent: The live policy, or its path. Its budget, costs, columns, features and so on hold where none are
@@ -207,6 +223,7 @@ def plan(
         InputError: The log or an option cannot be used. The message says where and why.
     """
     require_tables()
+    time = as_name(time, "time")
     wanted = Wanted(
         columns={} if columns is None else columns,
         features=as_names(features, "features"),
@@ -214,7 +231,7 @@ def plan(
         stake=as_name(stake, "stake"),
         models=as_names(models, "models"),
         abstentions=as_names(abstentions, "abstentions"),
-        others=(by := as_names(by, "by")),
+        others=(*(by := as_names(by, "by")), *filter(None, [time])),
     )
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
@@ -228,21 +245,26 @@ def plan(
         costs = costs_like(live) if costs is None else costs
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
-        read = read_log(load_table(log, "the log", wanted, sample=True), wanted)
+        read = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
         refuse_bare_label(read, wanted)
+        read, cautions = usable_evidence(read, time, for_guarantee=promise is not None)
         notes = [*read.notes, *[UNDER_A_GUARANTEE] * bool(live and promise)]
         actions, prices = costs_of(costs, read.classes, notes)
         request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
         _check(request)
         request = replace(request, by=groupings_by(read, wanted, by), volume=volume)
-        if promise is not None:
-            return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
-        contender = live and live_contender(live, request)
-        summary, policy, challenger = plan_team(request) if len(read.votes) else plan_without_votes(request)
-        if live is None or contender is None:
-            return Plan(request, summary, policy)
-        found = succession(pair := paired(contender, challenger, request), seed)
-        return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair)
+        return reduce(with_warning, reversed(cautions), _planned(request, promise, live))
+
+
+def _planned(request: Request, promise: Promise | None, live: PolicyFile | None) -> Plan:
+    if promise is not None:
+        return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
+    contender = live and live_contender(live, request)
+    summary, policy, challenger = plan_team(request) if len(request.log.votes) else plan_without_votes(request)
+    if live is None or contender is None:
+        return Plan(request, summary, policy)
+    found = succession(pair := paired(contender, challenger, request), request.seed)
+    return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair)
 
 
 def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:

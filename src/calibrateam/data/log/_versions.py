@@ -1,0 +1,110 @@
+"""A log that spans several versions of the model: when each item came, and which version is the current one."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ..._base.arrays import MISSING, Ints
+from ..._base.errors import listing, quote
+from ..._base.words import counted
+from .._layout import find_column, need_column
+from .._table import Table
+from ._items import Items
+from ._log import ReviewLog, Wanted, read_log
+
+_UNNAMED = ""
+
+
+def item_times(items: Items, name: str) -> Ints:
+    """Each item's earliest time, in microseconds."""
+    table, never = items.table, np.iinfo(np.int64).max
+    column, earliest = need_column(table, name, "was named as the time"), np.full(len(items), never)
+    np.minimum.at(earliest, items.of_row, table.times(column).cast(pl.Int64).fill_null(never).to_numpy())
+    if (earliest == never).any():
+        problem = "the time is empty. Fill it in; apply --keep carries such a column into its output."
+        raise items.error(problem, column, int(earliest.argmax()))
+    return earliest
+
+
+def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
+    """Read the items of the latest version of the model as the log, and those of the others as its `earlier` logs."""
+    layout = wanted.layout(table)
+    column, item = layout.one("model_version"), layout.one("item")
+    if column in {find_column(table, name) for name in wanted.features}:
+        column = None
+    if column is None or len(names := table.text(column).drop_nulls().unique().sort()) < 2:
+        log = read_log(table, wanted)
+        if time is not None:
+            item_times(log.items, time)
+        if column and len(names) and table.text(column).null_count():
+            note = f"Rows with an empty {quote(column)} were taken to be of the only version named, {quote(names[0])}."
+            return replace(log, notes=(*log.notes, note))
+        return log
+    if time is None:
+        raise table.error(
+            f"the scores come from several versions of the model, {listing(names, 6)}, and nothing says which is the "
+            "current one. Name a column of dates with --time COLUMN or, if the scores mean the same in all of them, "
+            "leave this column out with --columns model_version=.",
+            column,
+        )
+    version = table.text(column)
+    if item is not None:
+        rows = pl.DataFrame({"item": table.text(item), "version": version})
+        version = rows.select(pl.col("version").fill_null(pl.col("version").drop_nulls().max().over("item")))["version"]
+    version = version.fill_null(_UNNAMED)
+    current, *older = _latest_first(table, version, need_column(table, time, "was named as the time"), column)
+    log = read_log(table.take(np.flatnonzero(version == current)), wanted)
+    item_times(log.items, time)
+
+    # An item that several versions scored counts once, under the latest of them.
+    age = version.replace_strict([current, *older], range(len(older) + 1), return_dtype=pl.Int64)
+    if item is not None:
+        ages = pl.DataFrame({"item": table.text(item), "age": age})
+        age = ages.select(pl.when(pl.col("age") == pl.col("age").min().over("item")).then("age"))["age"]
+    earlier, vocabulary = [], log.vocabulary
+    for number in range(1, len(older) + 1):
+        if len(own := np.flatnonzero(age.eq_missing(number))):
+            earlier.append(old := read_log(table.take(own), wanted, vocabulary))
+            vocabulary = old.vocabulary
+    earlier = [replace(old, clusters=_clusters_beside(log, old, wanted.cluster)) for old in earlier]
+    n_votes = sum(int((old.truth[old.votes.item] != MISSING).sum()) for old in earlier) if len(log.votes) else 0
+    note = (
+        f"The current model is version {quote(current)}, the latest by {quote(time)}, with "
+        f"{counted(len(log), 'item')}. All figures are of those alone. The scores of the "
+        f"{counted(sum(map(len, earlier)), 'other item')}, of {listing([name or 'no version' for name in older], 6)}, "
+        f"were set aside{f'; their {n_votes:,} votes with a truth still teach the reviewer model' * (n_votes > 0)}."
+    )
+    return replace(log, vocabulary=vocabulary, earlier=tuple(earlier), notes=(note, *log.notes))
+
+
+def _latest_first(table: Table, version: pl.Series, time: str, column: str) -> list[str]:
+    """By each version's last time and, of those that ran until the same time, by its first."""
+    spans = (
+        pl.DataFrame({"version": version, "time": table.times(time)})
+        .group_by("version")
+        .agg(last=pl.max("time"), first=pl.min("time"))
+        .sort("last", "first", "version", descending=True, nulls_last=True)
+    )
+    if (undated := spans.filter(pl.col("last").is_null(), pl.col("version") != _UNNAMED)).height:
+        raise table.error(f"no row of version {quote(undated['version'][0])} has a time. Fill them in.", time)
+    if spans["version"][0] == _UNNAMED:
+        raise table.error("the latest items have no version. Fill it in, since it says which model is current.", column)
+    if spans.row(0)[1:] == spans.row(1)[1:]:
+        raise table.error(
+            f"the versions {listing(spans['version'].head(2))} ran over the same times, so neither is the later. Keep "
+            "only the rows of the one that the policy is for.",
+            column,
+        )
+    return spans["version"].to_list()
+
+
+def _clusters_beside(log: ReviewLog, old: ReviewLog, cluster: str | None) -> Ints:
+    """An earlier log's clusters, in the current one's codes where it has them too, and beyond those where not."""
+    beyond = log.clusters.max() + 1 + old.clusters
+    if cluster is None:
+        return np.asarray(beyond)
+    known, own = (each.items.levels(find_column(each.items.table, cluster) or cluster)[0] for each in (log, old))
+    codes = {name: code for code, name in enumerate(known)}
+    shared = np.array([codes.get(name, MISSING) for name in own])[old.clusters]
+    return np.where(shared == MISSING, beyond, shared)

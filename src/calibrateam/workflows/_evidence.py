@@ -1,0 +1,61 @@
+"""What every verb checks of a log before it learns from the truths: whether they are a sample, and of one thing."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..data import ReviewLog
+from ..diagnostics._changes import are_alike, find_change
+from ..diagnostics._label_checks import check_labels
+from ..diagnostics._log_checks import SeveralVersions
+from ..diagnostics._truth_selection import TruthSetAside, in_complete_files, selected_truth, without_truth
+from ..report._cautions import refusal, worded
+from ..report._notes import pilot_note
+
+_WORTH_POOLING = 0.5
+
+
+def refuse_selected_truth(log: ReviewLog, consequence: str) -> None:
+    if found := selected_truth(log):
+        raise log.items.table.error(refusal(found[0], consequence))
+
+
+def checked_reference(log: ReviewLog, by: Sequence[str]) -> list[str]:
+    """The cautions about the reference of an estimate."""
+    refuse_selected_truth(log, "this cannot serve as a reference")
+    is_mixed = len(log.model_versions) > 1 and log.version_column not in by
+    cautions = [*[SeveralVersions(log.model_versions)] * is_mixed, *check_labels(log)]
+    return [f"In the reference: {text}" for text in worded(cautions)]
+
+
+def usable_evidence(log: ReviewLog, time: str | None, *, for_guarantee: bool) -> tuple[ReviewLog, list[str]]:
+    """The log to plan on, without the truths that would mislead; and the cautions that come before all others."""
+    if for_guarantee:
+        refuse_selected_truth(log, "nothing can be guaranteed")
+    cautions = []
+    if found := selected_truth(log):
+        log, cautions = without_truth(log, found[1]), [TruthSetAside(found[0])]
+    earlier = tuple(without_truth(old, own[1]) if (own := selected_truth(old)) else old for old in log.earlier)
+    log, changes = replace(log, earlier=earlier), find_change(log, time)
+    return log if for_guarantee or changes else _with_pilot_pooled(log), worded(
+        [*cautions, *check_labels(log), *changes]
+    )
+
+
+def _with_pilot_pooled(log: ReviewLog) -> ReviewLog:
+    """Let a pilot's truths stand for the audited files too, where the two look alike.
+
+    Under their own chances, a few audited truths would outweigh a whole pilot, and adding them would widen every
+    interval. So the two parts' corrections count by their numbers of truths, and not of items: the balance heuristic
+    (Veach and Guibas 1995). Dividing a part's chances by its weight does that, and keeps their ratios.
+    """
+    pilot, chances = in_complete_files(log), log.truth_prob
+    if chances is None or pilot.all() or not pilot.any() or (chances[pilot] < 1).any() or not chances.all():
+        return log
+    audit_weight = max(chances[~pilot].mean() / chances.mean(), chances[~pilot].max())
+    if audit_weight > _WORTH_POOLING or not are_alike(log, pilot):
+        return log
+    pilot_weight = (len(log) - audit_weight * np.count_nonzero(~pilot)) / np.count_nonzero(pilot)
+    pooled = chances / np.where(pilot, pilot_weight, audit_weight)
+    return replace(log, truth_prob=pooled, notes=(*log.notes, pilot_note(int(pilot.sum()), pilot_weight)))
