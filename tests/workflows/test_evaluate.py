@@ -1,6 +1,8 @@
 """evaluate, against running each policy by hand and against logs whose hidden answers are known."""
 
 import json
+import warnings
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -30,7 +32,7 @@ def contrast(result):
 
 @pytest.mark.parametrize("budget", [None, 0.1, 0.5])
 def test_the_figures_are_those_of_running_each_policy_by_hand(budget):
-    policies = {name: planned(strategy=name) for name in ("consult", "threshold", "delegate", "model")}
+    policies = {"consult": planned(), "threshold": planned(strategy="threshold"), "model": planned(strategy="model")}
     rows = ct.evaluate(LOG, policies, budget).summary
     by_hand = [deploy(policy, LOG, budget) for policy in policies.values()]
     errors = np.array([each["wrong"].mean() for each in by_hand])
@@ -38,6 +40,22 @@ def test_the_figures_are_those_of_running_each_policy_by_hand(budget):
     assert rows["error"].to_numpy() == pytest.approx(errors)
     assert rows["review_share"].to_list() == pytest.approx([each["asked"].mean() for each in by_hand])
     assert rows["gain"][1:].to_numpy() == pytest.approx(errors[0] - errors[1:])
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parents[1].glob("promises/policies/format-1/*")), ids=lambda f: f.name
+)
+def test_every_kind_of_saved_policy_is_replayed_as_it_runs(folder):
+    policy, rng = ct.Policy.load(folder / "policy.json"), np.random.default_rng(0)
+    items = pl.read_csv(folder / "items.csv").unique("item", keep="first", maintain_order=True)
+    labels = {role: rng.choice(policy.classes, len(items)) for role in ("human", "truth")}
+    log = items.drop(pl.selectors.starts_with("human", "reviewer")).with_columns(**labels)
+    with warnings.catch_warnings(action="ignore", category=ct.RunWarning):
+        done = deploy(policy, log)
+    row = ct.evaluate(log, folder / "policy.json").summary.row(0, named=True)
+    assert row["review_share"] == pytest.approx(done["asked"].mean())
+    if done["label"].is_in(policy.classes).all():
+        assert row["error"] == pytest.approx(done["wrong"].mean())
 
 
 def test_costs_stakes_and_the_price_of_a_review_are_those_of_the_first_policy():
@@ -124,6 +142,11 @@ def test_copies_in_a_cluster_add_no_certainty():
     log, other = two_models(3000, seed=3, cluster_size=10)
     plain, clustered = (contrast(pair(log, other, cluster=name))["gain"] for name in (None, "source"))
     assert clustered["high"] - clustered["low"] > 1.8 * (plain["high"] - plain["low"])
+
+
+def test_a_few_clusters_are_refused():
+    with pytest.raises(ct.InputError, match="only 3 clusters"):
+        pair(LOG, cluster="truth")
 
 
 def test_nothing_is_decided_without_truths():
@@ -232,6 +255,6 @@ def test_the_command_is_a_release_gate(tmp_path, monkeypatch):
 
 def test_a_policys_name_stays_text_on_the_page():
     name = "<script>alert(1)</script>"
-    page = ct.evaluate(LOG, {"live": planned(), name: planned(0.1)}).to_html()
+    page = ct.evaluate(LOG, {"live": planned(), name: planned(strategy="model")}).to_html()
     assert name not in page
     assert "&lt;script&gt;alert(1)" in page

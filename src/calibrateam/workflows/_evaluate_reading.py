@@ -23,6 +23,7 @@ from ..data import (
     read_table,
     with_other_scores,
 )
+from ..evaluation._validation import OUTER_FOLDS
 from ..policy._format import PolicyFile
 from ..policy._reading import read_for, wanted_by
 from ._policy import Policy, as_policy, with_its_cluster
@@ -99,6 +100,12 @@ def read_for_all(
     shared = read_for(first, tables[first_name], _for(wanted, tables[first_name] is not table), deciding=False)
     if not shared.stake.any():
         raise table.error("every stake is 0, so nothing is at stake. Name another column.", wanted.stake)
+    if wanted.cluster is not None and (n_clusters := int(shared.clusters.max()) + 1) < OUTER_FOLDS:
+        raise table.error(
+            f"there {'is' if n_clusters == 1 else 'are'} only {counted(n_clusters, 'cluster')}, and no interval can "
+            f"be trusted with fewer than {OUTER_FOLDS}. Collect more, or name a finer cluster.",
+            wanted.cluster,
+        )
     return shared, logs
 
 

@@ -84,6 +84,11 @@ def test_a_log_without_votes_replaces_a_stale_recalibration():
     assert ct.plan(loans(1000, shift=3, seed=1), incumbent=live).policy != live
 
 
+def test_a_log_that_it_cannot_run_on_is_refused(live):
+    with pytest.raises(ct.InputError, match=r"plan without --incumbent\. .*'p_c3'"):
+        ct.plan(make_log(100, k=4), incumbent=live)
+
+
 def test_a_guarantee_is_certified_afresh():
     live = ct.plan(loans(1500), max_error=0.25).policy
     plan = ct.plan(loans(1500, seed=1), incumbent=live)

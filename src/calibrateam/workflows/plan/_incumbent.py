@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ..._base.errors import InputError
 from ...data import CostsLike, Wanted
 from ...evaluation._inputs import Request
 from ...evaluation._losses import Prices
@@ -40,7 +41,10 @@ def live_contender(incumbent: PolicyFile, request: Request) -> Contender:
     own_columns = {role: name for role, name in wanted.columns.items() if role not in wanted.lenient}
     if unread := [f"{name}_" for name in wanted.models if name not in incumbent.models]:
         own_columns = {role: name for role, name in own_columns.items() if not role.startswith(tuple(unread))}
-    log = read_for(incumbent, table, Wanted(own_columns, abstentions=wanted.abstentions), deciding=False)
+    try:
+        log = read_for(incumbent, table, Wanted(own_columns, abstentions=wanted.abstentions), deciding=False)
+    except InputError as error:
+        raise InputError(f"The live policy cannot run on this log, so plan without --incumbent. {error}") from None
     return saved(LIVE, incumbent, log, request.log.items.of_row[log.items.first_row], request.budget)
 
 
