@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from logs import deploy, make_log
+from logs import as_production_leaves_it, deploy, make_log
 from scipy.stats import binom
 
 import calibrateam as ct
@@ -47,3 +47,28 @@ def test_the_interval_covers_the_deployed_policys_error(votes):
     below, above = np.sum(sides, axis=0)
     print(f"{votes} vote(s): covered {RUNS - below - above} of {RUNS}; the real error was below {below}, above {above}")
     assert below + above <= TOO_MANY
+
+
+def test_intervals_on_partial_logs_cover_and_are_not_too_wide():
+    """The simulated human shares noise with the model and sees a trap of their own, which no fitted term describes.
+
+    Each log gives three intervals. Covering 90% would fail this more often than not, and nearly always in all runs.
+    """
+    misses, widths, errors = [], {}, {}
+    for run in range(RUNS * 5 // 6):
+        world = {"k": 2, "shared": 0.7} if run % 2 else {"k": 4, "sharpness": 0.6, "human": 2.5}
+        log = as_production_leaves_it(make_log(1500, seed=run, **world), run, audit=0.1)
+        plan, fresh = ct.plan(log, 0.15), make_log(20_000, seed=10**6 + run % 2, **world)
+        team, model = (deploy(plan.policy, fresh, budget)["wrong"].mean() for budget in (0.15, 0))
+        found = plan.to_dict()["recommended"]
+        alone = next(row["error"] for row in found["strategies"] if row["strategy"] == "model")
+        for name, (figure, real) in enumerate(
+            [(found["error"], team), (alone, model), (found["gain_over_model"], model - team)]
+        ):
+            misses.append(not figure["low"] <= real <= figure["high"])
+            widths.setdefault((name, run % 2), []).append(figure["high"] - figure["low"])
+            errors.setdefault((name, run % 2), []).append(figure["estimate"] - real)
+    ratio = np.mean([np.mean(widths[key]) / (2 * 1.96 * np.sqrt(np.mean(np.square(errors[key])))) for key in widths])
+    print(f"partial logs: covered {len(misses) - sum(misses)} of {len(misses)}, at {ratio:.2f} times the width needed")
+    assert sum(misses) <= binom.isf(0.02, len(misses), 0.05)
+    assert ratio < 1.3

@@ -19,7 +19,7 @@ from ..evaluation._replay import HeldOut
 from ..evaluation._validation import Validation
 from ..stats._bins import assign_bins, rows_by_code
 from ..stats._cluster_intervals import mean_interval
-from ..stats._intervals import ClusterSample, Interval, weight_variance
+from ..stats._intervals import ClusterSample, Interval, observed_weight
 from ..stats._sampling import subsample
 from ..stats._softmax import blocks
 
@@ -64,17 +64,17 @@ def strengths(log: ReviewLog, validation: Validation) -> list[ErrorBreakdown]:
     def compare(name: str, at: Ints) -> GroupErrors:
         sample, lead = ClusterSample(comparison.design.clusters[at]), human[at] - model[at]
         weights = 1 / np.where(comparison.design.truth_prob[at] > 0, comparison.design.truth_prob[at], 1)
-        extra = [weight_variance(w) for w in (weights, weights / comparison.design.review_prob[at])]
+        by_model, by_human = [observed_weight(w) for w in (weights, weights / comparison.design.review_prob[at])]
         # A verdict is corrected for the number of groups; the intervals beside it are not.
-        interval, freedom = sample.difference(lead, 1, extra[1]), max(sample.n_clusters - 1, 1)
+        interval, freedom = sample.difference(lead, 1, weight=by_human), max(sample.n_clusters - 1, 1)
         stretch = stdtrit(freedom, 1 - 0.025 / n_tests) / stdtrit(freedom, 0.975)
         clear = abs(interval.low + interval.high) > stretch * (interval.high - interval.low)
         return GroupErrors(
             group=name,
             n_items=len(at),
             n_reviewed=int(reviewed[at].sum()),
-            model_error=sample.mean(model[at], 0, 1, extra[0]).clipped(0, 1),
-            human_error=sample.mean(human[at], 0, 1, extra[1]).clipped(0, 1),
+            model_error=sample.mean(model[at], 0, 1, weight=by_model).clipped(0, 1),
+            human_error=sample.mean(human[at], 0, 1, weight=by_human).clipped(0, 1),
             stronger="unclear" if not clear else "model" if interval.estimate > 0 else "human",
         )
 

@@ -15,13 +15,14 @@ from ..stats._intervals import (
     Interval,
     IntervalOrBounds,
     imputation_variance,
+    observed_weight,
     refit_variance,
     stake_variance,
-    weight_variance,
+    truncation_variance,
 )
 from ..teaming._costs import Costs
 from ..teaming._design import Design
-from ._losses import Arm, Losses, Prices, arms_of
+from ._losses import Arm, Losses, Prices, arms_of, kept_weight
 from ._replay import HeldOut
 
 NEGLIGIBLE = 0.002
@@ -31,8 +32,9 @@ NEGLIGIBLE = 0.002
 class LossSample:
     """Items under a sampling design: the intervals for any losses on them, and for a difference in pairs."""
 
-    def __init__(self, design: Design, prices: Prices) -> None:
-        self.design, self.prices = design, prices
+    def __init__(self, design: Design, prices: Prices, n_folds: int = 1) -> None:
+        self.design, self.prices, self._n_folds = design, prices, n_folds
+        self._most_change = float(design.stake.max() * np.ptp(prices.costs.extremes())) + prices.review
         self.sample = ClusterSample(self.design.clusters)
         self._lowest, self._highest = (float(self.design.stake.mean()) * cost for cost in prices.costs.extremes())
         self._stake_variance = stake_variance(self.design.stake) * float(np.ptp(prices.costs.extremes())) ** 2
@@ -41,18 +43,19 @@ class LossSample:
 
     def error(self, losses: Losses, refitted: Losses | None = None) -> IntervalOrBounds:
         """The share of wrong answers. `refitted` is the same strategy under another split into folds."""
-        extra_variance = self._design_variance(losses.reviewed, losses.wrong)
-        extra_variance += 0 if refitted is None else refit_variance(losses.wrong, refitted.wrong)
-        ends = [self.sample.mean(each.wrong, 0, 1, extra_variance).clipped(0, 1) for each in self._ends(losses)]
+        weight, extra_variance = self._design_terms(losses)
+        extra_variance += 0 if refitted is None else refit_variance(losses.wrong, refitted.wrong, 1)
+        ends = [self.sample.mean(each.wrong, 0, 1, extra_variance, weight).clipped(0, 1) for each in self._ends(losses)]
         return self._spanning(ends[0], ends[-1], losses.reviewed)
 
     def cost(self, losses: Losses, refitted: Losses | None = None) -> IntervalOrBounds:
         """The mean cost of an item, reviews included."""
         reviews = self.prices.review * float(losses.reviewed.mean())
         lowest, highest = self._lowest + reviews, self._highest + reviews
-        extra_variance = self._design_variance(losses.reviewed, losses.wrong) * (highest - lowest) ** 2
-        extra_variance += self._stake_variance + (0 if refitted is None else refit_variance(losses.cost, refitted.cost))
-        means = (self.sample.mean(each.cost, lowest, highest, extra_variance) for each in self._ends(losses))
+        weight, in_mistakes = self._design_terms(losses)
+        extra_variance = in_mistakes * (highest - lowest) ** 2 + weight**2 * self._stake_variance
+        extra_variance += 0 if refitted is None else refit_variance(losses.cost, refitted.cost, self._most_change)
+        means = (self.sample.mean(each.cost, lowest, highest, extra_variance, weight) for each in self._ends(losses))
         ends = [mean.clipped(lowest, highest) for mean in means]
         return self._spanning(ends[0], ends[-1], losses.reviewed)
 
@@ -63,11 +66,10 @@ class LossSample:
         if losses is over or (alike and not either[unknown].any()):
             return ZERO
         size, ours, theirs = self._highest - self._lowest, self._ends(losses), self._ends(over)
-        extra_variance = (
-            self._design_variance(either, np.abs(losses.wrong - over.wrong)) * size**2 + self._stake_variance
-        )
-        low = self.sample.difference(theirs[0].cost - ours[-1].cost, size, extra_variance)
-        high = self.sample.difference(theirs[-1].cost - ours[0].cost, size, extra_variance) if len(unknown) else low
+        weight, in_mistakes = self._design_terms(losses, over)
+        terms = size, in_mistakes * size**2 + weight**2 * self._stake_variance, weight
+        low = self.sample.difference(theirs[0].cost - ours[-1].cost, *terms)
+        high = self.sample.difference(theirs[-1].cost - ours[0].cost, *terms) if len(unknown) else low
         return self._spanning(low, high, either)
 
     def _at_worst(self, losses: Losses) -> Losses:
@@ -87,19 +89,25 @@ class LossSample:
             return Bounds(low=best.low, high=worst.high)
         return Interval(estimate=(best.estimate + worst.estimate) / 2, low=best.low, high=worst.high)
 
-    def _design_variance(self, reviewed: Floats, wrong: Floats) -> float:
-        """What unequal chances and inferred truths add, in squared mistakes."""
-        variance = imputation_variance(wrong[self._imputed])
-        if self._weights is not None:
-            unaided, if_reviewed = self._weights
-            variance += weight_variance(unaided + reviewed * (if_reviewed - unaided))
-        return variance
+    def _design_terms(self, losses: Losses, other: Losses | None = None) -> tuple[float, float]:
+        """A pseudo-row's weight, and what inferred truths and truncated weights add, in squared mistakes."""
+        imputed = self._imputed
+        variance = imputation_variance(losses.wrong[imputed], None if other is None else other.wrong[imputed])
+        if self._weights is None:
+            return 1, variance
+        unaided, if_reviewed, kept = self._weights
+        reviewed = losses.reviewed if other is None else np.maximum(losses.reviewed, other.reviewed)
+        at_risk = np.abs(losses.wrong if other is None else losses.wrong - other.wrong).clip(max=1)
+        # A mistake can lie anywhere, but a difference only where the answers differ.
+        weight = observed_weight(unaided + reviewed * (if_reviewed - unaided), None if other is None else at_risk)
+        return weight, variance + truncation_variance(at_risk * reviewed * (1 - kept))
 
     @cached_property
-    def _weights(self) -> tuple[Floats, Floats] | None:
-        """How many items each would stand for, without and with a review. None where that is 1 throughout."""
+    def _weights(self) -> tuple[Floats, Floats, Floats] | None:
+        """How many items each would stand for, without and with a review, and `kept_weight`. None where all are 1."""
         truth, review = (1 / np.where(p > 0, p, 1) for p in (self.design.truth_prob, self.design.review_prob))
-        return None if (truth * review == 1).all() else (truth, truth * review)
+        kept = kept_weight(self.design, len(truth) // self._n_folds)
+        return None if (truth * review == 1).all() else (truth, truth * review * kept, kept)
 
 
 class Comparison(LossSample):
@@ -122,7 +130,7 @@ class Comparison(LossSample):
             )
             for name in STRATEGIES
         }
-        super().__init__(Design.joined([held.design for held in folds]), prices)
+        super().__init__(Design.joined([held.design for held in folds]), prices, len(folds))
         self.batch = np.repeat(np.arange(len(folds)), list(map(len, folds)))
         self.queues = {name: Queue(arm.priority, self.batch) for name, arm in self.arms.items()}
         self._unavoidable = sum(_least_cost(held, prices.costs) for held in folds) / len(self.batch)

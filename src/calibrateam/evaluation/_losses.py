@@ -1,5 +1,6 @@
 """Each held-out item's mistakes and cost under a strategy, estimated where the log lacks its truth or its review."""
 
+import math
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from .._base.arrays import MISSING, Floats, Ints
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._softmax import blocks, pick
 from ..teaming._costs import Costs
+from ..teaming._design import Design
 from ._replay import HeldOut, Loss, Replay
 
 
@@ -128,11 +130,27 @@ def estimated_loss(held: HeldOut, costs: Costs, probs: Floats | None = None) -> 
     return ExpectedLoss(costs, pseudo_labels(probs, held.y, design.truth_prob))
 
 
+def kept_weight(design: Design, n_items: int) -> Floats:
+    """The share that is kept of each item's weight, 1 / (review_prob * truth_prob), once that is truncated.
+
+    An item that was both explored and audited by chance can stand for hundreds, and one of them can swamp an estimate.
+    So the product is held to 2 sqrt(n), as in Ionides (2008), but never to less than either factor. What is cut off
+    rests on the team's own forecast, and vanishes as the log grows.
+    """
+    review, truth = design.review_prob, design.truth_prob
+    kept = np.minimum(np.maximum(np.maximum(review, truth), 2 * math.sqrt(n_items) * review * truth), 1)
+    return np.where((review * truth > 0) & ~design.jointly_sampled, kept, 1)
+
+
 def review_weight(held: HeldOut) -> Floats:
     """How many items each item's reviews stand for; 0 where it has none that can be scored."""
-    design = held.design
+    design, known = held.design, held.y != MISSING
     weight = inverse(design.review_prob) * (held.n_reviews > 0)
-    return weight * inverse(design.truth_prob) * (held.y != MISSING) if design.jointly_sampled.any() else weight
+    if design.jointly_sampled.any():
+        return weight * inverse(design.truth_prob) * known
+    # Reviews without a truth make up for what those with one lose, so that the votes still count in full.
+    kept, truth_prob = kept_weight(design, len(held)), design.truth_prob
+    return weight * np.where(known, kept, 1 + (1 - kept) * truth_prob * inverse(1 - truth_prob))
 
 
 def after_review(run: Replay, loss: Loss, expected: Floats, prices: Prices) -> Losses:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Floats, Ints
 from .._base.progress import stage, steps
-from ..stats._intervals import ZERO, ClusterSample, Interval, stake_variance, weight_variance
+from ..stats._intervals import ZERO, ClusterSample, Interval, observed_weight, stake_variance
 from ..teaming._costs import Costs
 from ..teaming._design import FEWEST_TRUTHS, Design, Observations
 from ..teaming._fitting import fit_to_log, team_without_evidence
@@ -81,8 +81,8 @@ class AnswerScores:
         self.belief = np.where(known[:, None], y[:, None] == np.arange(costs.n_classes), probs)
         self._loss = ExpectedLoss(costs, pseudo_labels(probs, y, truth_prob))
         self._lowest, self._highest = (float(stake.mean()) * cost for cost in costs.extremes())
-        self._stake_variance = stake_variance(stake) * float(np.ptp(costs.extremes())) ** 2
-        self._weight_variance = weight_variance(weight)
+        self._row_weight = observed_weight(weight)
+        self._stake_variance = stake_variance(stake) * (self._row_weight * float(np.ptp(costs.extremes()))) ** 2
 
     def arm(self, run: Replay, price: float) -> Arm:
         """A strategy's losses, where each review costs a price."""
@@ -111,7 +111,7 @@ class AnswerScores:
         return self.stake * least
 
     def error(self, wrong: Floats) -> Interval:
-        return self.sample.mean(wrong, 0, 1, self._weight_variance).clipped(0, 1)
+        return self.sample.mean(wrong, 0, 1, weight=self._row_weight).clipped(0, 1)
 
     def cost(self, cost: Floats, possible: Floats | None = None) -> Interval:
         """The mean cost. `possible` lists what an item can cost at a stake of 1, where that is not every cost."""
@@ -121,7 +121,7 @@ class AnswerScores:
             return ZERO
         if possible is not None:
             lowest, highest = (float(self.stake.mean() * end) for end in (possible.min(), possible.max()))
-        return self.sample.mean(cost, lowest, highest, self._extra_variance(highest - lowest))
+        return self.sample.mean(cost, lowest, highest, self._stake_variance, self._row_weight)
 
     def saving(self, cost: Floats, over: Floats) -> Interval:
         """How much less the one costs than the other, in pairs on the same items."""
@@ -129,8 +129,5 @@ class AnswerScores:
         return (
             ZERO
             if np.array_equal(cost, over)
-            else self.sample.difference(over - cost, size, self._extra_variance(size))
+            else self.sample.difference(over - cost, size, self._stake_variance, self._row_weight)
         )
-
-    def _extra_variance(self, size: float) -> float:
-        return self._weight_variance * size**2 + self._stake_variance

@@ -5,7 +5,7 @@ Every interval is `padded_centre` +- t sqrt(variance) / (rows + pseudo-rows). Th
     jackknife_variance + pseudo_row_variance + extra_variance
 
 `extra_variance` is for noise that the sample cannot show, and is a sum of whichever apply of `weight_variance`,
-`stake_variance`, `imputation_variance` and `refit_variance`.
+`stake_variance`, `truncation_variance`, `imputation_variance` and `refit_variance`.
 """
 
 import math
@@ -70,21 +70,36 @@ def jackknife_variance(residual_sums: Floats, sizes: Ints) -> float:
     return n**2 * (1 - 1 / n_clusters) * float(shifts @ shifts)
 
 
-def padded_centre(mean: float, n: int, lowest: float, highest: float, added: int) -> float:
-    """The mean with `added` pseudo-rows at each extreme: (n mean + added (lowest + highest)) / (n + 2 added)."""
-    return (n * mean + added * (lowest + highest)) / (n + 2 * added)
+def padded_centre(mean: float, n: int, lowest: float, highest: float, added: int, weight: float = 1) -> float:
+    """The mean with `added` pseudo-rows at each extreme, each of which stands for `weight` rows.
+
+    (n mean + added weight (lowest + highest)) / (n + 2 added weight)
+    """
+    return (n * mean + added * weight * (lowest + highest)) / (n + 2 * added * weight)
 
 
-def pseudo_row_variance(mean: float, n: int, lowest: float, highest: float, added: int) -> float:
+def pseudo_row_variance(mean: float, n: int, lowest: float, highest: float, added: int, weight: float = 1) -> float:
     """What the pseudo-rows add to the sum of squares about the `padded_centre` c.
 
-        n (mean - c)^2 + added ((lowest - c)^2 + (highest - c)^2)
+        weight n (mean - c)^2 + added weight^2 ((lowest - c)^2 + (highest - c)^2)
 
     Mistakes are often so rare that a sample shows none, and its own variance is then no guide. Agresti and Coull
-    (1998) add two rows at each extreme for a rate, and Bonett and Price (2012) one for a paired difference.
+    (1998) add two rows at each extreme for a rate, and Bonett and Price (2012) one for a paired difference. Where only
+    some rows were observed, a pseudo-row weighs as much as an observed one.
     """
-    centre = padded_centre(mean, n, lowest, highest, added)
-    return n * (mean - centre) ** 2 + added * ((lowest - centre) ** 2 + (highest - centre) ** 2)
+    centre = padded_centre(mean, n, lowest, highest, added, weight)
+    return weight * n * (mean - centre) ** 2 + added * weight**2 * ((lowest - centre) ** 2 + (highest - centre) ** 2)
+
+
+def observed_weight(weights: Floats, relevance: Floats | None = None) -> float:
+    """sum u / sum (u / w): the mean weight of the rows that get observed, among those of relevance u."""
+    relevance = relevance if relevance is not None and relevance.any() else np.ones(len(weights))
+    return float(relevance.sum() / (relevance / weights).sum())
+
+
+def truncation_variance(uncorrected_loss: Floats) -> float:
+    """(sum of the losses that truncated weights leave uncorrected / 3)^2: an allowance for their being a third out."""
+    return float(uncorrected_loss.sum() / 3) ** 2
 
 
 def weight_variance(weights: Floats) -> float:
@@ -101,15 +116,26 @@ def stake_variance(stake: Floats) -> float:
     return 2 * float(stake @ stake / stake.sum() - stake.mean()) ** 2 if stake.any() else 0.0
 
 
-def imputation_variance(chance_wrong: Floats) -> float:
-    """sum e (1 - e): that of the mistakes on items whose truth is only inferred, each wrong with the chance e."""
-    chance_wrong = chance_wrong.clip(0, 1)
-    return float(chance_wrong @ (1 - chance_wrong))
+def imputation_variance(chance_wrong: Floats, other_chance_wrong: Floats | None = None) -> float:
+    """That of the mistakes on items whose truth is only inferred, each wrong with the chance e: sum e (1 - e).
+
+    For the difference from other answers, it is the sum of P(just one is right) - (e - e')^2 over the items where they
+    differ. That chance is 2 - e - e' for two different answers, and is never above e + e'.
+    """
+    e = chance_wrong.clip(0, 1)
+    if other_chance_wrong is None:
+        return float(e @ (1 - e))
+    other = other_chance_wrong.clip(0, 1)
+    return float((np.minimum(e + other, 2 - e - other) - (e - other) ** 2) @ (np.abs(e - other) > 1e-12))
 
 
-def refit_variance(losses: Floats, under_other_folds: Floats) -> float:
-    """sum (loss - loss')^2: the noise of fitting, from the same items' losses under a second split into folds."""
-    change = losses - under_other_folds
+def refit_variance(losses: Floats, under_other_folds: Floats, most: float = math.inf) -> float:
+    """sum (loss - loss')^2: the noise of fitting, from the same items' losses under a second split into folds.
+
+    That is twice the variance of one fit, as both the estimate and the policy that is deployed have such noise. No
+    item's change counts for more than `most`, since a sampling weight on it is no noise of fitting.
+    """
+    change = (losses - under_other_folds).clip(-most, most)
     return float(change @ change)
 
 
@@ -130,15 +156,17 @@ class ClusterSample:
         self.n_rows, self.n_clusters = len(clusters), len(self._sizes)
         self._t = critical_value(self.n_rows**2 / float(self._sizes @ self._sizes) - 1)
 
-    def mean(self, values: Floats, lowest: float, highest: float, extra_variance: float = 0) -> Interval:
-        """The mean of values that typically lie between the two extremes."""
-        estimate, low, high = self._interval(values, lowest, highest, 2, extra_variance)
+    def mean(
+        self, values: Floats, lowest: float, highest: float, extra_variance: float = 0, weight: float = 1
+    ) -> Interval:
+        """The mean of values that typically lie between the two extremes. `weight` is that of a pseudo-row."""
+        estimate, low, high = self._interval(values, lowest, highest, 2, extra_variance, weight)
         low, high = max(low, min(lowest, float(values.min()))), min(high, max(highest, float(values.max())))
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
-    def difference(self, values: Floats, size: float, extra_variance: float = 0) -> Interval:
+    def difference(self, values: Floats, size: float, extra_variance: float = 0, weight: float = 1) -> Interval:
         """The mean of paired differences, of which a typical non-zero one is `size`."""
-        estimate, low, high = self._interval(values, -size, size, 1, extra_variance)
+        estimate, low, high = self._interval(values, -size, size, 1, extra_variance, weight)
         return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
     def weighted_mean(self, values: Floats, weights: Floats, lowest: float, highest: float) -> Interval:
@@ -160,12 +188,10 @@ class ClusterSample:
         return jackknife_variance(np.asarray(sums), self._sizes)
 
     def _interval(
-        self, values: Floats, lowest: float, highest: float, added: int, extra_variance: float
+        self, values: Floats, lowest: float, highest: float, added: int, extra_variance: float, weight: float
     ) -> tuple[float, float, float]:
         mean, n = float(values.mean()), self.n_rows
-        variance = self._jackknife(values) + pseudo_row_variance(mean, n, lowest, highest, added) + extra_variance
-        centre, half_width = (
-            padded_centre(mean, n, lowest, highest, added),
-            self._t * math.sqrt(variance) / (n + 2 * added),
-        )
+        padding = lowest, highest, added, weight
+        variance = self._jackknife(values) + pseudo_row_variance(mean, n, *padding) + extra_variance
+        centre, half_width = padded_centre(mean, n, *padding), self._t * math.sqrt(variance) / (n + 2 * added * weight)
         return mean, centre - half_width, centre + half_width
