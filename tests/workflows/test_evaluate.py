@@ -155,6 +155,14 @@ def test_nothing_is_decided_without_truths():
     assert "--items-to-label" in result.verdict
 
 
+def test_truths_that_are_no_sample_decide_nothing():
+    appealed = deploy(planned(strategy="model"), LOG)["wrong"].to_numpy()
+    result = pair(hide(LOG, "truth", ~appealed))
+    assert result.decision == "undecided"
+    assert result.warnings[0].startswith("These truths cannot show how a policy does")
+    assert (result.items_to_label(20).drop_nulls()["truth_prob"] == 1).all()
+
+
 def test_without_votes_a_person_is_assumed_right():
     log = LOG.drop("human")
     policy = ct.plan(log[:500], 0.2).policy

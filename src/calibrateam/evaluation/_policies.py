@@ -125,7 +125,7 @@ class Standard:
         for contender in all_:
             classes, _, own_costs = _in_own_terms(contender, log.classes, actions, costs)
             for batch in contender.batches:
-                held, cells = _under(design, batch).held, np.ix_(batch.rows, classes)
+                held, cells = _under(log, design, batch, classes).held, np.ix_(batch.rows, classes)
                 prior[cells] += held.prior.probs / len(all_)
                 belief[cells] += expected_truth(held) / len(all_)
                 gain[batch.rows] += Replay(held, BY_NAME["consult"], own_costs).gain / len(all_)
@@ -155,8 +155,10 @@ def _design(log: ReviewLog, contenders: Sequence[Contender]) -> Design:
     return replace(design, truth_prob=chance)
 
 
-def _under(design: Design, batch: Batch) -> Replay:
-    return replace(batch.run, held=replace(batch.run.held, design=design[batch.rows]))
+def _under(log: ReviewLog, design: Design, batch: Batch, classes: Ints) -> Replay:
+    """A batch's replay under the shared truths and design. `classes` are the places of its own among the log's."""
+    y = np.append(np.argsort(classes), MISSING)[log.truth[batch.rows]]
+    return replace(batch.run, held=replace(batch.run.held, y=y, design=design[batch.rows]))
 
 
 def _in_own_terms(
@@ -203,7 +205,7 @@ def scored(contender: Contender, standard: Standard) -> Scored:
     log, parts, entries = standard.log, [], []
     classes, actions, costs = _in_own_terms(contender, log.classes, standard.actions, standard.prices.costs)
     for batch in contender.batches:
-        run, rows, asked = _under(standard.design, batch), batch.rows, batch.asked
+        run, rows, asked = _under(log, standard.design, batch, classes), batch.rows, batch.asked
         held, design = run.held, run.held.design
         loss = estimated_loss(held, costs, standard.belief[np.ix_(rows, classes)])
         if standard.assumes_right:
@@ -242,7 +244,7 @@ def _answers(result: Scored, standard: Standard) -> Answers:
     contender, parts = result.contender, []
     classes, actions, costs = _in_own_terms(contender, standard.log.classes, standard.actions, standard.prices.costs)
     for batch in contender.batches:
-        run = _under(standard.design, batch)
+        run = _under(standard.log, standard.design, batch, classes)
         run = replace(run, held=replace(run.held, assumes_right=standard.assumes_right))
         parts.append(answers_of(run, batch.asked, costs))
     own = Answers.joined(parts).moved_to(np.concatenate([batch.rows for batch in contender.batches]))

@@ -340,10 +340,9 @@ def _earlier_chances(standard: Standard) -> Floats:
     chance, known = standard.design.truth_prob, standard.log.truth != MISSING
     if standard.design.jointly_sampled.any():
         return np.zeros(len(chance))
-    if standard.log.truth_prob is None or len(np.unique(chance[~known])) != 1:
-        return chance
-    levels = np.unique(chance[known])
-    return np.full(len(chance), levels[0] if len(levels) == 1 and levels[0] < 1 else 0.0)
+    drawn, passed_over = (np.unique(chance[rows].round(9)) for rows in (known & (chance < 1), ~known))
+    is_known = len(drawn) > 0 and (len(passed_over) > len(drawn) or np.isin(drawn, passed_over).all())
+    return chance if standard.log.truth_prob is None or is_known else np.zeros(len(chance))
 
 
 def _chances(variance: Floats, known: Bools, n: int, earlier: Floats) -> Floats:

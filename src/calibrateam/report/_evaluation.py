@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from .._base.errors import quote
+from .._base.errors import listing, quote
 from .._base.words import Format, amount, counted, joined, percent, points, share
 from ..data import Wanted
 from ..diagnostics._log_checks import Caution
@@ -81,11 +81,12 @@ class EvaluationSummary(VerbSummary):
         standard: Standard,
         wanted: Wanted,
         cautions: list[Caution],
-        misread: Mapping[str, list[InputFinding]],
+        findings: Mapping[str, Sequence[InputFinding | Caution]],
         notes: list[str],
     ) -> Self:
+        """`findings` are about the log as each policy reads it."""
         warnings = [*_fitted_cautions(self), *_unreviewed_cautions(self), *_unequal_cautions(self), *worded(cautions)]
-        warnings += [f"For {quote(name)}: {run_caution(each)}" for name, found in misread.items() for each in found]
+        warnings += _own_cautions(findings)
         notes = [*standard.log.notes, *notes, *_method_notes(self, standard, wanted)]
         verdict, explanation = [_verdict(self)], [_explanation(self)]
         # The policy to run comes first. The challenger's gaps matter too, to whoever may switch later.
@@ -243,6 +244,15 @@ def _fitted_cautions(summary: EvaluationSummary) -> list[str]:
             remedy = "It cannot win here. " * bool(own) + "Evaluate it on items from after its plan."
         cautions.append(f"{quote(each.policy)} was planned on {part}, so its figures are too good. {remedy}")
     return cautions
+
+
+def _own_cautions(findings: Mapping[str, Sequence[InputFinding | Caution]]) -> list[str]:
+    """Each is said once, and names its policies unless it holds for all."""
+    holders: dict[str, list[str]] = {}
+    for name, own in findings.items():
+        for each in own:
+            holders.setdefault(worded([each])[0] if isinstance(each, Caution) else run_caution(each), []).append(name)
+    return [text if len(names) == len(findings) else f"For {listing(names)}: {text}" for text, names in holders.items()]
 
 
 def _unreviewed_cautions(summary: EvaluationSummary) -> list[str]:

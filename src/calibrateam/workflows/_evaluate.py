@@ -9,6 +9,7 @@ from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_number, as_share, as_whole
 from .._base.progress import steps
 from ..data import CostsLike, LogLike, TableLike, Wanted
+from ..diagnostics._label_checks import check_labels
 from ..diagnostics._log_checks import check_evaluated_log
 from ..evaluation._groupings import groupings_by
 from ..evaluation._inputs import costs_of, counts_of
@@ -21,7 +22,7 @@ from ..policy._reading import check_items, wanted_by
 from ..report._document import Document
 from ..report._evaluation import EvaluationSummary, leading
 from ._evaluate_reading import Policies, named_policies, read_for_all
-from ._evidence import refuse_selected_truth
+from ._evidence import comparable_evidence
 from ._labelling import disagreements_to_label
 from ._result import VerbResult
 from ._subgroups import as_volume, groups_table
@@ -149,7 +150,7 @@ def evaluate(
     with threadpool_limits(1):
         notes: list[str] = []
         shared, own = read_for_all(log, files, scores, wanted, notes)
-        refuse_selected_truth(shared, "the policies cannot be compared")
+        shared, selected = comparable_evidence(shared)
         actions, charged = (
             (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)
         )
@@ -180,5 +181,6 @@ def evaluate(
         week = week_of(volume, {each.policy: each for each in summary.policies}, summary.measure)
         summary = summary.model_copy(update={"subgroups": subgroups_under(standard, results, breakdown), "week": week})
         cautions = check_evaluated_log(standard, wanted, results)
-        misread = {name: list(check_items(files[name], own[name])) for name in files}
-        return Evaluation(summary.in_words(standard, wanted, cautions, misread, notes), pairs, seed)
+        findings = {name: [*check_items(files[name], own[name]), *check_labels(own[name])] for name in files}
+        summary = summary.in_words(standard, wanted, cautions, findings, notes)
+        return Evaluation(summary.model_copy(update={"warnings": [*selected, *summary.warnings]}), pairs, seed)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._base.arrays import MISSING
 from ..data import ReviewLog
 from ..diagnostics._changes import are_alike, find_change
 from ..diagnostics._label_checks import check_labels
@@ -27,6 +28,15 @@ def checked_reference(log: ReviewLog, by: Sequence[str]) -> list[str]:
     is_mixed = len(log.model_versions) > 1 and log.version_column not in by
     cautions = [*[SeveralVersions(log.model_versions)] * is_mixed, *check_labels(log)]
     return [f"In the reference: {text}" for text in worded(cautions)]
+
+
+def comparable_evidence(log: ReviewLog) -> tuple[ReviewLog, list[str]]:
+    """The log to compare policies on. Truths that are no sample stand for their own items only, and decide nothing."""
+    if not (found := selected_truth(log)):
+        return log, []
+    selection, among = found
+    chances = np.where(among, log.truth != MISSING, 1 if log.truth_prob is None else log.truth_prob)
+    return replace(log, truth_prob=chances), [refusal(selection, "These truths cannot show how a policy does")]
 
 
 def usable_evidence(log: ReviewLog, time: str | None, *, for_guarantee: bool) -> tuple[ReviewLog, list[str]]:

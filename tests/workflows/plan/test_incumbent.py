@@ -44,6 +44,13 @@ def test_the_items_that_it_was_fitted_on_are_left_out_of_the_comparison(live):
     assert found["contrast"]["flatters"] == []
 
 
+def test_a_pilot_that_is_stacked_with_audits_keeps_its_own_chances(live):
+    plan = ct.plan([PILOT, audited(LATER, 0.1, 0)], incumbent=live)
+    assert plan.to_dict()["incumbent"]["contrast"]["n_items"] == pytest.approx(len(LATER), abs=5)
+    listed = plan.items_to_label(10)
+    assert (listed.join(PILOT, "item")["truth_prob"] == 1).all()
+
+
 def test_on_its_own_log_it_stays_unless_beaten_even_there(live):
     assert ct.plan(PILOT, incumbent=live).policy == live
     blind = ct.plan(log := make_log(800, model=1, human=4, seed=4), 0.5, strategy="model").policy

@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from ..._base.errors import InputError
-from ...data import CostsLike, Wanted
+from ...data import CostsLike, ReviewLog, Wanted
 from ...evaluation._inputs import Request
 from ...evaluation._losses import Prices
 from ...evaluation._policies import LIVE, Contender, Standard, saved, scored
 from ...evaluation._succession import Pair
 from ...policy._format import PolicyFile
 from ...policy._reading import read_for
+from .._evidence import comparable_evidence
 
 
 def wanted_like(incumbent: PolicyFile, wanted: Wanted) -> Wanted:
@@ -48,6 +49,8 @@ def live_contender(incumbent: PolicyFile, request: Request) -> Contender:
     return saved(LIVE, incumbent, log, request.log.items.of_row[log.items.first_row], request.budget)
 
 
-def paired(live: Contender, challenger: Contender, request: Request) -> Pair:
-    standard = Standard.of(request.log, request.actions, Prices(request.costs, request.review_cost), [live, challenger])
+def paired(live: Contender, challenger: Contender, request: Request, as_logged: ReviewLog) -> Pair:
+    """The two on the truths and chances as they were logged, whatever the plan made of those for fitting."""
+    log, _ = comparable_evidence(as_logged)
+    standard = Standard.of(log, request.actions, Prices(request.costs, request.review_cost), [live, challenger])
     return Pair(standard, scored(live, standard), scored(challenger, standard))

@@ -16,6 +16,7 @@ from ..._base.options import as_name, as_names, as_number, as_share, as_whole
 from ...data import (
     CostsLike,
     LogLike,
+    ReviewLog,
     Wanted,
     is_bare_output,
     load_table,
@@ -93,7 +94,7 @@ class Plan(VerbResult[PlanSummary]):
         if helped := self._summary.assistance:
             affordable = all(row["within_budget"] for row in rows)
             rows.append(dict(helped) | {"strategy": "assisted", "within_budget": affordable, "review_share": 1.0})
-        chosen: str | None = choice and choice.strategy
+        chosen: str | None = choice.strategy if choice else None
         if found := self._summary.incumbent:
             live = {"strategy": "incumbent", "within_budget": True, "gain_over_threshold": None}
             rows.append(dict(found.incumbent) | live)
@@ -238,32 +239,32 @@ def plan(
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
     volume = as_volume(volume)
     if (live := as_policy(incumbent)) is not None:
-        promise = promise or (live.guarantee and live.guarantee.promise)
+        promise = promise or (live.guarantee.promise if live.guarantee else None)
         # Under a guarantee, a policy's budget is the share that it turned out to need, and no limit.
         limit = live.budget if limit is None and live.guarantee is None else limit
         wanted, price, forced = wanted_like(live, wanted), price or live.review_cost, _as_strategy(strategy, limit)
         costs = costs_like(live) if costs is None else costs
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
-        read = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
-        refuse_bare_label(read, wanted)
-        read, cautions = usable_evidence(read, time, for_guarantee=promise is not None)
+        as_logged = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
+        refuse_bare_label(as_logged, wanted)
+        read, cautions = usable_evidence(as_logged, time, for_guarantee=promise is not None)
         notes = [*read.notes, *[UNDER_A_GUARANTEE] * bool(live and promise)]
         actions, prices = costs_of(costs, read.classes, notes)
         request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
         _check(request)
         request = replace(request, by=groupings_by(read, wanted, by), volume=volume)
-        return reduce(with_warning, reversed(cautions), _planned(request, promise, live))
+        return reduce(with_warning, reversed(cautions), _planned(request, promise, live, as_logged))
 
 
-def _planned(request: Request, promise: Promise | None, live: PolicyFile | None) -> Plan:
+def _planned(request: Request, promise: Promise | None, live: PolicyFile | None, as_logged: ReviewLog) -> Plan:
     if promise is not None:
         return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
-    contender = live and live_contender(live, request)
+    contender = None if live is None else live_contender(live, request)
     summary, policy, challenger = plan_team(request) if len(request.log.votes) else plan_without_votes(request)
     if live is None or contender is None:
         return Plan(request, summary, policy)
-    found = succession(pair := paired(contender, challenger, request), request.seed)
+    found = succession(pair := paired(contender, challenger, request, as_logged), request.seed)
     return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair)
 
 
