@@ -1,6 +1,6 @@
 """How often a gap is claimed between equal groups, and how often the rates' intervals hold, on simulated logs.
 
-python benchmarks/groups.py [RUNS]
+python benchmarks/groups.py [RUNS [KIND...]]
 """
 
 import sys
@@ -17,12 +17,12 @@ from logs import make_log
 RATES = ("error", "recall", "precision", "false_positive_rate")
 
 
-def main(runs: int) -> None:
+def main(runs: int, kinds: list[str]) -> None:
     policy = ct.plan(make_log(2000, k=2, human=2.2, seed=10**6), 0.2, strategy="consult").policy
     overall = ct.evaluate(make_log(300_000, k=2, human=2.2, seed=10**6 + 1), policy).groups
     true = overall.filter(overall["metric"].is_in(RATES)).select("class", "metric", true="estimate")
     print("| Log | A gap is claimed | A group's interval holds |\n|---|---|---|")
-    for kind in KINDS:
+    for kind in kinds:
         claimed, held = [], []
         for seed in range(runs):
             log, options = equal_groups(kind, seed)
@@ -34,4 +34,4 @@ def main(runs: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300, sys.argv[2:] or list(KINDS))

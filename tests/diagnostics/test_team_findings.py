@@ -112,4 +112,4 @@ def test_too_few_votes_are_not_diagnosed():
 def test_a_plan_gets_only_the_findings_that_matter(world, n, topics):
     plan = ct.plan(log_of(world, n))
     assert list(diagnoses(plan)) == topics
-    assert ("What holds the team back" in plan.to_html()) == bool(topics)
+    assert ("How the model and the reviewers work together" in plan.to_html()) == bool(topics)

@@ -133,8 +133,8 @@ def _model_partition(found: ModelPartitionGap) -> dict[str, Any]:
         "question": "Does the confidence after a vote hold, however sure the model was?",
         "answer": "No: it is off" if found.matters else "No fault found",
         "measure": "Calibration gap",
-        "finding": "Among items that the model scores alike, the gap that could be confirmed between the team's "
-        f"confidence after a vote and its accuracy is {_in_points(found.effect)}.",
+        "finding": "Among items that the model scores alike, the team's confidence after a vote is confirmed to miss "
+        f"its accuracy by {_in_points(found.effect)}.",
         "advice": "Do not take the team's confidence at face value until it is planned on more, or newer, truths."
         if found.matters
         else "Nothing needs doing: the team's confidence holds whether the model was sure or in doubt.",
@@ -174,7 +174,7 @@ def _human_partition(found: HumanPartitionGap) -> dict[str, Any]:
 @_words.register
 def _double_counting(found: DoubleCounting) -> dict[str, Any]:
     agreement, shared = found.agreement, found.shared_mistakes
-    measured = f"The model gives the class that a person votes for {percent(agreement.observed)} on average"
+    measured = f"The model's average probability for the class that a person votes for is {percent(agreement.observed)}"
     if found.of_answers:
         measured = f"{percent(agreement.observed)} of votes name the model's answer"
     return {
@@ -183,10 +183,11 @@ def _double_counting(found: DoubleCounting) -> dict[str, Any]:
         "answer": "Yes, and plan allows for it" if found.matters else "No sign of it",
         "measure": "Excess agreement",
         "finding": f"They give the same wrong answer on {percent(shared.observed)} of items, where two independent "
-        f"checks would on {percent(max(shared.if_independent, 0))}: a difference of {_in_points(shared.excess)}. "
-        f"{measured}, against {percent(agreement.if_independent)} if independent.",
-        "advice": "This is usual, and needs no action with a policy from plan, which learns from the log how much a "
-        "vote adds. In a rule of your own, do not count their agreement as two independent checks."
+        f"checks would do so on {percent(max(shared.if_independent, 0))}: a difference of {_in_points(shared.excess)}. "
+        f"{measured}, against {percent(agreement.if_independent)} for independent checks; that difference is the "
+        "excess agreement.",
+        "advice": "This is usual. A policy made by calibrateam plan needs no change, as it learns from the log how "
+        "much a vote adds. In a rule of your own, do not count their agreement as two independent checks."
         if found.matters
         else "Nothing needs doing.",
         "shared_mistakes": shared.excess,
@@ -210,8 +211,8 @@ def _rejector(found: RejectorRegret) -> dict[str, Any]:
         "question": "Does each item go to whoever is better at it?",
         "answer": "No: a finer rule does better" if found.matters else "No fault found",
         "measure": "Avoidable wrong answers",
-        "finding": "Against the rule that hands each item to whoever seems better, a finer one that looks at "
-        f"{looked_at} avoids {_in_points(found.effect)} of wrong answers, on items that it was not learned from.",
+        "finding": f"A finer rule for choosing between the model and a person, which looks at {looked_at}, lowers "
+        f"wrong answers by {_in_points(found.effect)}, on items that it was not learned from.",
         "advice": advice,
         "effect_by_confidence": found.effect_by_confidence,
         "reversals": [_reversal_row(each) for each in found.reversals],

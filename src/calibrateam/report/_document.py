@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_PARAGRAPH_BREAK = "\n\n"
+
 
 @dataclass(frozen=True)
 class Live:
@@ -136,7 +138,7 @@ class Document:
     verdict: str
     """A sentence or two, which open the page."""
     explanation: str
-    """What the verdict rests on."""
+    """What the verdict rests on. A blank line parts paragraphs."""
     warnings: Sequence[str]
     tiles: Sequence[Tile]
     sections: Sequence[Section]
@@ -150,3 +152,13 @@ class Document:
     is_bad_news: bool = False
     after_table: Sequence[Grid | Paragraph] = ()
     """What a terminal shows besides. A page has it in its sections."""
+
+    @property
+    def paragraphs(self) -> list[str]:
+        """Of the explanation."""
+        return [text for text in self.explanation.split(_PARAGRAPH_BREAK) if text]
+
+
+def in_paragraphs(*texts: str) -> str:
+    """An explanation of several paragraphs. Empty ones are left out."""
+    return _PARAGRAPH_BREAK.join(filter(None, texts))

@@ -20,7 +20,7 @@ from ..evaluation._workload import Week
 from ..policy._reading import InputFinding
 from ._cautions import worded
 from ._charts import BLUE, GREEN, GREY, INK, RED, label, whiskers
-from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile
+from ._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile, in_paragraphs
 from ._figures import brief, cell, in_full, span, tile
 from ._notes import coverage_notes, subtitle
 from ._run import run_caution
@@ -88,16 +88,17 @@ class EvaluationSummary(VerbSummary):
         warnings = [*_fitted_cautions(self), *_unreviewed_cautions(self), *_unequal_cautions(self), *worded(cautions)]
         warnings += _own_cautions(findings)
         notes = [*standard.log.notes, *notes, *_method_notes(self, standard, wanted)]
-        verdict, explanation = [_verdict(self)], [_explanation(self)]
-        # The policy to run comes first. The challenger's gaps matter too, to whoever may switch later.
-        subjects = list(dict.fromkeys([self.recommended, self._challenger]))
+        verdict, weekly, gaps = _verdict(self), "", ""
         if self.week:
-            compared = dict.fromkeys([self.policies[0].policy, self._challenger])
-            explanation.append(weeks_sentence(self.week, {name: quote(name) for name in compared}))
+            weekly = weeks_sentence(
+                self.week, {name: quote(name) for name in (self.policies[0].policy, self._challenger)}
+            )
         if self.subgroups:
-            verdict.append(self._report(self.subgroups, self.recommended).weak_class_sentence())
-            explanation += [self._report(self.subgroups, name).gap_summary() for name in subjects]
-        words = {"verdict": " ".join(filter(None, verdict)), "explanation": " ".join(filter(None, explanation))}
+            chosen, challenger = (self._report(self.subgroups, name) for name in (self.recommended, self._challenger))
+            verdict = f"{verdict} {chosen.weak_class_sentence()}".strip()
+            # The challenger's sentence gives the first policy's gap too.
+            gaps = challenger.gap_summary() or chosen.gap_summary()
+        words = {"verdict": verdict, "explanation": in_paragraphs(_explanation(self), weekly, gaps)}
         return self.model_copy(update=words | {"warnings": warnings, "notes": notes})
 
     def document(self) -> Document:

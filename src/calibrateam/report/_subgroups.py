@@ -79,7 +79,7 @@ class SubgroupReport:
         if gap.finding == "same":
             return f"It is the same under {self._rival_name}."
         if gap.finding == "unclear":
-            return f"Under {self._rival_name} it is {theirs}, which is too close to say that either is wider."
+            return f"Under {self._rival_name} it is {theirs}; this log cannot tell which is wider."
         return f"{ours} {gap.finding} that gap, which is {theirs} under {self._rival_name}."
 
     def _no_gap(self, by: str) -> str:
@@ -163,7 +163,7 @@ class SubgroupReport:
     def _confusion(self, policy: str) -> Grid:
         cells = self.found.confusion[policy]
         given = list(dict.fromkeys([*self.found.answers.values(), *(each.answer for each in cells)]))
-        rounding = " An item counts in parts where it has several votes, and for many where the log is partial."
+        rounding = " They are rounded, since an item may count in part, or stand for several."
         rounding *= any(abs(each.count - round(each.count)) > 1e-6 for each in cells)
         if max(len(given), len(self.found.answers)) > _MOST_IN_MATRIX:
             worst = sorted((each for each in cells if not each.is_right), key=lambda each: -each.count)[
@@ -187,13 +187,15 @@ class SubgroupReport:
         sentences = [self._gap_sentence(gap) for gap in gaps if gap.is_proven][:_MOST_SENTENCES]
         sentences += [self._no_gap(by)] * (self._clearest(by) is None)
 
+        shown = [gap for gap in gaps if gap.is_proven or gap.finding == "narrows" or gap.label in (None, labels[0])]
+
         def tables(policy: str) -> list[Block]:
             return _tabs("Class", {each: [self._group_table(by, policy, each, _MOST_ROWS)] for each in labels})
 
         return [
             Bullets(sentences) if len(sentences) > 1 else Paragraph(sentences[0]),
             *_tabs("Groups under", {_capital(name): tables(policy) for policy, name in self._subject_first.items()}),
-            *([self._gap_table(gaps)] if gaps else []),
+            *([self._gap_table(shown)] if shown else []),
             Paragraph(_NOT_BY_CALIBRATION),
         ]
 
@@ -247,6 +249,7 @@ class SubgroupReport:
             f"allow for all {counted(self.found.n_comparisons, 'comparison')}, so that equal groups show a gap in at "
             "most one log in twenty. Proven gaps are shaded."
         )
+        caption += " Other classes are listed only where they show one." * (self.found.positive is None)
         proven = [at for at, gap in enumerate(shown) if gap.is_proven]
         return Grid(columns, [row(gap) for gap in shown], caption, n_text=3, faulty=proven)
 

@@ -15,13 +15,15 @@ from ._bins import cell_cluster_pairs, totals
 from ._cluster_intervals import clopper_pearson
 
 _TINY = 1e-9
+_PRIOR_EVENTS = 10
+"""Until about so many events show otherwise, they are taken to strike whole clusters."""
 
 
 class Partition:
     """Rows in groups, which cut the clusters into parts. Clusters and groups are codes from 0."""
 
     def __init__(self, groups: Ints, n_groups: int, clusters: Ints) -> None:
-        self.n_groups, self._groups = n_groups, groups
+        self.n_groups = n_groups
         part, group_of_part = cell_cluster_pairs(groups, clusters)
         self._part = None if len(group_of_part) == len(groups) else part
         self.group = groups if self._part is None else group_of_part
@@ -29,6 +31,9 @@ class Partition:
         self.cluster = clusters if self._part is None else clusters[np.unique(part, return_index=True)[1]]
         """Of each part."""
         self.splits_clusters = len(np.unique(self.cluster)) < len(self.cluster)
+        sizes = self.by_part(np.ones(len(groups)))
+        self.part_size = _ratio(self.by_group(sizes**2), self.by_group(sizes)).clip(1)
+        """In each group, the size of the part that the average row is in."""
 
     def by_part(self, of_rows: Floats) -> Floats:
         return of_rows if self._part is None else totals(self._part, of_rows)
@@ -71,11 +76,10 @@ class GroupRates:
         worst = best if at_worst is None else _ratio(*map(partition.total, at_worst)).clip(0, 1)
         self.least, self.most = np.minimum(best, worst), np.maximum(best, worst)
         self.estimate = (best + worst) / 2
-        self.event_weight = np.ones(partition.n_groups)
-        """The expected weight of an event that the sample missed."""
+        self._weight = np.ones(partition.n_groups)
         if weight is not None:
             exposed = cases.clip(0)
-            self.event_weight = _ratio(partition.total(exposed * weight), partition.total(exposed)).clip(1)
+            self._weight = _ratio(partition.total(exposed * weight), partition.total(exposed)).clip(1)
 
     @cached_property
     def influence(self) -> Floats:
@@ -93,6 +97,23 @@ class GroupRates:
         """The jackknife's."""
         return self.partition.by_group(self.influence**2)
 
+    @cached_property
+    def _bernoulli(self) -> Floats:
+        """n r (1 - r): the variance of the number of events, were the cases independent."""
+        rate = self._unclipped.clip(0, 1)
+        return self.count.clip(0) * rate * (1 - rate)
+
+    @cached_property
+    def event_weight(self) -> Floats:
+        """What an event that the sample missed would have counted for, from one row's weight up to a whole part's.
+
+        Between those it is the design effect of all groups together, since a group with few events cannot show whether
+        they come in runs.
+        """
+        whole, prior = self._weight * self.partition.part_size, np.minimum(self.partition.part_size, _PRIOR_EVENTS)
+        pooled = (self.count**2 @ self._variance + prior * whole) / (self._bernoulli.sum() + prior)
+        return np.asarray(np.clip(pooled, self._weight, whole))
+
     def effective_size(self, level: float) -> Floats:
         """How many independent cases the rate is worth: its count n over the design effect (Korn and Graubard 1998).
 
@@ -101,11 +122,11 @@ class GroupRates:
         Both sides get one missed event of weight w, since a sample with few events cannot show their variance. The
         size shrinks by (z / t)^2 for few clusters, is at most n and, without weights, at least the number of clusters.
         """
-        n, rate, weight = self.count.clip(0), self._unclipped.clip(0, 1), self.event_weight
-        design_effect = (n**2 * self._variance + weight**2) / (n * rate * (1 - rate) + weight)
+        n, weight = self.count.clip(0), self.event_weight
+        design_effect = (n**2 * self._variance + weight**2) / (self._bernoulli + weight)
         upper = (1 + level) / 2
         few_clusters = (special.ndtri(upper) / special.stdtrit(np.maximum(self.n_clusters - 1, 0.1), upper)) ** 2
-        size = np.maximum(n / design_effect * few_clusters, np.where(weight == 1, self.n_clusters, 0))
+        size = np.maximum(n / design_effect * few_clusters, np.where(self._weight == 1, self.n_clusters, 0))
         return np.asarray(np.minimum(size, n).clip(_TINY))
 
     def ends(self, level: float) -> tuple[Floats, Floats]:

@@ -57,13 +57,15 @@ def document(audit: AuditSummary) -> Document:
 
 def _tiles(audit: AuditSummary) -> list[Tile]:
     found, groups, gap = audit.discrimination, audit.calibration.groups, cell(audit.calibration.overall.ece, points)
-    off = Tile("Groups shown to be off", f"{sum(group.matters for group in groups)} of {len(groups)}")
+    off = Tile("Groups shown to be miscalibrated", f"{sum(group.matters for group in groups)} of {len(groups)}")
     recalls = [each for each in audit.guarantee if each.metric == "recall"][:1]
     return [
         Tile("Calibration: average gap", f"{gap.text}{' points' * bool(audit.calibration.overall.ece)}", gap.detail),
         *[off] * bool(groups),
         tile(
-            f"AUROC of {'the classes' if found.auroc else 'error detection'}", found.auroc or found.error_auroc, _area
+            f"Telling {'the classes apart' if found.auroc else 'right from wrong'} (AUROC)",
+            found.auroc or found.error_auroc,
+            _area,
         ),
         tile("Wrong answers", found.error, percent),
         *(tile(f"Recall of {quote(each.positive_class, 24)}", each.observed, percent) for each in recalls),
@@ -78,7 +80,7 @@ def _discrimination(audit: AuditSummary) -> list[Block]:
     return [
         Paragraph(
             "Discrimination limits how good decisions can be, and how well a review can be aimed at the mistakes. "
-            "Softening the scores does not raise it: that takes more evidence, such as a person's. Here "
+            "Rescaling the scores does not raise it: that takes more evidence, such as a person's. Here "
             f"{percent(found.error.estimate)} of answers are wrong, against {percent(found.baseline_error.estimate)} "
             "for always giving the commonest class."
         ),
@@ -146,7 +148,7 @@ def _repair(audit: AuditSummary) -> list[Block]:
     ]
     columns = ["Probabilities", "Log loss", "Average gap, in points"]
     columns += ["Gap in the worst group"] * with_group + ["Wrong answers"] * with_error
-    basis += f" The worst group on the former was {repair.worst_group}." * with_group
+    basis += f" Its worst group, {repair.worst_group}, was picked on the first of those." * with_group
     return [*blocks, Grid(columns, rows, basis, marked=[len(rows) - 1] * repair.helps)]
 
 
@@ -192,6 +194,17 @@ def _faulty(rows: Sequence[GapTest]) -> list[int]:
     return [index for index, row in enumerate(rows) if row.matters]
 
 
+def _columns_caption(audit: AuditSummary) -> str:
+    if audit.positive_class is None:
+        what = "Predicted is the average confidence, and observed the share of answers that are right."
+    else:
+        what = f"Predicted is the average probability of {quote(audit.positive_class)}, and observed its real share."
+    return (
+        f"{what} The gap is their difference, with its 95% interval. Opposite faults cancel in it, so it can be "
+        "smaller than the average gap."
+    )
+
+
 def _terminal_table(audit: AuditSummary) -> Grid:
     groups = audit.calibration.groups
     shown = [audit.calibration.overall, *_worst(groups, _MOST_IN_A_TERMINAL)]
@@ -208,7 +221,7 @@ def _terminal_table(audit: AuditSummary) -> Grid:
     ]
     more = f" {len(groups) + 1 - len(shown)} more groups are in the report and the JSON." * (len(groups) >= len(shown))
     columns = ["Group", _TESTED[0], "Items", *_TESTED[1:]]
-    return Grid(columns, rows, f"With 95% intervals.{more}", n_text=2, faulty=_faulty(shown))
+    return Grid(columns, rows, f"{_columns_caption(audit)}{more}", n_text=2, faulty=_faulty(shown))
 
 
 def _overall_blocks(audit: AuditSummary) -> list[Block]:
@@ -264,7 +277,8 @@ def _group_blocks(audit: AuditSummary) -> list[Block]:
         return [Paragraph("No groups were named. Good averages can hide a group that is badly off: add --by COLUMN.")]
     intro = (
         "Probabilities can be right on average and wrong for a group. Each group is tested, with p-values corrected "
-        "for the number of tests. A fault of under 2 points, or under a fifth of a rare event's frequency, is slight."
+        "for the number of tests. A fault of under 2 points, or under a fifth of a rare event's frequency, is slight. "
+        "Calibration within groups does not give equal error rates; plan --by and evaluate --by compare those."
     )
     faulty_first = sorted(groupings, key=lambda grouping: not _faulty(grouping.groups))
     tabs = {
@@ -282,7 +296,10 @@ def _grouping(grouping: GroupingTests, audit: AuditSummary) -> list[Block]:
         for row in shown
     ]
     ranking = "AUROC of the classes" if of_class else "AUROC of error detection"
-    caption = "The last two columns are discrimination, and not calibration."
+    caption = (
+        f"{_columns_caption(audit)} The last two columns show how good the decisions are, and not calibration: an "
+        "AUROC of 0.5 is chance, and 1 perfect."
+    )
     blocks: list[Block] = [
         _gap_chart(f"Gap by {grouping.by}", shown, len(grouping.groups) - len(shown)),
         Grid([grouping.by, *_TESTED, "Wrong answers", ranking], rows, caption, n_text=2, faulty=_faulty(shown)),
@@ -335,7 +352,7 @@ def _reliability_chart(audit: AuditSummary, diagram: ReliabilityBins, title: str
     def draw(axes: "Axes") -> None:
         draw_reliability(axes, diagram.predicted, diagram.observed, BLUE, lowest)
         if audit.positive_class:
-            axes.set(xlabel=f"Predicted probability of '{name}'", ylabel="Share that it was")
+            axes.set(xlabel=f"Predicted probability of '{name}'", ylabel=f"Share that really are '{name}'")
         else:
             axes.set(xlabel="Confidence", ylabel="Share right")
         if with_counts:
@@ -357,13 +374,16 @@ def _reliability_chart(audit: AuditSummary, diagram: ReliabilityBins, title: str
 def _gap_chart(title: str, rows: Sequence[GapTest], n_left_out: int) -> Chart:
     def draw(axes: "Axes") -> None:
         axes.axvline(0, color=GREY, linewidth=1, linestyle="--")
-        for name, colour, marker, wanted in (("Off", RED, "D", True), ("No fault that matters", INK, "o", False)):
+        for name, colour, marker, wanted in (
+            ("Miscalibrated", RED, "D", True),
+            ("No fault that matters", INK, "o", False),
+        ):
             if at := [place for place, row in enumerate(rows) if row.matters == wanted]:
                 whiskers(axes, at, [rows[place].gap for place in at], name, colour, sideways=True, marker=marker)
         axes.set_yticks(
             np.arange(len(rows)), [f"{label(row.group or '')} ({row.n_items:,})" for row in rows], fontsize=9
         )
-        axes.set(xlabel="Observed less predicted, in points", ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlabel="Observed minus predicted, in points", ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="y", visible=False)
         axes.locator_params(axis="x", nbins=5)
         axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.6g}")
@@ -407,4 +427,4 @@ def _risk_chart(found: DiscriminationFindings) -> Chart:
             as_percent(axis)
 
     caption = f"Items kept at random are {percent(found.error.estimate)} wrong (dashed). The band is a 95% interval."
-    return Chart("Risk against coverage", caption, draw, height=3.6)
+    return Chart("Wrong answers among the surest items", caption, draw, height=3.6)

@@ -140,7 +140,7 @@ def repair_sentence(repair: Repair | None, status: CalibrationStatus, subject: S
         if old and new and abs(new.estimate) < 0.9 * abs(old.estimate)
     ]
     effect = f"took {joined(changes)}" if changes else "brought the probabilities nearer to the truth"
-    how = "A policy from plan makes" if subject == "model" else "Planning again on recent truths makes"
+    how = "A policy from calibrateam plan makes" if subject == "model" else "Planning again on recent truths makes"
     how += " such a repair" + ", given the same columns with --features" * repair.multicalibration
     return f"Recalibrating helps: on items that it was not fitted on, it {effect}. {how}."
 
@@ -161,8 +161,11 @@ def explanation(audit: AuditFindings, subject: Subject) -> str:
     if faults := list(filter(None, map(fault_in_brief, found))):
         team = "the team" if subject == "team" else "a team of this model and these reviewers"
         sentences.append(f"In {team}, {'; '.join(faults)}.")
-    elif audit.team:
+    elif audit.team and not found:
         sentences.append("No problem was found in how the model and the reviewers work together.")
     if len(faults) < len(found):
-        sentences.append("The model and the reviewers tend to make the same mistakes, which plan allows for.")
+        sentences.append(
+            "The model and the reviewers tend to make the same mistakes, which is usual, and which a policy from "
+            "calibrateam plan allows for."
+        )
     return " ".join(sentences)

@@ -161,7 +161,7 @@ def _explanation(plan: GuaranteeSummary) -> str:
         changes.append(
             f"the cost per item goes from {amount(plain.cost.estimate)} to {amount(plan.rule.cost.estimate)}"
         )
-    return f"{explanation} Favouring has a price: with as many reviews, {'; '.join(changes)}."
+    return f"{explanation} Favouring has a price: with about as many reviews, {'; '.join(changes)}."
 
 
 def _flags(promise: Promise) -> str:
@@ -290,7 +290,7 @@ def _table(plan: GuaranteeSummary) -> Grid:
     caption = f"On {counted(plan.n_certifying, 'item')} kept aside for the test, with two-sided 95% intervals."
     caption += f" The other {plan.n_fitting:,} fitted every rule, and the model's recalibration."
     caption += " A guarantee is one-sided, so an interval may cross its bound." * plan.certified
-    caption += " False alarms are a share of the other items." * bool(promise.min_recall)
+    caption += " False alarms, or false positives, are a share of the other items." * bool(promise.min_recall)
     return Grid(["", "Asked for", *rules], rows, caption)
 
 

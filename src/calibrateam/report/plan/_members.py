@@ -39,8 +39,8 @@ def axis_name(axis: Axis) -> str:
 
 def strength_blocks(strengths: list[ErrorBreakdown]) -> list[Block]:
     intro = (
-        "Each one's share of wrong answers, on the same items. A star in the colour of the better one marks "
-        "a clear difference, allowing for the number of comparisons."
+        "How often the model and the reviewers are wrong on the same items. A star, in the colour of the better of the "
+        "two, marks a clear difference, allowing for the number of comparisons."
     )
     charts = [_strength_chart(breakdown) for breakdown in strengths if len(breakdown.groups) > 1]
     return [Paragraph(intro), Panels(charts)] if charts else []
@@ -88,7 +88,8 @@ def calibration_blocks(stages: list[StageCalibration]) -> list[Block]:
         Grid(
             ["Probabilities", "Calibration: average gap, in points", "Discrimination: error AUROC", "Both: log loss"],
             rows,
-            "The gap is the expected calibration error. Error AUROC is the chance that a right answer is more "
+            "The gap is how far confidence lies from the share right (the expected calibration error). Error AUROC is "
+            "the chance that a right answer is more "
             "confident than a wrong one: 0.5 is useless and 1 perfect. A lower log loss is better.",
         ),
     ]
@@ -97,7 +98,7 @@ def calibration_blocks(stages: list[StageCalibration]) -> list[Block]:
 def _reliability_chart(stage: StageCalibration, lowest: float) -> Chart:
     def draw(axes: "Axes") -> None:
         draw_reliability(axes, stage.confidence, stage.accuracy, GREY if stage.stage == "logged" else BLUE, lowest)
-        axes.set_xlabel("Stated confidence", fontsize=12)
+        axes.set_xlabel("Confidence in the answer", fontsize=12)
         axes.set_ylabel("Share right", fontsize=12)
         axes.tick_params(labelsize=12)
 
@@ -112,7 +113,8 @@ def reviewer_blocks(reviewers: list[ReviewerAccuracy]) -> list[Block]:
     n = _SHOWN_AT_EACH_END
     shown = reviewers if len(reviewers) <= 3 * n else reviewers[:n] + reviewers[-n:]
     caption = (
-        "Accuracy is the share that each would get right on the same mix of items, with its 95% interval. It is drawn "
+        "Compare reviewers by the last column. The one before it is a plain count, which flatters whoever got easy "
+        "items. The last is what each would get right if all had the same items, with its 95% interval. It is drawn "
         "towards the average where there are few votes, so that luck is not taken for skill."
     )
     if len(shown) < len(reviewers):
@@ -129,7 +131,14 @@ def reviewer_blocks(reviewers: list[ReviewerAccuracy]) -> list[Block]:
         for each in shown
     ]
     texts = ["Reviewer", *["Mistake made more than others"] * habits]
-    return [Grid([*texts, "Votes checked", "Observed accuracy", "Accuracy"], rows, caption, n_text=len(texts))]
+    return [
+        Grid(
+            [*texts, "Votes checked", "Right on their own items", "Right if all had the same items"],
+            rows,
+            caption,
+            n_text=len(texts),
+        )
+    ]
 
 
 def _confusion(reviewer: ReviewerAccuracy) -> Cell:

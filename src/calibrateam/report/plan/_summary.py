@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 from pydantic import Field
 
@@ -15,7 +15,7 @@ from ...evaluation._subgroups import Subgroups
 from ...evaluation._succession import Succession
 from ...evaluation._workload import Week
 from ...stats._intervals import IntervalOrBounds
-from .._document import Document, Section, Tile
+from .._document import Document, Section, Tile, in_paragraphs
 from .._figures import in_full
 from .._subgroups import SubgroupReport
 from .._summary import VerbSummary
@@ -24,9 +24,7 @@ from .._workload import week_blocks, week_sentence
 CostUnit: TypeAlias = Literal["error", "cost", "profit"]
 """How costs are shown. Where some are negative, reports speak of profit, which is the cost with its sign turned."""
 
-_PROTECTING = (
-    "If that matters more than other mistakes, say so with --costs, or ask for a floor with --min-recall CLASS=SHARE."
-)
+_PROTECTING = "To protect a class, raise the cost of missing it with --costs, or set a floor with --min-recall."
 
 
 class PlanSummary(VerbSummary):
@@ -34,6 +32,9 @@ class PlanSummary(VerbSummary):
 
     A workflow fills in the figures, and the `in_words` of its kind adds the sentences.
     """
+
+    N_LEADING: ClassVar[int] = 1
+    """How many of its own sections come before those on classes and groups."""
 
     verdict: str = ""
     explanation: str = ""
@@ -66,12 +67,11 @@ class PlanSummary(VerbSummary):
 
     def with_subgroups(self, subgroups: Subgroups, week: Week | None) -> Self:
         """Add those findings, and their sentences, to a summary that is in words already."""
-        report, verdict = self._subgroup_report(subgroups), [self.verdict]
-        explanation = [self.explanation, report.gap_summary()]
+        report, verdict, weekly = self._subgroup_report(subgroups), self.verdict, ""
         if self.certified is not False:
-            verdict.append(report.weak_class_sentence())
-            explanation.insert(1, week_sentence(week, "team") if week else "")
-        words = {"verdict": " ".join(filter(None, verdict)), "explanation": " ".join(filter(None, explanation))}
+            verdict = f"{verdict} {report.weak_class_sentence()}".strip()
+            weekly = week_sentence(week, "team") if week else ""
+        words = {"verdict": verdict, "explanation": in_paragraphs(self.explanation, weekly, report.gap_summary())}
         return self.model_copy(update=words | {"subgroups": subgroups, "week": week})
 
     def full_document(self) -> Document:
@@ -80,8 +80,8 @@ class PlanSummary(VerbSummary):
             return document
         report = self._subgroup_report(self.subgroups)
         titles = {policy: name.capitalize() for policy, name in report.names.items()}
-        first, *rest = document.sections
-        sections = [Section("In a week", week_blocks(self.week, titles)), first, *report.sections(_PROTECTING), *rest]
+        sections = [Section("In a week", week_blocks(self.week, titles)), *document.sections]
+        sections[1 + self.N_LEADING : 1 + self.N_LEADING] = report.sections(_PROTECTING)
         return replace(document, sections=sections, after_table=report.in_terminal())
 
     def _subgroup_report(self, found: Subgroups) -> SubgroupReport:
@@ -131,6 +131,12 @@ def level(cost: IntervalOrBounds, unit: CostUnit) -> str:
 
 def saving(gain: IntervalOrBounds, unit: CostUnit) -> str:
     return in_full(gain, gain_format(unit), " points" * (unit == "error"))
+
+
+def gain_caption(unit: CostUnit) -> str:
+    """What a column of gains holds."""
+    what = "the wrong answers avoided in 100 items" if unit == "error" else "what is saved on the average item"
+    return f"A gain is {what}; below 0, it is a loss."
 
 
 def review_tile(review_share: float, budget: float | None) -> Tile:

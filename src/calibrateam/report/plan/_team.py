@@ -29,7 +29,7 @@ from ._members import (
     strength_blocks,
     view_name,
 )
-from ._summary import PlanSummary, cost_format, gain_format, level, review_tile, saving, split_unit
+from ._summary import PlanSummary, cost_format, gain_caption, gain_format, level, review_tile, saving, split_unit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -119,7 +119,7 @@ class TeamSummary(PlanSummary):
                 Section("What each review budget buys", [_explorer(self)]),
                 Section("Should people see the model first?", assistance_blocks(self.assistance, self.measure)),
                 *self.member_sections(),
-                Section("What holds the team back", diagnosis_blocks(self.diagnostics)),
+                Section("How the model and the reviewers work together", diagnosis_blocks(self.diagnostics)),
             ],
             table=Grid(["Strategy", *_headings(self)], rows, _caption(self), marked=marked),
             chart=_curve_chart(self),
@@ -199,15 +199,17 @@ def _what_would_settle(choice: Recommendation, counts: Counts) -> str:
 
 def _conclusion(choice: Recommendation, measure: Measure, counts: Counts) -> str:
     """Whether the team really beats its best member."""
-    show = cost_format(measure)
-    model, human = (brief(row.cost, show) for row in choice.strategies[:2])
+    show, unit = cost_format(measure), " wrong" if measure == "error" else " per item"
+    model, human = (brief(row.cost, show) + unit for row in choice.strategies[:2])
     over_model, over_human = saving(choice.gain_over_model, measure), saving(choice.gain_over_human, measure)
-    better = "better still" if choice.gain_over_human.high < 0 else "not clearly worse"
+    if choice.gain_over_human.high < 0:
+        everything = f"Having a person decide every item would do better still ({human})."
+    else:
+        everything = f"This log cannot tell the team apart from having a person decide every item ({human})."
     return {
         "beats_both": f"The team beats both of its members: the model alone ({model}) by {over_model}, and the "
         f"reviewers alone ({human}) by {over_human}.",
-        "beats_model": f"The team beats the model alone ({model}) by {over_model}. Reviewers who saw every "
-        f"item would do {better} ({human}).",
+        "beats_model": f"The team beats the model alone ({model}) by {over_model}. {everything}",
         "not_proven": f"It is not proven that this team beats the model alone ({model}): its gain, {over_model}, may "
         f"be nothing. {_what_would_settle(choice, counts)}",
         "reviewers_add_nothing": f"The reviewers add nothing here that is worth having: no team was found to beat the "
@@ -306,7 +308,8 @@ def _figures(row: Performance, plan: TeamSummary) -> list[Cell]:
 
 def _caption(plan: TeamSummary) -> str:
     assumed = " All rest on assumptions: see the caution." * (plan.recommended.finding == "assumed")
-    return f"Out of sample, on {counted(plan.counts.n_items, 'item')}, with 95% intervals.{assumed}"
+    basis = f"Out of sample, on {counted(plan.counts.n_items, 'item')}, with 95% intervals."
+    return f"{basis} {gain_caption(plan.measure)}{assumed}"
 
 
 def _explorer(plan: TeamSummary) -> Explorer:
@@ -334,7 +337,7 @@ def _explorer(plan: TeamSummary) -> Explorer:
                 marked_by_step=[list(_RULES).index(choice.strategy) for choice in choices],
             ),
             Paragraph(live(choices, lambda choice: _conclusion(choice, plan.measure, plan.counts))),
-            Paragraph("The saved policy is for the planned budget. For another, run plan again with it.", quiet=True),
+            Paragraph("The saved policy is for the planned budget. For another, plan again with --budget.", quiet=True),
         ],
     )
 
@@ -373,10 +376,9 @@ def _curve_chart(plan: TeamSummary) -> Chart:
     bounded = any(cost.estimate is None for curve in plan.curves for cost in curve.cost)
     return Chart(
         f"{what} against share reviewed",
-        "Lower is better. Each line reviews that share of items, in its own order, whether or not it pays. Bands are "
-        "95% intervals; strategies are compared on the same items, so they can differ clearly where bands overlap."
-        + " Where a line ends, only bounds are known."
-        * bounded,
+        "Lower is better. A line shows a strategy made to review that share of items, whether or not it pays. "
+        "Bands are 95% intervals; strategies are compared on the same items, so they can differ clearly where bands "
+        "overlap." + " Where a line ends, only bounds are known." * bounded,
         draw,
         [Cursor([choice.budget for choice in plan.by_budget])],
         height=3.7,

@@ -115,8 +115,8 @@ def profit_charts(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> list[
                 for text in (axes.xaxis.label, axes.yaxis.label):
                     text.set_fontsize(12)
 
-        caption = "The estimate uses the scores alone."
-        caption += "" if sweep.realised is None else " The realised line uses the truth; its band is a 95% interval."
+        caption = "The estimate is what the scores promise at each threshold."
+        caption += "" if sweep.realised is None else " The realised line is what happened, with its 95% band."
         return Chart(sweep.name.capitalize(), caption, draw, [Cursor(sweep.thresholds)])
 
     return [chart(sweep) for sweep in sweeps]
@@ -168,7 +168,7 @@ def roc_charts(sweeps: Sequence[ThresholdSweep], words: SweepLabels) -> list[Cha
             [Cursor(trace.false_positive_rate, trace.true_positive_rate) for trace in traces],
         ),
         Chart(
-            f"{'Realised' if checked else 'Estimated'} {words.quantity} along it",
+            f"{'Realised' if checked else 'Estimated'} {words.quantity} at each threshold",
             "A circle marks the threshold. Where a line leaves the chart, its circle waits at the edge.",
             draw_worth,
             [Cursor(trace.flagged, np.clip(words.shown(trace.cost), *limits).tolist()) for trace in traces],

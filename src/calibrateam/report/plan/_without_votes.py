@@ -1,6 +1,6 @@
 """A plan on a log without votes: its summary, its sentences and its layout."""
 
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 from ..._base.arrays import MISSING
 from ..._base.errors import quote
@@ -18,7 +18,7 @@ from .._charts import BLUE, RED, as_percent, banded
 from .._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile
 from .._figures import cell, tile
 from .._notes import RECALIBRATIONS, features_note, pooling_note, subtitle, terms_notes, truth_note
-from ._summary import CostUnit, PlanSummary, gain_format, in_unit, level, review_tile, saving, split_unit
+from ._summary import CostUnit, PlanSummary, gain_caption, gain_format, in_unit, level, review_tile, saving, split_unit
 from ._thresholds import SweepLabels, probability, profit_charts, profit_view, roc_view
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ _MOST_LISTED = 4
 
 
 class SummaryWithoutVotes(PlanSummary):
+    N_LEADING: ClassVar[int] = 0
+
     kind: Literal["solo"] = "solo"
     recommended: Performance
     has_gains: bool
@@ -206,7 +208,7 @@ def _tiles(plan: SummaryWithoutVotes, words: SweepLabels) -> list[Tile]:
     if plan.unit != "profit":
         tiles.append(tile("Wrong answers", choice.error, percent))
     repair = plan.recalibration_gain
-    name = "Points from recalibrating" if plan.unit == "error" else "Gain from recalibrating"
+    name = "Wrong answers saved by recalibrating, in 100" if plan.unit == "error" else "Gain from recalibrating"
     return tiles + ([] if repair is None else [tile(name, repair, gain_format(plan.unit))])
 
 
@@ -214,6 +216,8 @@ def _promise(plan: SummaryWithoutVotes) -> Paragraph:
     if plan.threshold is None:
         rule = "Each item gets its best answer, unless its doubt is above the threshold: then a person, assumed to be "
         rule += "right, decides it."
+        if not plan.recommended.review_share:
+            rule = f"This plan sends nothing to a person; the slider shows what it would bring. {rule}"
     else:
         rule = f"Items above the threshold get {quote(plan.flagged_action)}"
         if asked := plan.recommended.review_share:
@@ -256,7 +260,7 @@ def _ablation(plan: SummaryWithoutVotes, words: SweepLabels) -> Grid:
 
     columns = ["Deciding by", words.quantity.capitalize(), f"Gain over the row above{unit}"]
     return Grid(
-        columns + [f"Its estimate is too hopeful by{unit}"] * (not plan.assumed),
+        columns + [f"Scores promise too much by{unit}"] * (not plan.assumed),
         [row(step) for step in plan.rungs],
         f"{_basis(plan)} No item is reviewed here. The last row is a ceiling: chance that no model can foresee "
         "puts part of it out of reach. Knowing the truth of one item in ten would gain a tenth of it.",
@@ -275,7 +279,12 @@ def _strategies(plan: SummaryWithoutVotes, words: SweepLabels) -> Grid:
     columns = ["Strategy", "Reviewed", words.quantity.capitalize()]
     columns.append("Gain over thresholding, in points" if plan.unit == "error" else "Gain over thresholding")
     marked = [at for at, outcome in enumerate(plan.strategies) if outcome.strategy == plan.recommended.strategy]
-    return Grid(columns, [row(outcome) for outcome in plan.strategies], _basis(plan), marked=marked)
+    return Grid(
+        columns,
+        [row(outcome) for outcome in plan.strategies],
+        f"{_basis(plan)} {gain_caption(plan.unit)}",
+        marked=marked,
+    )
 
 
 def _review_chart(plan: SummaryWithoutVotes, words: SweepLabels) -> Chart:

@@ -54,7 +54,7 @@ def solo_subgroups(request: Request, solo: Solo, strategy: StrategyName, review_
 
 
 def guarantee_subgroups(certification: Certification, rule: Rule) -> Subgroups:
-    """On the certifying items."""
+    """On the certifying items. A class with a floor is served as was asked, and so is not called badly served."""
     request, held = certification.request, certification.certifying.held
     asked, threshold = certification.certifying.tried(rule)[0], Replay(held, BY_NAME["threshold"], request.costs)
     as_many = Queue(threshold.priority, np.zeros(len(held), np.int64)).asked(asked.mean())
@@ -63,7 +63,9 @@ def guarantee_subgroups(certification: Certification, rule: Rule) -> Subgroups:
         "model": answers_of(Replay(held, BY_NAME["model"], request.costs), np.zeros(len(held))),
         "threshold": answers_of(threshold, as_many),
     }
-    return _subgroups(request, policies, [held], np.flatnonzero(~certification.fitting))
+    found = _subgroups(request, policies, [held], np.flatnonzero(~certification.fitting))
+    floors = {request.log.classes[k] for k in certification.candidates.layout.floors}
+    return found.model_copy(update={"weak_classes": [each for each in found.weak_classes if each.label not in floors]})
 
 
 def _subgroups(request: Request, policies: Mapping[str, Answers], folds: Sequence[HeldOut], items: Ints) -> Subgroups:
