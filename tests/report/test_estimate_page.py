@@ -29,7 +29,7 @@ def html(result):
 def test_users_text_stays_text(open_page, html, result):
     page = open_page(html)
     assert page.inner_text("#verdict") == result.verdict
-    assert page.locator("svg text:visible", has_text=SCRIPT).count() == 1
+    assert page.locator("svg text:visible", has_text=SCRIPT).count() == 2  # the charts of errors and of shares
     assert page.locator("th:visible", has_text=SCRIPT).count() >= 1
     assert page.locator("td:visible", has_text=SCRIPT).count() >= 3
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)

@@ -107,6 +107,7 @@ def test_estimate_gives_the_same_figures_even_when_a_worker_dies(client, policy,
     assert killed[0] > 0
     assert_frame_equal(remote.table, local.table, rel_tol=1e-9)
     assert_frame_equal(remote.summary, local.summary, rel_tol=1e-9)
+    assert_frame_equal(remote.prevalence, local.prevalence)
     assert remote.to_dict()["notes"] == local.to_dict()["notes"]
     chunked = ct.estimate(folder, chunk=170, client=client)
     assert_frame_equal(chunked.table, ct.estimate(folder, chunk=170).table, rel_tol=1e-9)

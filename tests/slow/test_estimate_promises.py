@@ -7,6 +7,7 @@ from scipy.stats import binom
 pytestmark = pytest.mark.slow
 
 BENCHMARK = runpy.run_path(Path(__file__).parents[2] / "benchmarks/estimation.py")
+PREVALENCE = runpy.run_path(Path(__file__).parents[2] / "benchmarks/prevalence.py")
 
 
 @pytest.mark.parametrize(
@@ -20,3 +21,8 @@ def test_intervals_hold_about_95_percent_of_the_time_and_warnings_are_rare(world
     assert runs < 500 or found["accuracy"] < 0.98
     assert found["shift"] <= 0.025
     assert found["contradiction"] > 0.95 if world == "changed" else found["contradiction"] <= 0.035
+
+
+@pytest.mark.parametrize("world", PREVALENCE["WORLDS"])
+def test_intervals_for_prevalence_hold_about_95_percent_of_the_time(world):
+    assert PREVALENCE["simulate"](world, 200)[0] >= binom.ppf(0.002, 200, 0.95) / 200

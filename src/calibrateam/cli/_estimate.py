@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from ._dask import Dask, connected
-from ._options import Abstentions, AsJson, Cluster, Columns, Config, Costs, Seed, Stake, names, renames, tables
+from ._options import (
+    Abstentions,
+    AsJson,
+    Cluster,
+    Columns,
+    Config,
+    Costs,
+    Seed,
+    Stake,
+    names,
+    renames,
+    share_option,
+    tables,
+)
 from ._shell import check_folder, deliver, progress, say
 
 
@@ -32,9 +45,12 @@ def estimate(
     positive_class: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The class whose precision, recall and F1 are given.")
     ] = None,
+    width: Annotated[
+        float | None, share_option("Say how many truths give a class's share an interval this wide. By default, 2%.")
+    ] = None,
     policy: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Judge the team that this policy.json runs, not the model alone."),
+        typer.Option(metavar="FILE", help="Judge the team, with the reviews that were made, not the model alone."),
     ] = None,
     costs: Costs = None,
     stake: Stake = None,
@@ -54,7 +70,7 @@ def estimate(
     as_json: AsJson = False,
     config: Config = None,
 ) -> None:
-    """Estimate accuracy and cost on items whose truth is not known yet."""
+    """Estimate accuracy, cost and each class's share on items whose truth is not known yet."""
     from ..workflows import _estimate
     from ._estimate_limits import Limit
 
@@ -71,6 +87,7 @@ def estimate(
             by=names(by),
             features=names(features),
             positive_class=positive_class,
+            width=_estimate.WIDTH if width is None else width,
             policy=policy,
             costs=costs,
             stake=stake,

@@ -21,6 +21,8 @@ from ._inference import (
     MetricValues,
     Rectifier,
     class_ratio,
+    class_share,
+    class_variance,
     design_effect,
     filled_in,
     label_free,
@@ -29,6 +31,7 @@ from ._inference import (
     share_of_items,
 )
 from ._outcomes import RIGHT, OutcomeSums, by_class, cost_range, n_outcomes, products
+from ._prevalence import FEWEST_FOR_PREVALENCE, TruthSampling, power_tuned, truths_for_width
 from ._reference import FittedReference
 from ._shift import FALSE_ALARMS, Shift, ShiftTests, differs
 from ._tally import (
@@ -39,8 +42,11 @@ from ._tally import (
     REVIEWS,
     SAME_ID,
     SAME_ITEM,
+    STOOD_FOR,
     TO_ASK,
     UNCHOSEN,
+    UNREVIEWED_TRUTHS,
+    WITH_REVIEW_PROB,
     GroupKey,
     GroupSums,
     Monitor,
@@ -155,6 +161,24 @@ class Departure:
 
 
 @dataclass(frozen=True)
+class Prevalences:
+    """Each class's share of some groups of items."""
+
+    figures: Floats
+    """(groups, classes, the fields of a MetricEstimate)."""
+    basis: list[Basis]
+    """A group's shares can be corrected by fewer truths than its other metrics."""
+    width: float
+    truths_needed: Floats
+    """(groups, classes): how many in all, drawn at random, would give an interval of that width."""
+
+    @classmethod
+    def joined(cls, parts: "Sequence[Prevalences]") -> Self:
+        figures, needed = (np.concatenate([getattr(p, name) for p in parts]) for name in ("figures", "truths_needed"))
+        return cls(figures, [basis for part in parts for basis in part.basis], parts[0].width, needed)
+
+
+@dataclass(frozen=True)
 class EstimateFindings:
     overall: SliceEstimate
     chunks: dict[int, SliceEstimate]
@@ -162,6 +186,12 @@ class EstimateFindings:
     groups: dict[tuple[str, str | None], SliceEstimate]
     """By column and value."""
     by_class: dict[str, dict[str, MetricEstimate]]
+    prevalence: Prevalences
+    """Of all items; then of each chunk, if there are several; then of each group."""
+    sampling: TruthSampling
+    """How the items came to have a truth, as far as the tally shows."""
+    n_out_of_reach: int
+    """Items that had no chance of a truth under the sampling that the tally assumed."""
     confusion: Floats | None
     """(classes, actions, the fields of a MetricEstimate), in items. None where there are too many cells."""
     trend: ErrorTrend
@@ -183,7 +213,8 @@ class EstimateFindings:
     """Whether a tenth of the classes have under ten items in a chunk, or in the reference."""
 
 
-def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally) -> EstimateFindings:
+def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally, width: float) -> EstimateFindings:
+    """`width` is the one that is wanted of an interval for a class's prevalence."""
     numbers = sorted(int(number or 0) for column, number in tally.groups if column is None)
     chunk_keys: list[GroupKey] = [(None, number) for number in numbers]
     group_keys = list(_group_keys(tally, monitor.chunking.by))
@@ -191,41 +222,66 @@ def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally) 
     uneven = _is_uneven([monitor.unpacked(tally.groups[key][None]).outcomes for key in chunk_keys], sums.outcomes)
     n_shift_tests = len(numbers) + (len(numbers) > 1)
     n_tests = n_shift_tests + len(group_keys)
-    whole = _Estimation(monitor, reference, sums, uneven, n_tests)
+    shares = np.asarray(sum(tally.prevalence.get(key, np.zeros(0)) for key in chunk_keys))[None]
+    whole = _Estimation(monitor, reference, sums, shares, uneven, n_tests)
 
     def estimates(keys: Sequence[GroupKey], uneven: bool) -> Iterator[_Estimation]:
-        step = max(1, _CELLS_AT_ONCE // monitor.width)
+        step = max(1, _CELLS_AT_ONCE // (monitor.width + 2 * shares.size))
         for start in range(0, len(keys), step):
             packed = np.array([tally.groups[key] for key in keys[start : start + step]])
-            yield _Estimation(monitor, reference, monitor.unpacked(packed), uneven, n_tests)
+            of_classes = np.array([tally.prevalence.get(key, ()) for key in keys[start : start + step]])
+            yield _Estimation(monitor, reference, monitor.unpacked(packed), of_classes, uneven, n_tests)
 
-    chunks, tests, shift = [], [], Shift()
+    chunks, groups, tests, shift, prevalences = [], [], [], Shift(), [whole.prevalences(width)]
     for some in estimates(chunk_keys, False) if len(numbers) > 1 else [whole]:
         chunks += some.slices()
+        if some is not whole:
+            prevalences.append(some.prevalences(width))
         if reference is not None:
             tests.append(some.shift_tests(reference, n_shift_tests))
     if reference is not None:
         shift = reference.cells.shift(whole.shift_tests(reference, n_shift_tests), ShiftTests.joined(tests))
-    groups = [each for some in estimates(group_keys, uneven) for each in some.slices()]
+    for some in estimates(group_keys, uneven):
+        groups += some.slices()
+        prevalences.append(some.prevalences(width))
     [overall], counts = whole.slices(), sums.counts[0]
     overlaps = counts[SAME_ITEM] >= max(0.99 * counts[SAME_ID], 0.05 * overall.n_items, 10)
+    unrepresentative = bool(whole.unrepresentative()[0])
     return EstimateFindings(
         overall=overall,
         chunks=dict(zip(numbers, chunks, strict=True)),
         groups=dict(zip(group_keys, groups, strict=True)),
-        by_class=whole.by_class(),
+        by_class=whole.by_class(prevalences[0]),
+        prevalence=Prevalences.joined(prevalences),
+        sampling=_sampling(overall, counts, unrepresentative=unrepresentative),
+        n_out_of_reach=whole.n_out_of_reach(),
         confusion=None if tally.confusion is None else whole.confusion(tally.confusion),
         trend=_trend(overall, chunks, groups, last_dated=len(numbers) - 1 - (numbers[-1] == NO_TIME)),
         shift=shift,
         departure=Departure.of(counts),
         contradiction=whole.contradiction(),
         uneven_truth=uneven,
-        unrepresentative_truth=bool(whole.unrepresentative()[0]),
+        unrepresentative_truth=unrepresentative,
         n_without_chance=round(counts[NO_CHANCE]),
         n_in_reference=round(counts[SAME_ITEM]) if overlaps else 0,
         few_reference_votes=reference is not None and _few_votes(reference, sums),
         rare_classes=_has_rare_classes(sums.outcomes, len(chunks), reference),
     )
+
+
+def _sampling(overall: SliceEstimate, counts: Floats, *, unrepresentative: bool) -> TruthSampling:
+    """Where only reviewed items have a truth, either one draw gave both, or the truths were drawn from the reviews.
+
+    Logged chances tell which, by whether their inverses add up nearer to all items or to the reviewed ones. Without
+    them, the reviews count as a random sample unless they have chances of their own or are plainly no such sample.
+    """
+    if counts[UNREVIEWED_TRUTHS] or not overall.n_truths or overall.n_reviewed == overall.n_items:
+        return TruthSampling()
+    if counts[STOOD_FOR]:
+        after_review = counts[STOOD_FOR] ** 2 < overall.n_items * overall.n_reviewed
+    else:
+        after_review = counts[WITH_REVIEW_PROB] > 0 or unrepresentative
+    return TruthSampling(True, bool(after_review), overall.n_truths / overall.n_reviewed)
 
 
 def _group_keys(tally: Tally, columns: Sequence[str]) -> Iterator[tuple[str, str | None]]:
@@ -286,16 +342,37 @@ def _trend(
     return ErrorTrend((0, last_dated), worst(chunks, chunks[last_dated if rise > 0 else 0]), worst(groups, overall))
 
 
+def _with_interval(metric: MetricValues) -> Floats:
+    return np.stack([metric.value, *metric.interval()], axis=-1)
+
+
+def _rounded(values: Floats) -> Floats:
+    """Ten digits hide the order in which batches were added."""
+    unit = 10.0 ** (9 - np.floor(np.log10(np.maximum(np.nan_to_num(np.abs(values)), 0.1))))
+    return np.asarray(np.round(values * unit) / unit + 0.0)
+
+
+def _basis(*, realised: bool, corrected: bool) -> Basis:
+    return "realised" if realised else "corrected" if corrected else "label-free"
+
+
 class _Estimation:
     """The estimates for some groups at once. Each array has an entry for each.
 
     With `uneven` truth, the groups span chunks of which some have much more than others. Tests for a contradiction
-    are corrected for `n_tests` groups in all.
+    are corrected for `n_tests` groups in all. `shares` has each group's row of the monitor's `PrevalenceTally`.
     """
 
     def __init__(
-        self, monitor: Monitor, reference: FittedReference | None, sums: GroupSums, uneven: bool, n_tests: int
+        self,
+        monitor: Monitor,
+        reference: FittedReference | None,
+        sums: GroupSums,
+        shares: Floats,
+        uneven: bool,
+        n_tests: int,
     ) -> None:
+        self._shares = None if monitor.prevalence is None else monitor.prevalence.unpacked(shares)
         self._monitor, self._reference, self._sums, self._uneven = monitor, reference, sums, uneven
         outcomes, self._n_tests = sums.outcomes, n_tests
         self._items, self._truths = outcomes.items[:, 0], outcomes.truths[:, 0]
@@ -316,7 +393,7 @@ class _Estimation:
         self._effective_items, self._labelled_cluster_size = self._items / sizes[0][:, 0], sizes[1][:, 0]
 
         root, labelled_root = map(np.sqrt, self._effects)
-        free = label_free(outcomes, self._rectifier, products(root * dispersion))
+        self._free_totals = free = label_free(outcomes, self._rectifier, products(root * dispersion))
         self._free = self._without_guesses(self._metrics(free))
         if uneven:
             self._with_truth = self._without_guesses(self._metrics(filled_in(outcomes, free)))
@@ -348,15 +425,13 @@ class _Estimation:
         return metrics | {name: replace(metrics[name], value=metrics[name].value * np.nan) for name in guessed}
 
     def _fields(self, free: MetricValues, with_truth: MetricValues, scale: float = 1) -> Floats:
-        """Those of a MetricEstimate, along a new last axis. Ten digits hide the order in which batches were added."""
+        """Those of a MetricEstimate, along a new last axis."""
         shape = (-1, *[1] * free.value.ndim)
         is_corrected, is_realised = self._is_corrected.reshape(shape), self._is_realised.reshape(shape)
-        unaided, aided = (np.stack([each.value, *each.interval()], axis=-1) for each in (free, with_truth))
+        unaided, aided = _with_interval(free), _with_interval(with_truth)
         aided = np.where(is_realised, aided[..., :1], aided)
         best, realised = np.where(is_corrected, aided, unaided), np.where(is_realised, aided[..., :1], np.nan)
-        values = np.concatenate([best, unaided, realised], axis=-1) * scale
-        unit = 10.0 ** (9 - np.floor(np.log10(np.maximum(np.nan_to_num(np.abs(values)), 0.1))))
-        return np.asarray(np.round(values * unit) / unit + 0.0)
+        return _rounded(np.concatenate([best, unaided, realised], axis=-1) * scale)
 
     def slices(self) -> list[SliceEstimate]:
         names = [name for name in self._free if not name.endswith("_by_class")]
@@ -369,20 +444,47 @@ class _Estimation:
                 n_truths=round(self._truths[row]),
                 n_reviewed=round(counts[row, REVIEWED]),
                 n_to_ask=round(float(counts[row, TO_ASK]), 4),
-                basis="realised"
-                if self._is_realised[row]
-                else "corrected"
-                if self._is_corrected[row]
-                else "label-free",
+                basis=_basis(realised=self._is_realised[row], corrected=self._is_corrected[row]),
                 contradicted=bool(contradicted[row]),
                 metrics={name: MetricEstimate.of(values[row]) for name, values in metrics.items()},
             )
             for row in range(len(self._items))
         ]
 
-    def by_class(self) -> dict[str, dict[str, MetricEstimate]]:
+    def prevalences(self, width: float) -> Prevalences:
+        """By `power_tuned` where the truths can stand for the other items. Elsewhere those count as label-free."""
+        outcomes, items, realised = self._sums.outcomes, self._items[:, None], self._truths == self._items
+        unknown = 1.0 if self._monitor.knows_mistakes else np.nan
+        free = _with_interval(class_share(self._free_totals)) * unknown
+        best = _with_interval(class_share(filled_in(outcomes, self._free_totals)))
+        best = np.where(realised[:, None, None], best[..., :1], best * unknown)
+        residual_variance = class_variance(outcomes.covariances) / items * unknown
+        corrected = np.zeros(len(items), bool)
+        if (shares := self._shares) is not None and not self._uneven:
+            corrected = ~realised & (self._truths >= FEWEST_FOR_PREVALENCE) & shares.weighted[:, 0, :, 0].any(axis=1)
+            counts = power_tuned(shares, self._labelled_cluster_size[:, None])
+            low, high = counts.interval()
+            # Items that had no chance of a truth count as expected, but may be anything.
+            ends = [counts.value + shares.out_of_reach, low, high + items - shares.products[..., 0]]
+            best = np.where(corrected[:, None, None], (np.stack(ends, axis=-1) / items[..., None]).round(8), best)
+            residual_variance = np.where(corrected[:, None], counts.residual_variance, residual_variance)
+        needed = truths_for_width(width, items, residual_variance)
+        is_enough = (corrected | realised)[:, None] & (best[..., 2] - best[..., 1] <= width)
+        return Prevalences(
+            _rounded(np.concatenate([best, free, np.where(realised[:, None, None], best[..., :1], np.nan)], axis=-1)),
+            [_basis(realised=all_, corrected=some) for all_, some in zip(realised, corrected, strict=True)],
+            width,
+            np.where(is_enough, np.fmin(needed, self._truths[:, None]), needed),
+        )
+
+    def n_out_of_reach(self) -> int:
+        """For a single group."""
+        return 0 if self._shares is None else round(self._items[0] - self._shares.products[0, 0, 0])
+
+    def by_class(self, prevalences: Prevalences) -> dict[str, dict[str, MetricEstimate]]:
         """For a single group."""
         ratios = {n: self._fields(self._free[f"{n}_by_class"], self._with_truth[f"{n}_by_class"])[0] for n in RATIOS}
+        ratios["prevalence"] = prevalences.figures[0]
         return {
             name: {metric: MetricEstimate.of(values[k]) for metric, values in ratios.items()}
             for k, name in enumerate(self._monitor.classes)

@@ -177,6 +177,19 @@ def share_of_items(totals: EstimatedTotals, columns: int | slice = slice(None)) 
     return MetricValues(np.clip(totals.value[:, columns] / items, 0, 1), (variance + pseudo_weight**2) / items**2)
 
 
+def class_variance(covariances: Floats) -> Floats:
+    """That of the number of items in each class, which is its hits plus its misses."""
+    hh, _, mm, _, hm, _ = by_class(covariances, 6)
+    return np.asarray(np.maximum(hh + mm + 2 * hm, 0))
+
+
+def class_share(totals: EstimatedTotals) -> MetricValues:
+    """Each class's prevalence, (hits + misses) / items."""
+    hits, _, misses = by_class(totals.value)
+    variance = np.max([class_variance(each) for each in totals.covariances], axis=0) + totals.pseudo_weight[:, :1] ** 2
+    return MetricValues(np.clip((hits + misses) / totals.items, 0, 1), variance / totals.items**2)
+
+
 def mean_cost(totals: EstimatedTotals, cost_range: float, spent: Floats) -> MetricValues:
     """With what was `spent` on reviews. One mistake can change an item's cost by `cost_range` times its stake."""
     items, variance = totals.items[:, 0], totals.variance(COST) + (cost_range * totals.pseudo_weight[:, 1]) ** 2

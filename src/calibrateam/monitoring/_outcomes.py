@@ -96,6 +96,11 @@ class AnswerForecast:
     def n_classes(self) -> int:
         return int(self.mass.shape[1])
 
+    @property
+    def probs(self) -> Floats:
+        """(items, classes): the chance of each true class, whatever the answer."""
+        return self._by_item(self.mass)
+
     def given(self, truth: Ints) -> "AnswerForecast":
         """Once the true classes are known. Only an answer that waits for a vote stays uncertain."""
         truth = truth[self.item]

@@ -22,6 +22,7 @@ from ..teaming._costs import Costs
 from ..teaming._prior import Inputs, Scorer
 from ._forecasts import ItemForecasts, Pending, of_model, of_team
 from ._outcomes import NewItems, OutcomeSums, add_rows, item_blocks
+from ._prevalence import PrevalenceTally
 from ._shift import CellGrid
 
 GroupKey: TypeAlias = tuple[str | None, int | str | None]
@@ -38,10 +39,13 @@ PERIODS = {
 NO_TIME = np.iinfo(np.int64).max
 """The number of the chunk of items without a date."""
 
-TO_ASK, REVIEWED, REVIEWS, NO_CHANCE, SAME_ID, SAME_ITEM, UNCHOSEN, PASSED_OVER = COUNTS = range(8)
+TO_ASK, REVIEWED, REVIEWS, NO_CHANCE, SAME_ID, SAME_ITEM, UNCHOSEN, PASSED_OVER = range(8)
 """Beside the sums: items to ask about and reviewed; reviews; items whose truth could never arrive; items that the
 reference has too, by their id, and by their confidence as well; and those that were reviewed though the policy's
 stored cutoff does not ask about them, and the reverse."""
+UNREVIEWED_TRUTHS, STOOD_FOR, WITH_REVIEW_PROB = range(8, 11)
+"""Truths of items without a review; the sum of 1 / truth_prob over all truths; and items with a review_prob."""
+COUNTS = range(11)
 
 MAX_GROUPS = 20_000
 MAX_CONFUSION_CELLS = 1_200_000
@@ -125,6 +129,8 @@ class Tally:
     batches: list[BatchNotes] = field(default_factory=list)
     truths: TruthTally | None = None
     """For telling whether the truths are a sample. None where the items have no such column."""
+    prevalence: dict[GroupKey, Floats] = field(default_factory=dict)
+    """The numbers that `PrevalenceTally.unpacked` explains. Empty where the items have no column of truths."""
 
     @classmethod
     def merged(cls, tallies: "Iterable[Tally]") -> Self:
@@ -133,6 +139,8 @@ class Tally:
             for key, numbers in tally.groups.items():
                 whole.groups[key] = whole.groups.get(key, 0) + numbers
                 check_room(len(whole.groups), len(numbers))
+            for key, numbers in tally.prevalence.items():
+                whole.prevalence[key] = whole.prevalence.get(key, 0) + numbers
             if whole.confusion is None or tally.confusion is None:
                 whole.confusion = whole.confusion or tally.confusion
             else:
@@ -178,6 +186,8 @@ class Monitor:
     cluster: str | None
     positive: int | None
     """The class whose precision, recall and F1 are given. None for their means over the classes."""
+    prevalence: PrevalenceTally | None
+    """None where the items have no column of truths."""
     pending: Pending = "planned"
     scorer: Scorer | None = None
     """The model's recalibration. None with a policy, which has its own, and without a reference."""
@@ -224,6 +234,8 @@ class Monitor:
         confusion = OutcomeSums.zeros(len(self.actions), k, k) if len(self.actions) * k <= MAX_CONFUSION_CELLS else None
         weights, draws, counts = inverse_odds(log), self._cluster_draws(log), self._counts(log)
         placed = None if self.grid is None else self.grid.placed(log)
+        shares = np.zeros((len(keys), 0 if self.prevalence is None else self.prevalence.width))
+        chances = None if self.prevalence is None else self.prevalence.sampling.chances(log)
         for block in self._forecasts(log):
             at, groups = block.rows, [each[block.rows] for each in groupings]
             new = NewItems(
@@ -232,6 +244,10 @@ class Monitor:
             sums.outcomes.add(new, self.costs, groups)
             if confusion is not None:
                 confusion.add_confusion(new)
+            if self.prevalence is not None:
+                probs, chance = block.forecast.probs, None if chances is None else chances[at]
+                x = self.prevalence.predictions(log, at, probs)
+                self.prevalence.add(shares, groups, x, probs, new.truth, chance, new.cluster_draws)
             counts[at, TO_ASK] = block.asked
             counts[at, PASSED_OVER] *= 1 - block.asked
             if self.grid is not None and placed is not None:
@@ -244,7 +260,8 @@ class Monitor:
         for group in groupings:
             add_rows(sums.counts, group, counts)
         batch = BatchNotes(int(places.min()), len(places), log.notes)
-        return Tally(dict(zip(keys, packed, strict=True)), confusion, [batch])
+        prevalence = {} if self.prevalence is None else dict(zip(keys, shares, strict=True))
+        return Tally(dict(zip(keys, packed, strict=True)), confusion, [batch], prevalence=prevalence)
 
     def _forecasts(self, log: ReviewLog) -> Iterator[ItemForecasts]:
         if self.policy is not None:
@@ -264,7 +281,8 @@ class Monitor:
 
     def _counts(self, log: ReviewLog) -> Floats:
         counts = np.zeros((len(log), len(COUNTS)), order="F")
-        counts[:, REVIEWED] = log.reviewed
+        counts[:, REVIEWED], counts[:, WITH_REVIEW_PROB] = log.reviewed, log.review_prob is not None
+        counts[:, UNREVIEWED_TRUTHS] = (known := log.truth != MISSING) & ~log.reviewed
         if self.policy is not None:
             counts[:, REVIEWS] = n_reviews(log)
         if self.policy is not None and self.pending != "planned":
@@ -274,6 +292,7 @@ class Monitor:
             counts[:, PASSED_OVER] = ~log.reviewed & (chance == 1)
         if log.truth_prob is not None:
             counts[:, NO_CHANCE] = log.truth_prob == 0
+            counts[:, STOOD_FOR] = known / np.where(known, log.truth_prob, 1)
         if self.reference_ids is not None and log.items.column is not None:
             ids, confidences = self.reference_ids
             same, place = among(hashed(log.items.names(np.arange(len(log)))), ids)

@@ -13,11 +13,11 @@ from .._base.arrays import Floats
 from .._base.errors import InputError
 from .._base.files import PathLike
 from .._base.forks import require_tables
-from .._base.options import as_name, as_names, as_whole
+from .._base.options import as_name, as_names, as_share, as_whole
 from .._base.progress import stage
 from ..data import BatchReader, CostsLike, DaskReader, LogLike, Wanted, check_shared, has_mixed_columns
 from ..diagnostics._truth_selection import TruthIgnored
-from ..monitoring._findings import MetricEstimate, conclude
+from ..monitoring._findings import MetricEstimate, Prevalences, conclude
 from ..monitoring._reference import fit_reference
 from ..monitoring._tally import Chunking
 from ..report._cautions import worded
@@ -32,6 +32,8 @@ from ._result import VerbResult
 
 if TYPE_CHECKING:
     from distributed import Client
+
+WIDTH = 0.02
 
 _FIGURE: dict[str, Any] = dict.fromkeys(MetricEstimate.model_fields, pl.Float64)
 _ABOUT: dict[str, Any] = {"basis": pl.String, **dict.fromkeys(("n_items", "n_truths", "n_reviewed"), pl.Int64)}
@@ -54,9 +56,9 @@ class Estimate(VerbResult[EstimateSummary]):
 
     _json_name = "estimate.json"
 
-    def __init__(self, _summary: EstimateSummary, _cells: Floats | None) -> None:
+    def __init__(self, _summary: EstimateSummary, _cells: Floats | None, _shares: Prevalences) -> None:
         super().__init__(_summary)
-        self._cells = _cells
+        self._cells, self._shares = _cells, _shares
 
     def _document(self) -> Document:
         return document(self._summary)
@@ -81,13 +83,37 @@ class Estimate(VerbResult[EstimateSummary]):
 
     @property
     def by_class(self) -> pl.DataFrame:
-        """A row for each `class` and `metric`: precision, recall and F1, over all items."""
+        """A row for each `class` and `metric`: precision, recall, F1 and prevalence, over all items."""
+        bases = {"prevalence": self._summary.prevalence.overall.basis}
         rows = [
-            (name, metric, *vars(figure).values())
+            (name, metric, *vars(figure).values(), bases.get(metric, self._summary.overall.basis))
             for name, metrics in self._summary.by_class.items()
             for metric, figure in metrics.items()
         ]
-        return pl.DataFrame(rows, {"class": pl.String, "metric": pl.String, **_FIGURE}, orient="row")
+        return pl.DataFrame(
+            rows, {"class": pl.String, "metric": pl.String, **_FIGURE, "basis": pl.String}, orient="row"
+        )
+
+    @property
+    def prevalence(self) -> pl.DataFrame:
+        """Each `class`'s share of all items, then of each `chunk`, then of each `group` in a column `by`.
+
+        Where `basis` is "label-free", the shares rest on calibration. `truths_needed` says how many truths in all,
+        drawn at random, would give an interval of the wanted width.
+        """
+        about, classes, figures = self._summary.prevalence, self._summary.classes, self._shares.figures
+        schema: dict[str, Any] = {"name": pl.String, "chunk": pl.Int64, "by": pl.String, "group": pl.String}
+        last = {name: _ABOUT[name] for name in ("basis", "n_items", "n_truths")}
+        rows = [[getattr(each, n) for n in schema | last] for each in (about.overall, *about.chunks, *about.groups)]
+        place, k = np.divmod(np.arange(len(rows) * len(classes)), len(classes))
+        places = pl.DataFrame(rows, schema | last, orient="row")[place]
+        return places.select(
+            *schema,
+            pl.Series("class", classes).gather(k),
+            *(pl.Series(name, figures[..., at].ravel(), nan_to_null=True) for at, name in enumerate(_FIGURE)),
+            *last,
+            pl.Series("truths_needed", self._shares.truths_needed.ravel(), nan_to_null=True).cast(pl.Int64),
+        )
 
     @property
     def confusion(self) -> pl.DataFrame:
@@ -104,7 +130,7 @@ class Estimate(VerbResult[EstimateSummary]):
 
 def with_warnings(result: Estimate, first: Sequence[str]) -> Estimate:
     summary = result._summary
-    return Estimate(summary.model_copy(update={"warnings": [*first, *summary.warnings]}), result._cells)
+    return Estimate(summary.model_copy(update={"warnings": [*first, *summary.warnings]}), result._cells, result._shares)
 
 
 def _frame(slices: Sequence[NamedEstimate], first: dict[str, Any], last: dict[str, Any]) -> pl.DataFrame:
@@ -127,6 +153,7 @@ def estimate(
     by: str | Sequence[str] = (),
     features: str | Sequence[str] = (),
     positive_class: str | None = None,
+    width: float = WIDTH,
     policy: Policy | PathLike | None = None,
     costs: CostsLike | None = None,
     stake: str | None = None,
@@ -136,7 +163,7 @@ def estimate(
     seed: int = 0,
     client: "Client | None" = None,
 ) -> Estimate:
-    """Estimate accuracy, precision, recall, F1, cost and the confusion matrix on items without their truth.
+    """Estimate accuracy, precision, recall, F1, cost, the confusion matrix and each class's prevalence on new items.
 
     Calibrated probabilities say how often each class is the true one, so a loss averaged over them estimates the
     real loss. That cannot see a change in P(y | x). Truth that has arrived can, and is used where there is some.
@@ -153,6 +180,8 @@ def estimate(
         positive_class: The class whose precision, recall and F1 are given. By default it is the one with a guaranteed
             recall or, of two, the one called 1, true, yes or positive, or the only one with a score column.
             Failing those, the figures are means over the classes.
+        width: The wanted width of an interval for a class's prevalence, from end to end. The result says how many
+            truths that takes.
         policy: A policy or its file. Judge the team with the reviews that were made, and not the model alone.
             Where none has been made yet, those that the policy asks for are foreseen.
         costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
@@ -183,6 +212,8 @@ def estimate(
     )
     request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed"), positive_class)
     request.check(reference)
+    if not (width := as_share(width, "width")):
+        raise InputError("width is 0, which takes the truth of every item. Give a share such as 0.02.")
     check_shared(client, items)
     if client is None and isinstance(items, str | os.PathLike) and has_mixed_columns(items):
         items = [items]  # A list is read whole, which lets its parts be stacked.
@@ -200,6 +231,10 @@ def estimate(
         if tally.truths and (selection := tally.truths.selection(monitor.classes)):
             read, cautions = replace(read, ignores_truth=True), [*worded([TruthIgnored(selection)]), *cautions]
             tally = tally_batches(monitor, read, batches, remote, [])[1]
-        found = conclude(monitor, fitted, tally)
+        found = conclude(monitor, fitted, tally, width)
+        if monitor.prevalence is not None and found.sampling != monitor.prevalence.sampling:
+            # That only reviewed items have a truth shows only once all are counted, and changes every weight.
+            monitor = replace(monitor, prevalence=replace(monitor.prevalence, sampling=found.sampling))
+            found = conclude(monitor, fitted, tally_batches(monitor, read, batches, remote, [])[1], width)
     summary = EstimateWriter(found, monitor, fitted, tally.batches).summary(batches.head.name, notes)
-    return with_warnings(Estimate(summary, found.confusion), cautions)
+    return with_warnings(Estimate(summary, found.confusion, found.prevalence), cautions)

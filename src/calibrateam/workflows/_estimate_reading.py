@@ -39,6 +39,7 @@ from ..data import (
 from ..diagnostics._truth_selection import TruthTally, without_truth
 from ..evaluation._inputs import costs_of
 from ..monitoring._forecasts import ACTION
+from ..monitoring._prevalence import PrevalenceTally, TruthSampling
 from ..monitoring._shift import MAX_FEATURES
 from ..monitoring._tally import BatchNotes, Chunking, Monitor, Tally, check_room, fitting_period
 from ..policy._format import PolicyFile
@@ -144,7 +145,10 @@ def prepare(
     with suppress(NothingScoredError):
         read(head)
     chunking, stake, cluster = request.chunking, wanted.stake, wanted.cluster
-    monitor = Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive)
+    layout, shares = wanted.layout(head), None
+    if layout.one("truth") is not None:
+        shares = PrevalenceTally(len(first.classes), _has_vote_columns(layout), cluster is not None, TruthSampling())
+    monitor = Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive, shares)
     batches.make_room(len(monitor.classes))
     if is_listed:
         monitor = replace(monitor, pending="listed")

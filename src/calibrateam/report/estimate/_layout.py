@@ -1,18 +1,20 @@
 """The layout of an estimate's report, with its charts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ..._base.errors import quote
 from ..._base.words import Format, amount, counted, percent
-from ...monitoring._findings import MetricEstimate
+from ...monitoring._findings import Basis, MetricEstimate
 from ...monitoring._inference import RATIOS
 from ...stats._intervals import Interval
 from .._charts import BLUE, INK, ORANGE, as_percent, label, whiskers
 from .._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tabs, Tile
 from .._figures import cell, tile
+from ._prevalence import SlicePrevalence
 from ._summary import ChunkEstimate, EstimateSummary, NamedEstimate
 
 if TYPE_CHECKING:
@@ -27,6 +29,12 @@ _NAMES = {
     "review_share": "Reviewed",
 }
 """The metrics that a report shows."""
+
+_RESTS_ON = {
+    "label-free": "These shares rest on calibration: they are wrong if a score no longer means what it says.",
+    "corrected": "The true labels keep these shares right even where the scores are not.",
+    "realised": "Every item has its truth, so these shares were counted.",
+}
 
 _MOST_MARKS = 120
 _MOST_ROWS, _MOST_LINES, _MOST_DRAWN, _MOST_ANSWERS = 60, 12, 20, 10
@@ -53,6 +61,7 @@ def document(summary: EstimateSummary) -> Document:
                 [_main_chart(summary)] * (len(summary.chunks) == 1 and overall.basis != "label-free"),
             ),
             Section("By group", _groups(summary)),
+            Section("How much of each class there is", _prevalence(summary)),
             Section("By class", _classes(summary)),
             Section("What is taken for what", _confusion(summary)),
             Section("What these figures can tell", _LIMITS),
@@ -149,12 +158,32 @@ def _terminal(summary: EstimateSummary) -> Grid:
             figures = (overall.metrics[name].best, overall.metrics[name].without_labels)[: 1 + beside]
             title = "Accuracy" if name == "accuracy" else _title(summary, name)
             rows.append([title, *(cell(figure, _show(name)) for figure in figures)])
+        shares = summary.prevalence
+        for name in shares.spoken_classes:
+            of_class = shares.overall.classes[name]
+            # The columns are headed by the basis of the other metrics, which need more truths.
+            title = _share_of(name) + ", with truth" * (not beside and shares.overall.basis != "label-free")
+            rows.append(
+                [title, *(cell(each, percent) for each in (of_class.best, of_class.without_labels)[: 1 + beside])]
+            )
         columns = ["Metric", overall.basis.capitalize(), "Label-free"][: 2 + beside]
         return Grid(columns, rows, f"On {counted(overall.n_items, 'item')}, with 95% intervals.")
     chunks, of_chunks = _picked(summary.chunks if len(summary.chunks) > 1 else [], _MOST_LINES)
     groups, of_groups = _largest(summary.groups, _MOST_LINES)
     also = [name for name in ("review_share", "cost", "recall") if name in metrics][:1]
-    return _grid(summary, "", [*chunks, *groups, overall], "error", of_chunks + of_groups, also)
+    grid = _grid(summary, "", [*chunks, *groups, overall], "error", of_chunks + of_groups, also)
+    if not summary.prevalence.spoken_classes:
+        return grid
+    name = summary.prevalence.spoken_classes[0]
+    shown = _shares_in(summary, [*chunks, *groups, overall])
+    marks = ["*" * (each.basis == "label-free") for each in shown]
+    cells = [cell(each.classes[name].best, percent) for each in shown]
+    return replace(
+        grid,
+        columns=[*grid.columns, _share_of(name)],
+        rows=[[*row, replace(c, text=f"{c.text}{mark}")] for row, c, mark in zip(grid.rows, cells, marks, strict=True)],
+        caption=f"{grid.caption}{' * If the scores are calibrated.' * any(marks)}",
+    )
 
 
 def _chunks(summary: EstimateSummary) -> list[Block]:
@@ -179,6 +208,77 @@ def _groups(summary: EstimateSummary) -> list[Block]:
         for name in _shown(summary):
             tabs[_NAMES[name]].append(_grid(summary, by, listed, name, caption))
     return [Tabs("Metric", tabs)] if summary.groups else []
+
+
+def _share_of(name: str) -> str:
+    return f"Share of {quote(name, 24)}"
+
+
+def _shares_in(summary: EstimateSummary, slices: Sequence[NamedEstimate]) -> list[SlicePrevalence]:
+    shares = summary.prevalence
+    by_name = {each.name: each for each in (shares.overall, *shares.chunks, *shares.groups)}
+    return [by_name[each.name] for each in slices]
+
+
+def _prevalence(summary: EstimateSummary) -> list[Block]:
+    shares, overall = summary.prevalence, summary.prevalence.overall
+    if not shares.spoken_classes:
+        return []
+    names = list(overall.classes) if len(overall.classes) <= _MOST_ROWS else shares.featured
+    rows: _Rows = [
+        [name, *_share_cells(overall, name, beside=overall.basis != "label-free", as_items=True)] for name in names
+    ]
+    columns = ["Class", "Share of items", "Items", *["From the scores alone"] * (overall.basis != "label-free")]
+    caption = f"Over all items, with 95% intervals. {_RESTS_ON[overall.basis]}"
+    if len(names) < len(overall.classes):
+        caption += f" These are {len(names)} of {len(overall.classes):,} classes. The JSON has all."
+    blocks: list[Block] = [
+        Paragraph(" ".join(shares.in_words())),
+        Grid([*columns, f"True labels for {shares.margin}"], rows, caption),
+    ]
+    if shares.chunks or shares.groups:
+        names = shares.spoken_classes
+        tabs = {name: _shares_by_slice(summary, name) for name in names}
+        blocks += [Tabs("Class", tabs)] if len(names) > 1 else tabs[names[0]]
+    return blocks
+
+
+def _share_cells(place: SlicePrevalence, name: str, *, beside: bool, as_items: bool = False) -> list[Cell]:
+    figure = place.classes[name]
+    cells = [cell(figure.best, percent)]
+    cells += [cell(figure.best, lambda value: f"{value * place.n_items:,.0f}")] * as_items
+    cells += [cell(figure.without_labels, percent)] * beside
+    return [*cells, Cell("n/a" if figure.truths_needed is None else f"{figure.truths_needed:,}")]
+
+
+def _shares_by_slice(summary: EstimateSummary, name: str) -> list[Block]:
+    shares, blocks = summary.prevalence, list[Block]()
+
+    def grid(first: str, slices: Sequence[NamedEstimate], caption: str) -> Grid:
+        places = _shares_in(summary, slices)
+        beside = any(each.basis != "label-free" for each in places)
+        rows: _Rows = [
+            [
+                Cell(each.group or each.name, "rests on calibration" * (each.basis == "label-free")),
+                f"{each.n_items:,}",
+                f"{each.n_truths:,}",
+                *_share_cells(each, name, beside=beside),
+            ]
+            for each in places
+        ]
+        columns = [first, "Items", "True labels", _share_of(name), *["From the scores alone"] * beside]
+        return Grid([*columns, f"True labels for {shares.margin}"], rows, f"With 95% intervals.{caption}")
+
+    if shares.chunks:
+        figures = [(each.chunk or 0, each.basis, each.classes[name]) for each in shares.chunks]
+        blocks.append(_series_chart(summary, "prevalence", _share_of(name), _share_of(name), figures))
+        blocks.append(grid((summary.period or "chunk").capitalize(), *_picked(summary.chunks, _MOST_LINES)))
+    for by in dict.fromkeys(group.by for group in summary.groups):
+        groups = [group for group in summary.groups if group.by == by]
+        drawn = _shares_in(summary, _largest(groups, _MOST_DRAWN)[0])
+        blocks.append(_list_chart(f"{_share_of(name)} by {by}", [(g.group or "", g.classes[name]) for g in drawn]))
+        blocks.append(grid(by, *_largest(groups, _MOST_ROWS)))
+    return blocks
 
 
 def _classes(summary: EstimateSummary) -> list[Block]:
@@ -224,20 +324,28 @@ def _title(summary: EstimateSummary, metric: str) -> str:
 
 
 def _chunk_chart(summary: EstimateSummary, metric: str) -> Chart:
+    figures = [(chunk.chunk, chunk.basis, chunk.metrics[metric]) for chunk in summary.chunks]
+    return _series_chart(summary, metric, _NAMES[metric], _title(summary, metric), figures)
+
+
+def _series_chart(
+    summary: EstimateSummary, metric: str, name: str, title: str, series: Sequence[tuple[int, Basis, MetricEstimate]]
+) -> Chart:
+    """One figure for each chunk, given with the chunk's number and the figure's basis."""
     chunks, unit = summary.chunks, summary.period or "chunk"
 
     def draw(axes: "Axes") -> None:
         small = len(chunks) > _MOST_MARKS
         _shade(axes, chunks)
-        free = [(chunk.chunk, figure) for chunk in chunks if (figure := chunk.metrics[metric].without_labels)]
+        free = [(chunk, figure) for chunk, _, each in series if (figure := each.without_labels)]
         if free:
             _steps(axes, free, "Share reviewed" if metric == "review_share" else "Label-free estimate")
-        for basis, name, marker in (("corrected", "Corrected by some truth", "D"), ("realised", "Realised", "o")):
-            shown = [(c.chunk, best) for c in chunks if c.basis == basis and (best := c.metrics[metric].best)]
+        for basis, legend, marker in (("corrected", "Corrected by some truth", "D"), ("realised", "Realised", "o")):
+            shown = [(chunk, best) for chunk, its_basis, each in series if its_basis == basis and (best := each.best)]
             if shown and metric != "review_share":
                 at, figures = zip(*shown, strict=True)
-                whiskers(axes, at, figures, name, INK, marker=marker, markersize=1.5 if small else 3.5)
-        axes.set(xlim=(chunks[0].chunk - 0.5, chunks[-1].chunk + 0.5), ylabel=_NAMES[metric])
+                whiskers(axes, at, figures, legend, INK, marker=marker, markersize=1.5 if small else 3.5)
+        axes.set(xlim=(chunks[0].chunk - 0.5, chunks[-1].chunk + 0.5), ylabel=label(name))
         axes.grid(visible=False, axis="x")
         _ticks(axes, summary)
         if metric == "cost":
@@ -245,9 +353,9 @@ def _chunk_chart(summary: EstimateSummary, metric: str) -> Chart:
         else:
             as_percent(axes.yaxis)
 
-    caption = f"{_title(summary, metric)} in each {unit}."
+    caption = f"{title} in each {unit}."
     caption += " The band is the 95% interval for the real figure." * (metric != "review_share")
-    return Chart(f"{_NAMES[metric]} by {unit}", caption, draw)
+    return Chart(f"{name} by {unit}", caption, draw)
 
 
 def _steps(axes: "Axes", figures: list[tuple[int, Interval]], name: str) -> None:

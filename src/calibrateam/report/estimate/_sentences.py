@@ -17,6 +17,7 @@ from ...policy._strategies import BY_NAME
 from ...teaming._design import FEWEST_TRUTHS
 from .._figures import in_full
 from .._notes import RECALIBRATIONS, lookalike_notes
+from ._prevalence import PrevalenceSummary, prevalence_notes
 from ._summary import (
     ChunkEstimate,
     EstimateSummary,
@@ -52,7 +53,9 @@ class EstimateWriter:
         found, monitor, policy = self.found, self.monitor, self.monitor.policy
         return EstimateSummary(
             verdict=visible(" ".join([self._headline(), *self._trend()])),
-            explanation=" ".join([*self._question(), *self._guarantee(), self._grounds()]),
+            explanation=" ".join(
+                [*self._question(), *self._guarantee(), self._grounds(), *self._prevalence.in_words()]
+            ),
             warnings=[
                 *self._truth_warnings(),
                 *self._shift_warnings(),
@@ -68,12 +71,13 @@ class EstimateWriter:
             positive_class=None if monitor.positive is None else monitor.classes[monitor.positive],
             period=monitor.chunking.period,
             chunk_rows=monitor.chunking.rows,
-            overall=NamedEstimate(name="all items", **dict(found.overall)),
+            overall=self._overall,
             chunks=self._chunks,
             groups=self._groups,
             classes=list(monitor.classes),
             actions=list(monitor.actions),
             by_class=found.by_class,
+            prevalence=self._prevalence,
             confusion=[] if found.confusion is None else listed_cells(found.confusion, monitor),
         )
 
@@ -88,6 +92,16 @@ class EstimateWriter:
     @cached_property
     def _groups(self) -> list[GroupEstimate]:
         return named_groups(self.found)
+
+    @cached_property
+    def _overall(self) -> NamedEstimate:
+        return NamedEstimate(name="all items", **dict(self.found.overall))
+
+    @cached_property
+    def _prevalence(self) -> PrevalenceSummary:
+        slices = [self._overall, *self._chunks * (len(self._chunks) > 1), *self._groups]
+        places = [each.model_dump(include={"name", "chunk", "by", "group", "n_items", "n_truths"}) for each in slices]
+        return PrevalenceSummary.of(self.found.prevalence, places, self.monitor.classes, self.monitor.positive)
 
     def _in_chunks(self, flags: Sequence[bool] | Bools) -> str:
         if len(self._chunks) == 1 or not any(flags):
@@ -210,8 +224,14 @@ class EstimateWriter:
             )
         if found.n_without_chance and found.overall.basis == "corrected":
             yield (
-                f"For {counted(found.n_without_chance, 'item')}, truth_prob is 0. The correction was assumed to hold "
-                "for them too; give every item some chance of a truth to be sure."
+                f"For {counted(found.n_without_chance, 'item')}, truth_prob is 0. The correction of the answers' "
+                "figures was assumed to hold for them too; give every item some chance of a truth to be sure."
+            )
+        if found.n_out_of_reach and found.prevalence.basis[0] == "corrected":
+            yield (
+                f"The intervals for the shares of the classes allow for any truth on the "
+                f"{counted(found.n_out_of_reach, 'item')} that had no chance of getting one. To narrow them, label a "
+                "random sample of all items, reviewed or not."
             )
 
     def _shift_warnings(self) -> Iterator[str]:
@@ -280,7 +300,7 @@ class EstimateWriter:
             return text
         by_costs = monitor.costs.matrix is not None and monitor.form != "top"
         rule = "the action that costs least under its scores as logged" if by_costs else "its top class as logged"
-        unused = " The votes were not used; give --policy to judge the team." * (overall.n_reviewed > 0)
+        unused = " The votes were not used for it; give --policy to judge the team." * (overall.n_reviewed > 0)
         return f"The model's answer is {rule}.{unused}"
 
     def _method_notes(self) -> Iterator[str]:
@@ -304,6 +324,7 @@ class EstimateWriter:
                 "Precision, recall and F1 are plain means over the classes that are present; --positive-class gives "
                 f"those of one.{rough * self.found.rare_classes}"
             )
+        yield from prevalence_notes(self._prevalence, self.found.sampling, has_votes=overall.n_reviewed > 0)
         for by in monitor.chunking.by:
             yield from lookalike_notes(by, [each.group for each in self._groups if each.by == by])
         if not monitor.knows_mistakes:
@@ -314,8 +335,8 @@ class EstimateWriter:
             yield "There are too many classes for a confusion matrix."
         if unused := sum(chunk.basis == "label-free" and chunk.n_truths > 0 for chunk in chunks):
             yield (
-                f"In {counted(unused, 'chunk')} the truth was only compared with the estimate. A correction needs "
-                f"{FEWEST_TRUTHS} truths, or half the items, that could stand for the others."
+                f"In {counted(unused, 'chunk')} the truth was only compared with the estimated error. Correcting that "
+                f"needs {FEWEST_TRUTHS} truths, or half the items, that could stand for the others."
             )
         if any(each.basis == "corrected" for each in (overall, *chunks)):
             yield "Truth is taken to arrive with the chance in truth_prob or, without that column, at random."

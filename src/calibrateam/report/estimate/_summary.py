@@ -12,6 +12,7 @@ from ...monitoring._findings import EstimateFindings, MetricEstimate, SliceEstim
 from ...monitoring._tally import NO_TIME, Chunking, Monitor
 from ...policy._strategies import StrategyName
 from .._summary import VerbSummary
+from ._prevalence import PrevalenceSummary
 
 _EPOCH = datetime(1970, 1, 1)
 _SMALL_MATRIX = 900
@@ -69,7 +70,8 @@ class EstimateSummary(VerbSummary):
     classes: list[str]
     actions: list[str]
     by_class: dict[str, dict[str, MetricEstimate]]
-    """Each class's precision, recall and F1, over all items."""
+    """Each class's precision, recall, F1 and prevalence, over all items."""
+    prevalence: PrevalenceSummary
     confusion: list[ConfusionCell]
     """Every cell of a small matrix, and the commonest mistakes of a large one."""
 
