@@ -142,22 +142,28 @@ def kept_weight(design: Design, n_items: int) -> Floats:
     return np.where((review * truth > 0) & ~design.jointly_sampled, kept, 1)
 
 
-def review_weight(held: HeldOut) -> Floats:
-    """How many items each item's reviews stand for; 0 where it has none that can be scored."""
+def review_weight(held: HeldOut, n_items: int | None = None) -> Floats:
+    """How many items each item's reviews stand for; 0 where it has none that can be scored.
+
+    `n_items` is the number that weights are truncated by, where that is not the number held out.
+    """
     design, known = held.design, held.y != MISSING
     weight = inverse(design.review_prob) * (held.n_reviews > 0)
     if design.jointly_sampled.any():
         return weight * inverse(design.truth_prob) * known
     # Reviews without a truth make up for what those with one lose, so that the votes still count in full.
-    kept, truth_prob = kept_weight(design, len(held)), design.truth_prob
+    kept, truth_prob = kept_weight(design, n_items or len(held)), design.truth_prob
     return weight * np.where(known, kept, 1 + (1 - kept) * truth_prob * inverse(1 - truth_prob))
 
 
-def after_review(run: Replay, loss: Loss, expected: Floats, prices: Prices) -> Losses:
+def after_review(run: Replay, loss: Loss, expected: Floats, prices: Prices, n_items: int | None = None) -> Losses:
     """The losses if every item were reviewed. `expected` is (measures, items), and stands in for missing reviews."""
     held, design, costs = run.held, run.held.design, prices.costs
     observed = run.reviewed_loss(ObservedLoss(costs, held.y) if design.jointly_sampled.any() else loss)
-    estimate, at_best = doubly_robust(expected, observed, review_weight(held)), np.array([[0], [costs.extremes()[0]]])
+    estimate, at_best = (
+        doubly_robust(expected, observed, review_weight(held, n_items)),
+        np.array([[0], [costs.extremes()[0]]]),
+    )
     return Losses.priced(np.where(design.review_prob > 0, estimate, at_best), design.stake, prices.review)
 
 

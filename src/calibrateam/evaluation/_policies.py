@@ -213,7 +213,7 @@ def scored(contender: Contender, standard: Standard) -> Scored:
         else:
             prices = replace(standard.prices, costs=costs)
             voting = replace(run, held=replace(held, assumes_right=False))
-            reviewed = after_review(voting, loss, standard.if_reviewed[:, rows], prices)
+            reviewed = after_review(voting, loss, standard.if_reviewed[:, rows], prices, len(log))
         parts.append(Losses.priced(run.unaided_loss(loss), design.stake).mixed(reviewed, asked))
 
         each_review = asked * inverse(design.review_prob * held.n_reviews)

@@ -135,6 +135,15 @@ class Pair:
         return np.asarray((self._unlike > 1e-9) & (self.standard.design.stake > 0))
 
     @cached_property
+    def _may_disagree(self) -> Bools:
+        """Those, and the items on which it would depend on a vote that the log lacks."""
+        asked, design = (
+            np.maximum(self.first.losses.reviewed, self.challenger.losses.reviewed) > 0,
+            self.standard.design,
+        )
+        return np.asarray(self.disagree | (asked & (design.review_prob < 1) & ~self.standard.log.reviewed))
+
+    @cached_property
     def moments(self) -> tuple[Floats, Floats]:
         """The mean and the variance, over its unknown truth, of the part of each item's gain that depends on it."""
         standard, rows, matrix = self.standard, np.flatnonzero(self.disagree), self.standard.prices.costs.matrix
@@ -158,7 +167,7 @@ class Pair:
             return design
         rate = max(int((known & disagree).sum()), 1) / max(int(disagree.sum()), 1)
         chance = np.where(known | (design.truth_prob == 0), design.truth_prob, rate)
-        return replace(design, truth_prob=np.where(disagree, chance, 1))
+        return replace(design, truth_prob=np.where(disagree, chance, np.where(self._may_disagree, rate, 1)))
 
     def unseen(self, fitted: Bools, seed: int) -> Ints:
         """The items that are left without the fitted ones, and without the unlabelled items that those stand for.
@@ -255,8 +264,10 @@ class Pair:
         It is that of the interval on the items' expected gains m, plus sum_i v_i / p_i / n^2, for the `moments` m, v.
         """
         (mean, variance), n = self.moments, len(truth_prob)
-        chance = np.where(self.disagree, truth_prob, 1)
-        first, challenger = (replace(each.losses, wrong=np.zeros(n)) for each in (self.first, self.challenger))
+        typical = float(truth_prob[self.disagree].mean()) if self.disagree.any() else 1
+        chance = np.where(self.disagree, truth_prob, np.where(self._may_disagree, typical, 1))
+        first = replace(self.first.losses, wrong=self.disagree / 2)
+        challenger = replace(self.challenger.losses, wrong=np.zeros(n))
         sample = LossSample(replace(self.design, truth_prob=chance), self.standard.prices)
         expected = sample.gain(replace(challenger, cost=np.zeros(n)), replace(first, cost=mean))
         return _variance_of(expected) + self._design_effect * float(variance @ (1 / chance)) / n**2

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from commandline import run
 from logs import deploy, loans, make_log
-from rivals import audited, favouring_a_class
+from rivals import as_run, audited, favouring_a_class
 
 import calibrateam as ct
 
@@ -65,6 +65,14 @@ def test_thin_evidence_keeps_it_and_lists_the_disagreements(live):
     assert "more label" in plan.verdict
     listed = plan.items_to_label(20)
     assert (listed["truth"].null_count(), listed["truth"].count()) == (20, log["truth"].count())
+
+
+def test_where_both_do_the_same_a_thin_log_gives_both_the_same_loss(live):
+    pair = ct.plan(audited(as_run(live, LATER, 0.02), 0.1, 0), incumbent=live)._pair
+    first, challenger = pair.first.losses, pair.challenger.losses
+    alike = ~pair.disagree & (first.reviewed == challenger.reviewed)
+    assert (first.reviewed[alike] > 0).sum() > 100
+    assert first.cost[alike] == pytest.approx(challenger.cost[alike])
 
 
 def test_its_options_are_the_defaults():
