@@ -11,10 +11,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from calibrateam.policy._format import PolicyFile
+from calibrateam.policy._format import policy_schema
 
 sys.path.append(str(Path(__file__).parents[1]))
 
+from cascade_logs import make_cascade_log, without
 from logs import hide, make_log, with_a_saboteur
 
 import calibrateam as ct
@@ -108,6 +109,29 @@ def without_votes(n, seed):
     return make_log(n, k=2, sharpness=1, seed=seed).drop("human")
 
 
+def priced(n, seed):
+    """Every form of answer, a column of prices, failures, and three votes an item."""
+    log, rng = (
+        make_cascade_log(n, k=2, votes=3, small=1.4, large=1.9, human=2.2, seed=seed),
+        np.random.default_rng(seed),
+    )
+    is_c1 = (log["truth"] == "c1").to_numpy()[::3]
+    extra = {
+        "decile_rating": np.clip(4 + 3 * is_c1 + 2 * rng.normal(size=n), 1, 10).round(),
+        "rule_prediction": np.where(is_c1 ^ (rng.random(n) < 0.2), "c1", "c0"),
+        "noise_prediction": rng.choice(["c0", "c1"], n),
+        "large_failed": rng.random(n) < 0.1,
+        "large_cost": rng.uniform(0.01, 0.05, n).round(3),
+        "amount": rng.integers(1, 5, n),
+    }
+    return log.with_columns(**{name: values.repeat(3) for name, values in extra.items()})
+
+
+def two_priced(n, seed):
+    log = make_cascade_log(n, votes=0, seed=seed)
+    return log.with_columns(large_rating=(5 * pl.col("large_confidence")).round()).drop("large_confidence")
+
+
 LOANS = {"c0": {"lend": -18, "refuse": 0}, "c1": {"lend": 60, "refuse": 0}}
 HARMS = {"fine": 0, "spam": 1, "abuse": 8, "scam": 20}
 POSTS = {name: {"keep": harm, "remove": 2 * (not harm)} for name, harm in HARMS.items()}
@@ -133,6 +157,15 @@ KINDS = {
     "unlike-reviewers": (with_a_saboteur, 800, {"strategy": "consult", "budget": 0.3}),
     "versions": (versioned, 400, {"strategy": "consult", "budget": 0.3, "time": "day"}),
     "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}, "max_error": 0.25}),
+    "cascade": (
+        priced,
+        1500,
+        {
+            "prices": {"small": 0.002, "large": "large_cost", "decile": 0.01, "rule": 0.002, "noise": 0.01},
+            **{"review_cost": 0.03, "mistake_cost": 2, "stake": "amount", "budget": 0.2},
+        },
+    ),
+    "cascade-agreeing": (two_priced, 600, {"prices": {"small": 1, "large": 20}, "agree_with": "large", "max_spend": 9}),
 }
 
 
@@ -145,6 +178,10 @@ def save(kind, folder):
         )
     runs = [{}, {"budget": 0.2}, {"budget": 0.3, "explore": 0.1}, {"explore": 0.1}]
     runs += [{"max_reviews": 3}] * (policy.strategy in ("consult", "combine"))
+    if policy.strategy == "cascade":
+        runs, place = runs[:2], items["item"].rank("dense").to_numpy()
+        for period, source in enumerate(options["prices"], 2):
+            items = without(items, source, place % period == 0)
     folder.mkdir(parents=True)
     policy.save(folder / "policy.json")
     items.write_csv(folder / "items.csv")
@@ -163,4 +200,4 @@ if __name__ == "__main__":
             save(kind, folder)
     if not (schema := Path(__file__).parents[2] / f"docs/policy-{VERSION}.schema.json").exists():
         dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-        schema.write_text(json.dumps(dialect | PolicyFile.model_json_schema(), indent=1) + "\n", encoding="utf-8")
+        schema.write_text(json.dumps(dialect | policy_schema(), indent=1) + "\n", encoding="utf-8")

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import calibrateam as ct
-from calibrateam.policy._format import VERSION, PolicyFile
+from calibrateam.policy._format import VERSION, policy_schema
 
 SAVED = sorted(Path(__file__).with_name("policies").glob("format-*/*"))
 LATEST = [folder for folder in SAVED if folder.parent.name == f"format-{VERSION}"]
@@ -84,7 +84,7 @@ def test_it_follows_the_schema_of_its_version(folder):
 
 def test_the_published_schema_is_that_of_the_loader():
     """If this fails, the format has changed. That takes a new version, a migration and new saved policies."""
-    assert rules(PolicyFile.model_json_schema()) == rules(schema(VERSION))
+    assert rules(policy_schema()) == rules(schema(VERSION))
 
 
 def test_every_version_has_saved_policies():
@@ -98,8 +98,9 @@ def test_every_strategy_and_every_field_is_in_use_in_some_saved_policy():
         return set().union(*map(used, part)) if isinstance(part, list) else set()
 
     policies, published = list(map(content, LATEST)), schema(VERSION)
-    fields = {name for part in (published, *published["$defs"].values()) for name in part["properties"]}
+    fields = {name for part in published["$defs"].values() for name in part["properties"]}
     assert fields - used(policies) == set()
-    assert {policy["strategy"] for policy in policies} == set(published["properties"]["strategy"]["enum"])
-    kinds = {each["kind"] for policy in policies for each in policy["team"]["scorer"]["recalibrations"]}
+    assert {policy["strategy"] for policy in policies} == set(published["discriminator"]["mapping"])
+    teams = [policy["team"] for policy in policies if "team" in policy]
+    kinds = {each["kind"] for team in teams for each in team["scorer"]["recalibrations"]}
     assert kinds == {"unchanged", "scaling", "isotonic"}

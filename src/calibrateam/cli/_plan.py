@@ -71,6 +71,19 @@ def plan(
         Path | None,
         typer.Option(metavar="FILE", help="The live policy: plan with its options, and keep it unless beaten."),
     ] = None,
+    prices: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PRICE", help="Plan a cascade of these models. A price is a number or a column."),
+    ] = None,
+    mistake_cost: Annotated[
+        float | None, typer.Option(metavar="COST", help="What a wrong answer costs, in the unit of --prices.")
+    ] = None,
+    max_spend: Annotated[
+        float | None, typer.Option(metavar="PRICE", help="The most that a cascade may spend per item, on average.")
+    ] = None,
+    agree_with: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A model of --prices whose answers stand for the truth.")
+    ] = None,
     items_to_label: Annotated[
         int | None,
         typer.Option(
@@ -119,6 +132,10 @@ def plan(
             incumbent=incumbent,
             by=names(by),
             volume=volume,
+            prices=_prices(prices),
+            mistake_cost=mistake_cost,
+            max_spend=max_spend,
+            agree_with=agree_with,
         )
     if listed and items_to_label:
         from ..data import write_table
@@ -129,6 +146,21 @@ def plan(
         if out is not None and (out / "policy.json").exists():
             say(f"Caution: {out / 'policy.json'} is from an earlier run, and is not certified for this.", aside=True)
         raise typer.Exit(1)
+
+
+def _prices(pairs: list[str] | None) -> dict[str, float | str] | None:
+    """A price that is no number names a column."""
+    prices: dict[str, float | str] = {}
+    for pair in names(pairs):
+        name, sign, price = (part.strip() for part in pair.partition("="))
+        if not (sign and price) or name in prices:
+            problem = "names its model a second time" if name in prices else "has no price"
+            raise InputError(f"--prices {quote(pair)} {problem}. Write NAME=PRICE once a model, as in small=0.001.")
+        try:
+            prices[name] = float(price.lstrip("$€£"))
+        except ValueError:
+            prices[name] = price
+    return prices or None
 
 
 def _floors(pairs: list[str] | None) -> dict[str, float]:

@@ -7,6 +7,7 @@ from .formats._formats import with_partition
 from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
+from .log._answers import UNNAMED, AnswerForm, Answers, CascadeLog, has_unnamed_model, log_odds, read_cascade_log
 from .log._ballots import VoteColumns
 from .log._batches import BatchReader, Hashes, among, hashed, survey, whole_items, with_every_label
 from .log._cost_table import CostsLike, read_costs
@@ -38,7 +39,11 @@ __all__ = [
     "MAX_CLASSES",
     "MAX_LEVELS",
     "PREFIXES",
+    "UNNAMED",
+    "AnswerForm",
+    "Answers",
     "BatchReader",
+    "CascadeLog",
     "CostsLike",
     "DaskReader",
     "Feature",
@@ -71,6 +76,7 @@ __all__ = [
     "find_files",
     "has_mixed_columns",
     "has_scores",
+    "has_unnamed_model",
     "hashed",
     "in_natural_order",
     "is_bare_output",
@@ -81,10 +87,12 @@ __all__ = [
     "lacking_roles",
     "learn_features",
     "load_table",
+    "log_odds",
     "missing_role",
     "need_column",
     "own_stem",
     "read_batches",
+    "read_cascade_log",
     "read_costs",
     "read_current",
     "read_features",

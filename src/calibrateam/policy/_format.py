@@ -3,9 +3,9 @@
 import json
 import re
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from .._base.errors import InputError, quote
 from .._base.files import PathLike
@@ -18,6 +18,7 @@ from ._budget import Cutoff
 from ._guarantee import Guarantee
 from ._record import PlanningRecord
 from ._strategies import StrategyName
+from .cascade._cascade import Cascade
 
 FORMAT = "calibrateam-policy"
 VERSION = 2
@@ -28,57 +29,39 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _REMEDY = "Restore the file from a copy, or run plan again."
 
 
-class PolicyFile(Stored):
-    """Everything needed to decide new items."""
+class PolicyTerms(Stored):
+    """What every kind of policy holds."""
 
     format: Literal["calibrateam-policy"] = "calibrateam-policy"
     version: Literal[2] = 2
-    strategy: StrategyName
+    strategy: str
     budget: float | None = Field(ge=0, le=1)
-    review_cost: float = Field(ge=0)
-    worthwhile: Cutoff
-    """Below this priority a review does not pay."""
-    ladder: tuple[Cutoff, ...] = Field(min_length=RUNGS + 1, max_length=RUNGS + 1)
-    """The cutoffs that spend none, a hundredth, and so on up to all of the planned budget."""
-    unreviewed: tuple[Stratum, ...] = Field(alias="unreached")
-    """The kinds of item that nobody in the log reviewed."""
     classes: tuple[str, ...]
     actions: tuple[str, ...]
     costs: Costs
-    scores: ScoreForm
     columns: dict[str, str]
     """The renamings that the log was read with."""
-    models: tuple[str, ...]
     abstentions: tuple[str, ...]
     stake: str | None
     cluster: str | None
     """Deciding does not need it. An audit or an estimate of the policy does."""
-    features: tuple[Feature, ...]
-    reviewers: tuple[str, ...]
-    team: Team
     guarantee: Guarantee | None = None
     """What was certified. `costs` may then lean towards a class, and the user's own are in here."""
     planned_on: PlanningRecord | None = None
     """None for a policy that was first saved in format 1."""
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        for name in ("classes", "actions", "reviewers"):
+    def _check_terms(self) -> Self:
+        for name in ("classes", "actions"):
             require(len(set(getattr(self, name))) == len(getattr(self, name)), f"{name} must be distinct")
-        names = [*self.classes, *self.actions, *self.reviewers, *self.models, *self.abstentions, self.stake or ""]
-        names += [*self.columns, *self.columns.values(), self.cluster or ""]
-        names += [name for feature in self.features for name in (feature.name, *(feature.levels or ()))]
-        require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
-        require(len(self.classes) == self.team.n_classes == self.costs.n_classes, "the number of classes varies")
+        names = [*self.classes, *self.actions, *self.abstentions, self.stake or "", self.cluster or ""]
+        require(
+            not _SURROGATE.search("".join([*names, *self.columns, *self.columns.values()])),
+            "a name is not valid Unicode",
+        )
         require(len(self.actions) == self.costs.n_actions, "the number of actions varies")
-        require(len(self.reviewers) == len(self.team.accuracy.skill), "the number of reviewers varies")
-        require(self.team.fits_features(len(self.features)), "the number of features varies")
-        require(len(self.models) + 1 == len(self.team.scorer.pool), "the number of models varies")
-        traits = [limit.column for kind in self.unreviewed for limit in kind.bounds]
-        require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
         shares = self.classes if self.planned_on is None else self.planned_on.top_class_shares
-        require(len(shares) == len(self.classes), "the number of classes varies")
-        check_renames(self.columns, self.models)
+        require(len(shares) == len(self.classes) == self.costs.n_classes, "the number of classes varies")
         return self
 
     @property
@@ -93,7 +76,75 @@ class PolicyFile(Stored):
         return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def read_policy(path: PathLike) -> PolicyFile:
+class PolicyFile(PolicyTerms):
+    """Everything needed to decide new items by one model and its reviewers."""
+
+    strategy: StrategyName
+    review_cost: float = Field(ge=0)
+    worthwhile: Cutoff
+    """Below this priority a review does not pay."""
+    ladder: tuple[Cutoff, ...] = Field(min_length=RUNGS + 1, max_length=RUNGS + 1)
+    """The cutoffs that spend none, a hundredth, and so on up to all of the planned budget."""
+    unreviewed: tuple[Stratum, ...] = Field(alias="unreached")
+    """The kinds of item that nobody in the log reviewed."""
+    scores: ScoreForm
+    models: tuple[str, ...]
+    features: tuple[Feature, ...]
+    reviewers: tuple[str, ...]
+    team: Team
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        require(len(set(self.reviewers)) == len(self.reviewers), "reviewers must be distinct")
+        names = [*self.reviewers, *self.models]
+        names += [name for feature in self.features for name in (feature.name, *(feature.levels or ()))]
+        require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
+        require(len(self.classes) == self.team.n_classes, "the number of classes varies")
+        require(len(self.reviewers) == len(self.team.accuracy.skill), "the number of reviewers varies")
+        require(self.team.fits_features(len(self.features)), "the number of features varies")
+        require(len(self.models) + 1 == len(self.team.scorer.pool), "the number of models varies")
+        traits = [limit.column for kind in self.unreviewed for limit in kind.bounds]
+        require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
+        check_renames(self.columns, self.models)
+        return self
+
+
+class CascadeFile(PolicyTerms):
+    """Everything needed to decide new items by asking priced sources one after another."""
+
+    strategy: Literal["cascade"]
+    mistake_cost: float = Field(gt=0, le=1e30)
+    """It multiplies the costs, to put them in the unit of the prices."""
+    max_spend: float | None = Field(ge=0)
+    agree_with: str | None
+    """The source whose answers stood for the truth."""
+    dropped: tuple[str, ...]
+    """The sources that were offered, and did not pay."""
+    cascade: Cascade
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        sources = self.cascade.sources
+        names = [
+            *self.dropped,
+            self.agree_with or "",
+            *(source.name + (source.price_column or "") for source in sources),
+        ]
+        require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
+        require(self.cascade.fits(self.costs), "the number of classes or actions varies")
+        check_renames(self.columns, [source.name for source in sources])
+        return self
+
+
+AnyPolicyFile: TypeAlias = Annotated[PolicyFile | CascadeFile, Field(discriminator="strategy")]
+
+
+def policy_schema() -> dict[str, Any]:
+    """The JSON Schema of the present format."""
+    return TypeAdapter(AnyPolicyFile).json_schema()
+
+
+def read_policy(path: PathLike) -> PolicyFile | CascadeFile:
     """Load and check a policy file. No code in it is ever run."""
     name = quote(path, 200)
     fields = _read_json(path, name)
@@ -108,7 +159,7 @@ def read_policy(path: PathLike) -> PolicyFile:
             f"(up to {VERSION}). Upgrade calibrateam."
         )
     try:
-        return PolicyFile.model_validate(_migrated(fields))
+        return (CascadeFile if fields.get("strategy") == "cascade" else PolicyFile).model_validate(_migrated(fields))
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = quote(".".join(map(str, first["loc"])) or "top level", 120)

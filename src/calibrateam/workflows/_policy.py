@@ -24,11 +24,12 @@ from ..data import (
     read_roster,
 )
 from ..policy._decisions import RunOptions, check_run, count_actions, decisions
-from ..policy._format import PolicyFile, read_policy
+from ..policy._format import CascadeFile, PolicyFile, read_policy
 from ..policy._keeping import without_roles
 from ..policy._reading import read_for, wanted_by
 from ..policy._staffing import staffed_decisions
 from ..report._run import remark_on, run_caution
+from ._cascade import CascadeDecider, apply_cascade, refuse_for_cascade
 from ._decide import Decider
 from ._streaming import Output, check_apart, stream, write_whole
 
@@ -39,11 +40,11 @@ if TYPE_CHECKING:
 class Policy:
     """Says who decides each new item, and what the answer is. Get one from `plan` or from `Policy.load`."""
 
-    def __init__(self, _file: PolicyFile) -> None:
-        if not isinstance(_file, PolicyFile):
+    def __init__(self, _file: PolicyFile | CascadeFile) -> None:
+        if not isinstance(_file, PolicyFile | CascadeFile):
             raise InputError("Get a policy from plan(...).policy or from Policy.load(path).")
         self._file = _file
-        self._decider = Decider(_file)
+        self._decider = CascadeDecider(_file) if isinstance(_file, CascadeFile) else Decider(_file)
 
     @classmethod
     def load(cls, path: PathLike) -> "Policy":
@@ -113,12 +114,18 @@ class Policy:
             One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
             best answer so far; `confidence`, the probability that it is right; `p_<class>`; and `priority`, the
             expected gain from a review, or under the strategy "threshold" 1 less the logged confidence.
+            A cascade adds `source`: the model to call next, or "human".
 
         Warns:
             RunWarning: The run differs from what was planned.
         """
-        options, wanted = self._checked(budget, explore, max_reviews, columns, audit, keep)
-        file, reading = self._file, wanted_by(self._file, wanted)
+        if isinstance(file := self._file, CascadeFile):
+            refuse_for_cascade(
+                explore=explore, max_reviews=None if max_reviews == 1 else True, roster=roster, audit=audit
+            )
+            return apply_cascade(file, items, budget, columns, keep)
+        options, wanted = _checked(file, budget, explore, max_reviews, columns, audit, keep)
+        reading = wanted_by(file, wanted)
         people = None if roster is None else read_roster(roster, file.review_cost, reading.columns.get("reviewer"))
         log = read_for(file, load_table(items, "the items", reading), wanted, deciding=True)
         remark_on(file, log)
@@ -156,7 +163,15 @@ class Policy:
             is how many need a truth.
         """
         check_output_path(out)
-        options, wanted = self._checked(budget, explore, max_reviews, columns, audit, keep)
+        if isinstance(file := self._file, CascadeFile):
+            refuse_for_cascade(Dask=client, audit=audit)
+            output = Output.checked(out, only, RunOptions())
+            check_apart(out, items)
+            whole = self.apply(
+                items, budget, explore=explore, max_reviews=max_reviews, roster=roster, columns=columns, keep=keep
+            )
+            return write_whole(whole, RunOptions(), output)
+        options, wanted = _checked(file, budget, explore, max_reviews, columns, audit, keep)
         output = Output.checked(out, only, options)
         check_apart(out, items, roster)
         if roster is not None:
@@ -175,8 +190,8 @@ class Policy:
                 keep=keep,
             )
             return write_whole(whole, options, output)
-        counts = stream(self._file, items, wanted, options, output, client)
-        warn(map(run_caution, check_run(self._file, counts, options, has_roster=False)))
+        counts = stream(file, items, wanted, options, output, client)
+        warn(map(run_caution, check_run(file, counts, options, has_roster=False)))
         return counts
 
     def decide(self, item: Mapping[str, Any]) -> dict[str, Any]:
@@ -190,23 +205,6 @@ class Policy:
         """
         return self._decider.decide(item)
 
-    def _checked(
-        self,
-        budget: float | None,
-        explore: float | None,
-        max_reviews: int,
-        columns: Mapping[str, str] | None,
-        audit: float | None,
-        keep: str | Sequence[str],
-    ) -> tuple[RunOptions, Wanted]:
-        require_tables()
-        options, wanted = (
-            RunOptions.checked(self._file, budget, explore, max_reviews, audit, keep),
-            Wanted(columns or {}),
-        )
-        check_renames(wanted.columns, self._file.models)
-        return options, replace(wanted, others=without_roles(options.keep or (), wanted_by(self._file, wanted)))
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Policy) and self._file == other._file
 
@@ -217,14 +215,44 @@ class Policy:
         file = self._file
         facts = [f"strategy {quote(file.strategy)}", f"classes {listing(file.classes, 6)}"]
         facts += [] if file.budget is None else [f"budget {file.budget:g}"]
-        facts += [f"review cost {file.review_cost:g}"] if file.review_cost else []
+        if isinstance(file, CascadeFile):
+            facts, needs = [*facts, f"sources {listing([source.name for source in file.cascade.sources])}"], []
+        else:
+            facts += [f"review cost {file.review_cost:g}"] if file.review_cost else []
+            needs = [feature.name for feature in file.features]
         facts += ["with a guarantee"] if file.guarantee else []
-        needs = [*(feature.name for feature in file.features), *filter(None, [file.stake])]
+        needs += filter(None, [file.stake])
         facts += [f"needs the columns {listing(needs)}"] if needs else []
         return f"<Policy: {'; '.join(facts)}>"
 
 
+def _checked(
+    file: PolicyFile,
+    budget: float | None,
+    explore: float | None,
+    max_reviews: int,
+    columns: Mapping[str, str] | None,
+    audit: float | None,
+    keep: str | Sequence[str],
+) -> tuple[RunOptions, Wanted]:
+    require_tables()
+    options, wanted = (
+        RunOptions.checked(file, budget, explore, max_reviews, audit, keep),
+        Wanted(columns or {}),
+    )
+    check_renames(wanted.columns, file.models)
+    return options, replace(wanted, others=without_roles(options.keep or (), wanted_by(file, wanted)))
+
+
 def as_policy(policy: Policy | PathLike | None) -> PolicyFile | None:
+    if isinstance(file := as_any_policy(policy), CascadeFile):
+        raise InputError(
+            "This policy is a cascade, which cannot be used here. Give one that was planned without prices."
+        )
+    return file
+
+
+def as_any_policy(policy: Policy | PathLike | None) -> PolicyFile | CascadeFile | None:
     if isinstance(policy, str | os.PathLike):
         return read_policy(policy)
     if policy is not None and not isinstance(policy, Policy):

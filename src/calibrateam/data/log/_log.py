@@ -19,7 +19,7 @@ from ..importers._forms import choose_question
 from ..importers._outputs import expand_scores, holds_replies, with_lone_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
-from ._scores import ScoreForm, has_scores, own_stem, read_scores
+from ._scores import ScoreForm, Scores, has_scores, own_stem, read_scores
 from ._unscored import set_aside_unscored
 
 _GLANCE = 200
@@ -125,13 +125,14 @@ def read_log(
     *,
     in_input_order: bool = False,
     with_truth: bool = True,
+    scores: Scores | None = None,
 ) -> ReviewLog:
     """Check a table and read it as a log.
 
     Unless `in_input_order`, the items are sorted by id, or by content where they have none, so that nothing
-    computed from the log can depend on the order of its rows.
+    computed from the log can depend on the order of its rows. With `scores`, none are looked for in the table.
     """
-    table, are_replies = _with_plain_scores(table, wanted, known)
+    table, are_replies = (table, False) if scores else _with_plain_scores(table, wanted, known)
     notes = list(table.notes)
     table, unscored = set_aside_unscored(
         wanted.layout(table), known.classes if known else None, notes, keep=not with_truth
@@ -145,7 +146,7 @@ def read_log(
     def labels() -> list[str]:
         return _labels(table, answers, wanted)
 
-    scores = read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
+    scores = scores or read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
     if known is None and (are_replies or scores.kind == "prediction"):
         predicted = {scores.classes[top] for top in np.unique(scores.probs.argmax(axis=1)[~unscored])}
         _refuse_stray_votes(table, predicted, truth_column, vote_columns.label_columns, wanted)
@@ -291,6 +292,11 @@ def _layout_notes(layout: Layout, unused: list[str]) -> list[str]:
     if unused:
         notes.append(f"Columns not used: {listing(unused)}.")
     return notes
+
+
+def read_chances(items: Items, column: str | None, chosen: Ints, happened: str) -> Floats | None:
+    """Each item's logged chance of something that happened to the `chosen`; None without a column."""
+    return None if column is None else _chances(items, column, chosen, happened, np.nan)
 
 
 def read_review_chances(items: Items, column: str | None, ballots: Ballots) -> Floats | None:

@@ -305,7 +305,7 @@ def read_top_only(
                 confidence,
             )
     top = read_labels(table, prediction, Names(classes), notes, hint=f". {_NO_ANSWER}")
-    stated, k = _confidences(table, confidence, out_of), len(classes)
+    stated, k = read_confidences(table, confidence, out_of), len(classes)
     if (top == MISSING).any():
         raise table.error(f"the prediction is empty. Fill it in. {_NO_ANSWER}", prediction, int(top.argmin()))
     if k == 2 and is_new and _is_of_one_class(top, stated):
@@ -338,7 +338,7 @@ def _is_of_one_class(top: Ints, stated: Floats) -> bool:
     return min(int(top.sum()), len(top) - int(top.sum())) >= 5 and len(np.unique(top ^ is_low)) == 1
 
 
-def _confidences(table: Table, column: str, out_of: int) -> Floats:
+def read_confidences(table: Table, column: str, out_of: int) -> Floats:
     values = table.numbers(column)
     if np.isnan(values).any():
         problem = "the confidence is empty. Put 0 if the model gave none, or drop the row."

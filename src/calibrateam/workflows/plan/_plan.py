@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from ..._base.arrays import MISSING
+from ..._base.arrays import MISSING, Floats
 from ..._base.errors import InputError, listing, quote
 from ..._base.files import PathLike
 from ..._base.forks import require_tables
@@ -30,11 +30,14 @@ from ...evaluation._inputs import Request, costs_of
 from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._succession import Pair, succession
 from ...evaluation._validation import OUTER_FOLDS
-from ...policy._format import PolicyFile
+from ...evaluation.cascade._validation import CascadeRequest
+from ...policy._format import CascadeFile, PolicyFile
 from ...policy._guarantee import Promise
 from ...policy._step import step
 from ...policy._strategies import BY_NAME, StrategyName
+from ...policy.cascade._deciding import step_within
 from ...report._document import Document
+from ...report.cascade._plan import CascadeSummary
 from ...report.plan._incumbent import UNDER_A_GUARANTEE, with_incumbent, with_succession
 from ...report.plan._summary import PlanSummary
 from .._evidence import usable_evidence
@@ -42,6 +45,7 @@ from .._labelling import disagreements_to_label, label_list
 from .._policy import Policy, as_policy
 from .._result import VerbResult
 from .._subgroups import as_volume, groups_table
+from ._cascade import Pricing, cascade_table, plan_cascade, read_request, refuse_beside_prices
 from ._guarantee import plan_guarantee
 from ._incumbent import costs_like, live_contender, paired, wanted_like
 from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
@@ -51,13 +55,17 @@ from ._without_votes import plan_without_votes
 _FIGURES = ("error", "cost", "gain_over_threshold")
 
 
-class Plan(VerbResult[PlanSummary]):
+class Plan(VerbResult[PlanSummary | CascadeSummary]):
     """The comparison of strategies, and the policy that runs the best. `save` writes policy.json too."""
 
     _json_name = "plan.json"
 
     def __init__(
-        self, _request: Request, _summary: PlanSummary, _policy: PolicyFile, _pair: Pair | None = None
+        self,
+        _request: Request | CascadeRequest,
+        _summary: PlanSummary | CascadeSummary,
+        _policy: PolicyFile | CascadeFile,
+        _pair: Pair | None = None,
     ) -> None:
         super().__init__(_summary)
         self._pair = _pair
@@ -89,7 +97,12 @@ class Plan(VerbResult[PlanSummary]):
         `gain_over_threshold`, each with its 95% interval in `_low` and `_high`. Where the log gives only bounds,
         the figure itself is null. A log with assisted labels adds the row "assisted", and an `incumbent` the
         row "incumbent".
+
+        A cascade's has a row for itself, the threshold chain and each source alone, with `strategy`, `source`,
+        `recommended`, `review_share`, `error`, `spend`, `cost` and `extra_cost`, which is over the cascade's.
         """
+        if isinstance(self._summary, CascadeSummary):
+            return cascade_table(self._summary)
         rows, choice = [dict(outcome) for outcome in self._summary.strategies], self._summary.recommended
         if helped := self._summary.assistance:
             affordable = all(row["within_budget"] for row in rows)
@@ -119,7 +132,7 @@ class Plan(VerbResult[PlanSummary]):
         """
         rows = [
             (each.reviewer, each.n_votes, each.observed_accuracy, *dict(each.accuracy).values())
-            for each in self._summary.reviewers
+            for each in ([] if isinstance(self._summary, CascadeSummary) else self._summary.reviewers)
         ]
         figures = dict.fromkeys(("observed_accuracy", "accuracy", "accuracy_low", "accuracy_high"), pl.Float64)
         return pl.DataFrame(rows, {"reviewer": pl.String, "n_votes": pl.Int64, **figures}, orient="row")
@@ -133,7 +146,7 @@ class Plan(VerbResult[PlanSummary]):
         `precision`, `recall`, `false_positive_rate` and `false_negative_rate`. Each has its `estimate`, its 95%
         interval from `low` to `high`, and the `count` of items that it is a share of.
         """
-        return groups_table(self._summary.subgroups)
+        return groups_table(None if isinstance(self._summary, CascadeSummary) else self._summary.subgroups)
 
     def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
         """The next `n` items whose truth is most worth having: `item`, `truth_prob` and an empty `truth`.
@@ -147,11 +160,20 @@ class Plan(VerbResult[PlanSummary]):
         if self._pair is not None:
             return disagreements_to_label([self._pair], n, self._request.seed, keep)
         rows = np.flatnonzero(log.truth == MISSING)
-        confidence = step(self._policy_file, log).probs.max(axis=1)[rows]
+        confidence = self._beliefs().max(axis=1)[rows]
         drawn, chance = draw_for_labelling(confidence, log.stake[rows], n, self._request.seed)
         return label_list(log, rows[drawn], chance, keep)
 
+    def _beliefs(self) -> Floats:
+        """After all that the log has on each item."""
+        if isinstance(self._policy_file, PolicyFile):
+            return step(self._policy_file, self._request.log).probs
+        assert isinstance(self._request, CascadeRequest)
+        return step_within(self._policy_file, self._request.answers, None).probs
+
     def _document(self) -> Document:
+        if isinstance(self._summary, CascadeSummary):
+            return self._summary.document()
         return with_incumbent(self._summary.full_document(), self._summary)
 
     def _files(self) -> dict[str, str]:
@@ -184,6 +206,10 @@ def plan(
     incumbent: Policy | PathLike | None = None,
     by: str | Sequence[str] = (),
     volume: float | None = None,
+    prices: Mapping[str, float | str] | None = None,
+    mistake_cost: float | None = None,
+    max_spend: float | None = None,
+    agree_with: str | None = None,
 ) -> Plan:
     """Compare the ways of teaming a model with its reviewers, out of sample, and recommend one.
 
@@ -219,6 +245,11 @@ def plan(
             given, and it stays the plan's `policy` unless the new one is proven better on the same items.
         by: Columns, such as the language, whose groups' error rates are compared. The policy does not read them.
         volume: Items a week, to state reviews, mistakes and cost by the week.
+        prices: Plan a cascade: whom to ask first, whom next, and when to stop. It maps each model's name to what one
+            call costs, or to a column of such prices. Its answers are in columns such as `<name>_prediction`.
+        mistake_cost: For a cascade, what one wrong answer costs in the unit of the prices.
+        max_spend: For a cascade, the most to spend on an item, on average.
+        agree_with: For a cascade, a model whose answers stand for the truth.
 
     Raises:
         InputError: The log or an option cannot be used. The message says where and why.
@@ -237,6 +268,11 @@ def plan(
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
+    pricing = Pricing.checked(prices, price, mistake_cost, max_spend, agree_with)
+    if pricing is not None:
+        refuse_beside_prices(
+            strategy=forced, features=wanted.features, incumbent=incumbent, by=by, volume=volume, time=time
+        )
     volume = as_volume(volume)
     if (live := as_policy(incumbent)) is not None:
         promise = promise or (live.guarantee.promise if live.guarantee else None)
@@ -246,12 +282,15 @@ def plan(
         costs = costs_like(live) if costs is None else costs
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
+        if pricing is not None:
+            priced = read_request(log, wanted, pricing, costs, limit, seed)
+            return Plan(priced, *plan_cascade(priced, promise))
         as_logged = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
         refuse_bare_label(as_logged, wanted)
         read, cautions = usable_evidence(as_logged, time, for_guarantee=promise is not None)
         notes = [*read.notes, *[UNDER_A_GUARANTEE] * bool(live and promise)]
-        actions, prices = costs_of(costs, read.classes, notes)
-        request = Request(replace(read, notes=tuple(notes)), wanted, actions, prices, limit, price, forced, seed)
+        actions, matrix = costs_of(costs, read.classes, notes)
+        request = Request(replace(read, notes=tuple(notes)), wanted, actions, matrix, limit, price, forced, seed)
         _check(request)
         request = replace(request, by=groupings_by(read, wanted, by), volume=volume)
         return reduce(with_warning, reversed(cautions), _planned(request, promise, live, as_logged))

@@ -1,0 +1,298 @@
+"""Reading a log in which several named models were each asked about some of the items, and may have failed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+
+from ..._base.arrays import MISSING, Bools, Floats, Ints
+from ..._base.errors import listing, quote
+from ...stats._softmax import sigmoid
+from .._labels import Names, in_natural_order, labels_seen, read_labels, spelling
+from .._layout import WHY_UNSCORED, Layout, find_column, need_column
+from .._table import Table
+from ._ballots import StatedColumns, VoteColumns, without_abstentions
+from ._items import Items
+from ._log import ReviewLog, Vocabulary, Wanted, read_chances, read_log
+from ._scores import Scores, check_count, levelled, read_confidences, read_scores
+
+AnswerForm: TypeAlias = Literal["probabilities", "confidence", "rating", "class_rating", "label"]
+"""Probabilities; a class with a confidence or a rating; a rating of one of two classes; or a class alone."""
+
+UNNAMED = "model"
+"""The name of the model whose columns have no prefix."""
+
+_MEANINGS: dict[AnswerForm, str] = {
+    "probabilities": "a probability for each class, in {0}p_<class>",
+    "confidence": "{0}prediction and {0}confidence",
+    "rating": "{0}prediction and {0}rating",
+    "class_rating": "{0}rating alone",
+}
+_SUREST = 1e-9
+
+
+def log_odds(chance: Floats) -> Floats:
+    return np.asarray(np.log(chance + _SUREST) - np.log(1 - chance + _SUREST))
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One entry for each time that a source was asked, sorted by item."""
+
+    item: Ints
+    label: Ints
+    """The class that it favours; MISSING where it failed."""
+    strength: Floats
+    """How sure it was, on a rising scale of its own; NaN where it did not say."""
+    probs: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def __getitem__(self, which: Ints | Bools) -> "Answers":
+        probs = None if self.probs is None else self.probs[which]
+        return Answers(self.item[which], self.label[which], self.strength[which], probs)
+
+
+@dataclass(frozen=True)
+class ModelAnswers:
+    """What a log has of one model."""
+
+    form: AnswerForm
+    answers: Answers
+    chance: Floats | None
+    """Each item's logged chance of being put to the model."""
+
+
+@dataclass(frozen=True)
+class CascadeLog:
+    log: ReviewLog
+    """Everything but the models' answers. Its `probs` are even."""
+    models: dict[str, ModelAnswers]
+    prices: dict[str, Floats]
+    """By the name of a column of prices: each item's, NaN where empty."""
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    @property
+    def reviews(self) -> Answers:
+        """The votes and, as failures, the abstentions."""
+        votes, abstentions = self.log.votes, self.log.ballots.abstentions
+        item, label = np.append(votes.item, abstentions.item), np.append(votes.label, abstentions.label)
+        strength = np.full(len(item), np.nan)
+        if votes.confidence is not None:
+            strength[: len(votes)] = votes.confidence
+        return Answers(item, label, strength)[np.argsort(item, kind="stable")]
+
+    def scored_by(self, names: Sequence[str]) -> ReviewLog:
+        """The log with scores: on each item the answer of the first of these models that gave one, or else even."""
+        probs = self.log.probs.copy(order="F")
+        for answers in (self.models[name].answers for name in reversed(names)):
+            said = answers[answers.label != MISSING]
+            sure = sigmoid(np.nan_to_num(said.strength, nan=2))
+            probs[said.item] = levelled(said.label, sure, probs.shape[1]) if said.probs is None else said.probs
+        return replace(self.log, probs=probs)
+
+
+@dataclass(frozen=True)
+class ModelColumns:
+    """Where a table keeps one model's answers."""
+
+    name: str
+    stem: str
+    by_class: dict[str, str] = field(default_factory=dict)
+    score: str | None = None
+    prediction: str | None = None
+    confidence: str | None = None
+    out_of: int = 1
+    rating: str | None = None
+    failed: str | None = None
+    chance: str | None = None
+
+    @classmethod
+    def find(cls, layout: Layout, name: str) -> Self:
+        """The name "model" stands for the columns without a prefix, unless some have that one."""
+        found = cls._with_stem(layout, name, f"{name}_")
+        if name == UNNAMED and found.form is None:
+            return replace(cls._with_stem(layout, name, ""), failed=found.failed, chance=found.chance)
+        return found
+
+    @classmethod
+    def _with_stem(cls, layout: Layout, name: str, stem: str) -> Self:
+        failed, chance = (layout.one(stem + role) if stem else None for role in ("failed", "prob"))
+        found = cls(name, stem, failed=failed, chance=chance)
+        if by_class := layout.family(stem + "p_") or layout.family(stem + "logit_"):
+            return replace(found, by_class=by_class)
+        if score := layout.one(stem + "score"):
+            return replace(found, score=score)
+        found = replace(found, prediction=layout.one(stem + "prediction"))
+        for role, out_of in (("confidence", 1), ("confidence_percent", 100)):
+            if found.prediction and (column := layout.one(stem + role)):
+                return replace(found, confidence=column, out_of=out_of)
+        return replace(found, rating=layout.one(stem + "rating") if stem else None)
+
+    @property
+    def form(self) -> AnswerForm | None:
+        if self.by_class or self.score:
+            return "probabilities"
+        if self.prediction:
+            return "confidence" if self.confidence else "rating" if self.rating else "label"
+        return "class_rating" if self.rating else None
+
+    @property
+    def columns(self) -> list[str]:
+        single = (self.score, self.prediction, self.confidence, self.rating, self.failed, self.chance)
+        return [*self.by_class.values(), *filter(None, single)]
+
+    def read(self, items: Items, wanted: Wanted, classes: Sequence[str], notes: list[str]) -> Answers:
+        """Empty cells mean that the model was not asked, unless something says that it failed."""
+        table, n, k = items.table, len(items), len(classes)
+        label, strength, probs = np.full(n, MISSING), np.full(n, np.nan), None
+        failed = np.zeros(n, bool) if self.failed is None else _flags(items, self.failed)
+        if self.form == "probabilities":
+            probs = self._probabilities(items, wanted, classes, notes)
+            label, strength = (
+                np.where(np.isnan(probs[:, 0]), MISSING, probs.argmax(axis=1)),
+                log_odds(probs.max(axis=1)),
+            )
+        if self.prediction:
+            words = Names([*classes, *wanted.abstentions])
+            hint = f". Where the model gave no usable answer, leave it empty and put true in {self.name}_failed."
+            said = items.value(
+                read_labels(table, self.prediction, words, notes, classes=classes, hint=hint), self.prediction
+            )
+            label, failed = np.where(said < k, said, MISSING), failed | (said >= k)
+        if self.confidence:
+            rows, stated = np.flatnonzero(~np.isnan(table.numbers(self.confidence))), np.full(len(table), np.nan)
+            stated[rows] = read_confidences(table.take(rows), self.confidence, self.out_of)
+            stated = items.value(stated, self.confidence)
+            strength, failed = log_odds(stated), failed | (stated == 0)
+        if self.rating:
+            rated = StatedColumns(self.rating, {}).read_confidence(table, label, None)
+            assert rated is not None
+            strength = items.value(rated, self.rating)
+            label = label if self.prediction else np.where(np.isnan(strength), MISSING, 1)
+        failed |= (label == MISSING) & ~np.isnan(strength)
+        every = Answers(np.arange(n), np.where(failed, MISSING, label), strength, probs)
+        asked = every[failed | (label != MISSING)]
+        return asked if asked.probs is None else replace(asked, probs=np.nan_to_num(asked.probs, nan=1 / k))
+
+    def _probabilities(self, items: Items, wanted: Wanted, classes: Sequence[str], notes: list[str]) -> Floats:
+        """(items, classes), NaN where all of the model's cells are empty."""
+        table, columns = items.table, [*self.by_class.values(), *filter(None, [self.score])]
+        rows = np.flatnonzero(np.any([~np.isnan(table.numbers(column)) for column in columns], axis=0))
+        probs = np.full((len(table), len(classes)), np.nan)
+        filled = table if len(rows) == len(table) else table.take(rows)
+        probs[rows] = read_scores(wanted.layout(filled), self.stem, list, classes, notes).probs
+        return np.column_stack([items.value(each, columns[0]) for each in probs.T])
+
+
+def _flags(items: Items, column: str) -> Bools:
+    words, codes = items.levels(column)
+    for code, word in enumerate(words):
+        if spelling(word) not in ("0", "1"):
+            problem = f"{quote(word)} is neither true nor false. Put true where the model failed."
+            raise items.error(problem, column, int((codes == code).argmax()))
+    return np.array([*(spelling(word) == "1" for word in words), False])[codes]
+
+
+def has_unnamed_model(table: Table, wanted: Wanted) -> bool:
+    """Whether the table has scores in columns without a prefix."""
+    return ModelColumns.find(wanted.layout(table), UNNAMED).form in ("probabilities", "confidence")
+
+
+def read_cascade_log(
+    table: Table,
+    wanted: Wanted,
+    price_columns: Sequence[str],
+    classes: tuple[str, ...] | None = None,
+    forms: Mapping[str, AnswerForm] | None = None,
+    *,
+    deciding: bool = False,
+) -> CascadeLog:
+    """Read the models that `wanted` names, and the rest of the table as a review log.
+
+    A policy gives the `classes` and `forms` that it was planned with, and a model may then have no columns yet.
+    For `deciding`, the items keep their order and the truth is left unread.
+    """
+    table = table.without([WHY_UNSCORED]) if WHY_UNSCORED in table.columns else table
+    layout, notes = wanted.layout(table), list[str]()
+    models = [ModelColumns.find(layout, name) for name in wanted.models]
+    forms = {model.name: _form_of(table, model) for model in models} if forms is None else forms
+    classes = classes or _classes(layout, models, wanted, notes)
+    for model in models:
+        if model.form == "class_rating" and len(classes) != 2:
+            problem = f"a rating alone can describe two classes, but there are {len(classes)}."
+            raise table.error(f"{problem} Add the class that it rates, in {model.stem}prediction.", model.rating)
+    priced = {
+        name: find_column(table, name) if deciding else need_column(table, name, "was named as a price")
+        for name in price_columns
+    }
+    stems = tuple(f"{name}_" for name in wanted.models)
+    rest = replace(
+        wanted,
+        columns={role: column for role, column in wanted.columns.items() if not role.startswith(stems)},
+        others=[*wanted.others, *(c for model in models for c in model.columns), *filter(None, priced.values())],
+        models=(),
+    )
+    even = Scores(classes, np.full((len(table), len(classes)), 1 / len(classes), order="F"), "distribution", [], "p_")
+    log = read_log(
+        table, rest, Vocabulary(classes, (), ()), in_input_order=deciding, with_truth=not deciding, scores=even
+    )
+    read = {}
+    for model in models:
+        answers, form = model.read(log.items, wanted, classes, notes), forms[model.name]
+        if form != model.form:
+            if form != "label" and (answers.label != MISSING).any():
+                raise table.error(
+                    f"the answers of the model {quote(model.name)} have another form than the policy was planned on. "
+                    f"Give {_MEANINGS[form].format(model.stem)}."
+                )
+            answers = replace(answers, probs=log.probs[answers.item] if form == "probabilities" else None)
+        chance = None if deciding else read_chances(log.items, model.chance, answers.item, "has the model's answer")
+        read[model.name] = ModelAnswers(form, answers, chance)
+    prices = {name: _prices(log.items, column) for name, column in priced.items()}
+    return CascadeLog(replace(log, notes=tuple(dict.fromkeys([*log.notes, *notes]))), read, prices)
+
+
+def _form_of(table: Table, model: ModelColumns) -> AnswerForm:
+    if model.form:
+        return model.form
+    stem = f"{model.name}_"
+    raise table.error(
+        f"the model {quote(model.name)} has a price but no answers. Give a column {stem}p_<class> for each class, or "
+        f"{stem}prediction with or without {stem}confidence or {stem}rating. If they have other names, say so, as in "
+        f"--columns {stem}prediction=NAME. The columns are {listing(table.columns, 30)}."
+    )
+
+
+def _classes(layout: Layout, models: Sequence[ModelColumns], wanted: Wanted, notes: list[str]) -> tuple[str, ...]:
+    """Those of a model that scores each class, or else every label that the truth, a model or a person uses."""
+    table = layout.table
+    given = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
+    predicted = [model.prediction for model in models if model.prediction]
+    scored = max((list(model.by_class) for model in models), key=len)
+    if len(scored) < 2:
+        labels = without_abstentions(labels_seen(table, [*given, *predicted]), wanted.abstentions)
+        scored += [label for label in labels if Names(scored).find(label) is None]
+        known = Names(labels_seen(table, given[:1]))
+        if known.names and (strays := [label for label in scored if known.find(label) is None]):
+            notes.append(
+                f"Column {quote(given[0])} never has {listing(strays)}; check that these are classes, not typos or "
+                "answers that --abstentions should declare."
+            )
+    check_count(table, len(scored))
+    if len(scored) < 2:
+        raise table.error(f"the labels are {listing(scored) or 'all empty'}. A log needs two classes or more.")
+    return in_natural_order(scored)
+
+
+def _prices(items: Items, column: str | None) -> Floats:
+    if column is None:
+        return np.full(len(items), np.nan)
+    prices = items.numbers(column)
+    if (bad := (prices < 0) | (prices > 1e30)).any():
+        raise items.error("a price must be a number, zero or more. Correct the cell.", column, int(bad.argmax()))
+    return prices

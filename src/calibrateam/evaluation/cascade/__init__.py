@@ -1,0 +1,1 @@
+"""Replaying, validating and certifying cascades."""

@@ -1,0 +1,301 @@
+"""Cross-validating a cascade beside its baselines. All choices are made anew in each fold."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ..._base.arrays import MISSING, Floats
+from ..._base.progress import steps
+from ..._base.stored import Stored
+from ...data import AnswerForm, CascadeLog, ReviewLog, Wanted
+from ...policy._format import CascadeFile
+from ...policy._record import PlanningRecord
+from ...policy.cascade._beliefs import Beliefs
+from ...policy.cascade._cascade import PERSON, Cascade
+from ...policy.cascade._routing import Router
+from ...policy.cascade._trials import Trials
+from ...stats._bins import totals
+from ...stats._folds import assign_folds
+from ...stats._intervals import ClusterSample, Interval, imputation_variance, stake_variance
+from ...teaming._costs import Costs
+from .._validation import OUTER_FOLDS
+from ._aims import CascadeAim, fit_for, price_weights
+from ._chains import Chain, Chains
+from ._design import Coverage
+from ._replay import CascadeLosses, Paths, replay_cascade
+
+_FRONTIER_POINTS = 9
+
+Kind: TypeAlias = Literal["cascade", "chain", "alone"]
+
+
+@dataclass(frozen=True)
+class CascadeRequest:
+    """A log, and the terms on which a cascade is to be planned on it."""
+
+    answers: CascadeLog
+    wanted: Wanted
+    trials: Trials
+    """Their stakes include what a mistake costs."""
+    coverage: list[Coverage]
+    actions: tuple[str, ...]
+    costs: Costs
+    mistake_cost: float
+    aim: CascadeAim
+    agree_with: str | None
+    seed: int
+
+    @property
+    def log(self) -> ReviewLog:
+        return self.answers.log
+
+    def policy(self, cascade: Cascade) -> CascadeFile:
+        wanted, aim, kept = self.wanted, self.aim, [source.name for source in cascade.sources]
+        stems = tuple(f"{name}_" for name in wanted.models)
+
+        def is_needed(role: str) -> bool:
+            owner = max((stem for stem in stems if role.startswith(stem)), key=len, default=None)
+            return owner is None or owner[:-1] in kept
+
+        return CascadeFile(
+            strategy="cascade",
+            budget=None if aim.budget == 1 else aim.budget,
+            classes=self.log.classes,
+            actions=self.actions,
+            costs=self.costs,
+            columns={role: column for role, column in wanted.columns.items() if is_needed(role)},
+            abstentions=tuple(wanted.abstentions),
+            stake=wanted.stake,
+            cluster=wanted.cluster,
+            planned_on=PlanningRecord.of(self.answers.scored_by([name for name in kept if name != PERSON])),
+            mistake_cost=self.mistake_cost,
+            max_spend=None if aim.max_spend == np.inf else aim.max_spend,
+            agree_with=self.agree_with,
+            dropped=tuple(source.name for source in self.trials.sources if source.name not in kept),
+            cascade=cascade,
+        )
+
+
+class CascadePerformance(Stored):
+    """How one way of deciding did on items that it was not fitted on. All figures are means for one item."""
+
+    kind: Kind
+    source: str | None = None
+    """The one that is asked alone."""
+    error: Interval
+    mistakes: Interval
+    """Their cost."""
+    spend: Interval
+    cost: Interval
+    """Of mistakes plus spending."""
+    review_share: float
+    extra_error: Interval
+    """Its error less the planned cascade's, paired by item."""
+    extra_cost: Interval
+
+
+class FrontierPoint(Stored):
+    """What planning with prices that weigh so much gives."""
+
+    price_weight: float
+    error: Interval
+    mistakes: Interval
+    spend: float
+    review_share: float
+
+
+class Flow(Stored):
+    """The share of all items that go from one source to the next, or to their answer, after so many were asked."""
+
+    step: int
+    source: str | None
+    """None at the start."""
+    to: str | None
+    """None for the answer."""
+    share: float
+
+
+class SourceUse(Stored):
+    """A source's part in the saved cascade, on the items of the log."""
+
+    name: str
+    form: AnswerForm
+    price: float
+    times: int
+    """How often it may be asked about one item; 0 where it was dropped."""
+    folds_kept: int
+    calls: float
+    """For one item."""
+    spend: float
+    logged_share: float
+    failed_share: float
+
+
+class CascadeFindings(Stored):
+    recommended: CascadePerformance
+    chain: CascadePerformance | None
+    """None where no chain keeps the limits."""
+    chain_sources: list[str]
+    """Those of the chain that most folds chose."""
+    alone: list[CascadePerformance]
+    frontier: list[FrontierPoint]
+    chain_frontier: list[FrontierPoint]
+    sources: list[SourceUse]
+    flow: list[Flow]
+    n_unlogged: float
+    """The held-out items for which the cascade asked for an answer that had no chance of being logged."""
+
+    @property
+    def best_alone(self) -> CascadePerformance:
+        return min(self.alone, key=lambda each: (each.mistakes.estimate, each.spend.estimate))
+
+
+@dataclass(frozen=True)
+class Run:
+    """Each item's losses under one way of deciding, with what their intervals need."""
+
+    losses: CascadeLosses
+    chance: Floats
+    """That of the log having all that the item's trials could ask for, and its truth."""
+
+    @classmethod
+    def of(cls, paths: Paths, costs: Costs, guess: Floats, n_items: int) -> "Run":
+        trials = paths.trials
+        chance = totals(trials.item, trials.share * trials.chance(paths.n_asked), n_items)
+        return cls(paths.losses(costs, guess, n_items), chance)
+
+    @classmethod
+    def added(cls, parts: "list[Run]") -> "Run":
+        return cls(CascadeLosses.added([part.losses for part in parts]), np.sum([p.chance for p in parts], axis=0))
+
+
+class Scorer:
+    """Intervals for the means of runs over some items."""
+
+    def __init__(self, request: CascadeRequest, items: np.typing.NDArray[np.bool_] | slice = slice(None)) -> None:
+        log, self._items = request.log, items
+        self._sample, self._stake = ClusterSample(log.clusters[items]), request.mistake_cost * log.stake[items]
+        self._extremes = request.costs.extremes()
+
+    def performance(self, run: Run, planned: Run, kind: Kind, source: str | None = None) -> CascadePerformance:
+        own, base, sample, items = run.losses, planned.losses, self._sample, self._items
+        spend, cost, (lowest, highest) = own.spend[items], own.priced().cost[items], self._range
+        unseen = max(self._unseen(run), self._unseen(planned))
+        return CascadePerformance(
+            kind=kind,
+            source=source,
+            error=self._error(run),
+            mistakes=self._cost(own.mistakes[items], run),
+            spend=sample.mean(spend, float(spend.min()), float(spend.max())),
+            cost=self._cost(cost, run, float(spend.mean())),
+            review_share=float(np.clip(own.reviewed[items].mean(), 0, 1)),
+            extra_error=sample.difference((own.wrong - base.wrong)[items], 1, unseen),
+            extra_cost=sample.difference(cost - base.priced().cost[items], highest - lowest, self._in_costs(unseen)),
+        )
+
+    def point(self, run: Run, price_weight: float) -> FrontierPoint:
+        losses, items = run.losses, self._items
+        return FrontierPoint(
+            price_weight=price_weight,
+            error=self._error(run),
+            mistakes=self._cost(losses.mistakes[items], run),
+            spend=float(losses.spend[items].mean()),
+            review_share=float(np.clip(losses.reviewed[items].mean(), 0, 1)),
+        )
+
+    @property
+    def _range(self) -> tuple[float, float]:
+        return self._extremes[0] * self._stake.mean(), self._extremes[1] * self._stake.mean()
+
+    def _error(self, run: Run) -> Interval:
+        return self._sample.mean(run.losses.wrong[self._items], 0, 1, self._unseen(run)).clipped(0, 1)
+
+    def _cost(self, values: Floats, run: Run, spend: float = 0) -> Interval:
+        lowest, highest = self._range
+        return self._sample.mean(values, lowest + spend, highest + spend, self._in_costs(self._unseen(run)))
+
+    def _unseen(self, run: Run) -> float:
+        """The variance, in mistakes, of what the sample cannot show."""
+        chance, wrong = run.chance[self._items], run.losses.wrong[self._items]
+        weighted = float(np.mean(1 / chance[chance > 0]) - 1) ** 2 if chance.any() else 0.0
+        return weighted + imputation_variance(wrong[chance == 0])
+
+    def _in_costs(self, variance: float) -> float:
+        return float(np.ptp(self._extremes) ** 2 * (variance * self._stake.mean() ** 2 + stake_variance(self._stake)))
+
+
+def validate(request: CascadeRequest, saved: Cascade) -> CascadeFindings:
+    """Plan on all folds but one, and replay that one. `saved` gives only the flow of items and the sources' parts."""
+    trials, costs, aim, n = request.trials, request.costs, request.aim, len(request.log)
+    weights, names = price_weights(trials, costs, _FRONTIER_POINTS).tolist(), [s.name for s in trials.sources]
+    folds = assign_folds(request.log.clusters, OUTER_FOLDS, request.seed)
+    runs, kept, chosen, n_unlogged = dict[tuple[str, int], list[Run]](), Counter[str](), list[Chain](), 0.0
+    for fold in steps("Testing out of sample", range(OUTER_FOLDS)):
+        beliefs, test = Beliefs(trials.of_items(folds != fold)), trials.of_items(folds == fold)
+        router, chains = Router(beliefs, costs), Chains(beliefs, costs)
+        aims = [aim, *(CascadeAim(weight, budget=aim.budget) for weight in weights)]
+        cascades = [fit_for(router, each) for each in aims]
+        found = {("chain", at): chains.best(a.price_weight, a.max_spend, a.budget) for at, a in enumerate(aims)}
+        baselines = {key: chain for key, chain in found.items() if chain}
+        baselines |= {("alone", s): Chain((s,)) for s in range(len(names))}
+        paths = {("cascade", at): replay_cascade(cascade, costs, test) for at, cascade in enumerate(cascades)}
+        paths |= zip(baselines, chains.replays(list(baselines.values()), test), strict=True)
+        guess = beliefs.probs_on(test, trials.always_logged)
+        for key, each in paths.items():
+            runs.setdefault(key, []).append(Run.of(each, costs, guess, n))
+        kept.update(source.name for source in cascades[0].sources)
+        chosen += filter(None, [found["chain", 0]])
+        n_unlogged += float(test.share @ paths["cascade", 0].unlogged)
+
+    whole = {key: Run.added(parts) for key, parts in runs.items() if len(parts) == OUTER_FOLDS}
+    scorer, planned, on_log = Scorer(request), whole["cascade", 0], replay_cascade(saved, costs, trials)
+
+    def frontier(kind: Kind) -> list[FrontierPoint]:
+        return [scorer.point(whole[kind, at], weight) for at, weight in enumerate(weights, 1) if (kind, at) in whole]
+
+    usual = Counter(chain.sources for chain in chosen).most_common(1)
+    return CascadeFindings(
+        recommended=scorer.performance(planned, planned, "cascade"),
+        chain=scorer.performance(whole["chain", 0], planned, "chain") if ("chain", 0) in whole else None,
+        chain_sources=[names[s] for sources, _ in usual for s in sources],
+        alone=[scorer.performance(whole["alone", s], planned, "alone", name) for s, name in enumerate(names)],
+        frontier=frontier("cascade"),
+        chain_frontier=frontier("chain"),
+        sources=source_uses(on_log, saved, kept, n),
+        flow=flow_of(on_log),
+        n_unlogged=n_unlogged,
+    )
+
+
+def source_uses(paths: Paths, cascade: Cascade, folds_kept: Counter[str], n_items: int) -> list[SourceUse]:
+    trials, times, uses = paths.trials, {source.name: source.times for source in cascade.sources}, []
+    for s, (source, answers) in enumerate(zip(trials.sources, trials.answers, strict=True)):
+        calls = (paths.weight * (paths.source == s)).sum(axis=0) * trials.share / trials.share.sum()
+        use = SourceUse(
+            name=source.name,
+            form=source.form,
+            price=source.price,
+            times=times.get(source.name, 0),
+            folds_kept=folds_kept[source.name],
+            calls=float(calls.sum()),
+            spend=float(calls @ trials.prices[s]),
+            logged_share=len(np.unique(answers.item)) / n_items,
+            failed_share=float((answers.label == MISSING).sum() / max(len(answers), 1)),
+        )
+        uses.append(use)
+    return uses
+
+
+def flow_of(paths: Paths) -> list[Flow]:
+    trials, flows = paths.trials, []
+    names: list[str | None] = [*(source.name for source in trials.sources), None]
+    before, going = np.full(len(trials), MISSING), np.ones(len(trials), bool)
+    for step, (source, weight) in enumerate(zip(paths.source, paths.weight, strict=True)):
+        shares = going * weight * trials.share / trials.share.sum()
+        for start, end in np.unique(np.array([before, source])[:, shares > 0], axis=1).T:
+            share = float(shares[(before == start) & (source == end)].sum())
+            flows.append(Flow(step=step, source=names[start], to=names[end], share=share))
+        before, going = source, source != MISSING
+    return flows

@@ -1,0 +1,1 @@
+"""Cascades: several priced models and people, asked one after another."""

@@ -1,0 +1,85 @@
+"""From a cascade's step to the table that `apply` returns."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ..._base.arrays import MISSING, Floats
+from ...data import Answers, CascadeLog, Table, Wanted, read_cascade_log
+from .._budget import ask_at_most, draws_from_ids, places
+from .._format import CascadeFile
+from ._cascade import PERSON, CascadeStep, Known, Source
+
+
+def answers_of(log: CascadeLog, name: str) -> Answers:
+    return log.reviews if name == PERSON else log.models[name].answers
+
+
+def prices_of(log: CascadeLog, sources: Sequence[Source]) -> Floats:
+    """(sources, items), NaN where an item has no price of its own."""
+    prices = np.full((len(sources), len(log)), np.nan)
+    for row, source in zip(prices, sources, strict=True):
+        if source.price_column:
+            row[:] = log.prices[source.price_column]
+    return prices
+
+
+def wanted_by_cascade(policy: CascadeFile, wanted: Wanted) -> Wanted:
+    """What the policy's own log was read with, and the caller's wishes on top."""
+    models = [source.name for source in policy.cascade.sources if source.name != PERSON]
+    return replace(
+        wanted,
+        columns=policy.columns | dict(wanted.columns),
+        stake=wanted.stake or policy.stake,
+        models=models,
+        abstentions=tuple(dict.fromkeys([*policy.abstentions, *wanted.abstentions])),
+        lenient=policy.columns.keys() - wanted.columns.keys(),
+    )
+
+
+def read_for_cascade(policy: CascadeFile, table: Table, wanted: Wanted, *, deciding: bool) -> CascadeLog:
+    """Read a table the way the policy's own log was read. For `deciding`, keep its order and leave its truth."""
+    sources = policy.cascade.sources
+    price_columns = [source.price_column for source in sources if source.price_column]
+    forms = {source.name: source.form for source in sources}
+    wanted = wanted_by_cascade(policy, wanted)
+    return read_cascade_log(table, wanted, price_columns, policy.classes, forms, deciding=deciding)
+
+
+def known_in(policy: CascadeFile, log: CascadeLog) -> Known:
+    sources = policy.cascade.sources
+    answers = [answers_of(log, source.name) for source in sources]
+    return policy.cascade.known(answers, prices_of(log, sources), policy.mistake_cost * log.log.stake)
+
+
+def step_within(policy: CascadeFile, log: CascadeLog, budget: float | None) -> CascadeStep:
+    """The step on every item. Those for which a budget has no place take their best step without people.
+
+    The budget is the share of the items that people may see, those that they have seen included.
+    """
+    cascade, known = policy.cascade, known_in(policy, log)
+    if budget is None:
+        return cascade.step(known, policy.costs)
+    stepped, reviewed = cascade.step(known, policy.costs), log.log.reviewed
+    wanting = np.append(cascade.is_person, False)[stepped.source] & ~reviewed
+    left = max(places(budget, len(log)) - int(reviewed.sum()), 0)
+    asked = ask_at_most(stepped.priority, wanting, left, lambda rows: draws_from_ids(log.log.items.names(rows)))
+    return stepped if asked.sum() == wanting.sum() else cascade.step(known, policy.costs, asked | ~wanting)
+
+
+def cascade_decisions(policy: CascadeFile, log: CascadeLog, budget: float | None) -> pl.DataFrame:
+    stepped, names = step_within(policy, log, budget), [source.name for source in policy.cascade.sources]
+    status = np.where(stepped.source != MISSING, 1, 2 * log.log.reviewed)
+    return pl.DataFrame(
+        {
+            "item": log.log.items.ids,
+            "action": pl.Series(["auto", "ask", "reviewed"]).gather(status),
+            "label": pl.Series(policy.actions).gather(stepped.action),
+            "confidence": policy.costs.confidence(stepped.probs, stepped.action),
+            **{f"p_{name}": stepped.probs[:, k] for k, name in enumerate(policy.classes)},
+            "priority": stepped.priority,
+            "source": pl.Series([*names, None], dtype=pl.String).gather(stepped.source),
+        }
+    )

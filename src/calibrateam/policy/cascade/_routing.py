@@ -1,0 +1,185 @@
+"""Fitting a cascade's routing: which sources to keep, and what asking each is worth in every state.
+
+The worth comes from backward induction with regression (Longstaff and Schwartz 2001). From the last state to the first,
+what a source and the best steps after it really saved is regressed on features of the belief.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.arrays import MISSING, Floats
+from ...stats._softmax import pick
+from ...teaming._costs import Costs
+from ._beliefs import Beliefs, knots_of
+from ._cascade import MOST_MODELS, PERSON, Cascade, Stage, State, belief_features, risk_of, states_of
+
+_KNOTS = 7
+_PENALTY = 30.0
+_RAMP_PENALTY = 5.0
+
+
+class Multipliers(NamedTuple):
+    """What turns prices and reviews into the unit of the costs."""
+
+    price_weight: float
+    review_surcharge: float = 0.0
+
+
+@dataclass(frozen=True)
+class _Position:
+    """The trials in one state."""
+
+    loss: Floats
+    """Of stopping here, at a stake of 1."""
+    risk: Floats
+    knots: Floats
+    features: Floats
+    weight: Floats
+    """The inverse of the chance that the log has the answers that lead here; 0 where one is lacking or failed."""
+
+
+class _Move(NamedTuple):
+    """Asking one source in one state."""
+
+    ratio: Floats
+    """The inverse of the chance that the log has the answer, given that it has the earlier ones; or 0."""
+    failed: Floats
+    weight: Floats
+    inverse_gram: Floats
+
+
+def _after(state: State, source: int) -> State:
+    return (*state[:source], state[source] + 1, *state[source + 1 :])
+
+
+class Router:
+    """Fits the routing for any choice of sources and multipliers, and remembers what those fits share."""
+
+    def __init__(self, beliefs: Beliefs, costs: Costs) -> None:
+        self.beliefs, self.trials, self.costs = beliefs, beliefs.trials, costs
+        self._expected = costs.expected(beliefs.targets)
+        self._usual_stake = float(np.average(self.trials.stake, weights=self.trials.share)) or 1.0
+        self._is_person = [source.name == PERSON for source in self.trials.sources]
+        self._unit = 1.0 if costs.matrix is None else float(np.ptp(costs.matrix, axis=1).mean()) or 1.0
+        self._position, self._move = cache(self._position_in), cache(self._move_from)
+
+    def fit(self, multipliers: Multipliers, times: State | None = None) -> Cascade:
+        """The cascade that asks each source so many times at most, or else as `select` finds best."""
+        times = self.select(multipliers) if times is None else times
+        coefficients, kept = self._induce(times, multipliers)[1], np.flatnonzero(times)
+        stages = [
+            Stage(
+                state=tuple(state[s] for s in kept),
+                pool=self.beliefs.pool(state),
+                knots=self._position(state).knots,
+                saving=coefficients[state][kept, 0],
+                later_spend=coefficients[state][kept, 1],
+            )
+            for state in states_of(times)
+        ]
+        return Cascade(
+            sources=tuple(self.trials.sources[s].model_copy(update={"times": times[s]}) for s in kept),
+            answer_models=tuple(self.beliefs.answer_models[s] for s in kept),
+            log_prior=self.beliefs.log_prior,
+            stages=tuple(stages),
+            usual_stake=self._usual_stake,
+            **multipliers._asdict(),
+        )
+
+    def totals(self, times: State, multipliers: Multipliers) -> Floats:
+        """Each trial's cost of mistakes plus weighted prices, under the routing that is fitted for those sources."""
+        return self._induce(times, multipliers)[0]
+
+    def select(self, multipliers: Multipliers) -> State:
+        """Add the source that helps most while one clearly does, and then drop any that no longer does."""
+        sources, share = self.trials.sources, self.trials.share / self.trials.share.sum()
+
+        @cache
+        def totals(times: State) -> Floats:
+            return self._induce(times, multipliers)[0]
+
+        def clear_gain(smaller: State, larger: State) -> float:
+            """The mean saving, less its standard error."""
+            saved = totals(smaller) - totals(larger)
+            mean = float(share @ saved)
+            return mean - float(np.linalg.norm(np.bincount(self.trials.item, share * (saved - mean))))
+
+        times = (0,) * len(sources)
+        while True:
+            n_models = sum(count for count, person in zip(times, self._is_person, strict=True) if not person)
+            room = [s for s, source in enumerate(sources) if times[s] < source.times]
+            larger = [_after(times, s) for s in room if self._is_person[s] or n_models < MOST_MODELS]
+            larger = [each for each in larger if clear_gain(times, each) > 0]
+            if not larger:
+                break
+            times = min(larger, key=lambda each: float(share @ totals(each)))
+        for s in np.flatnonzero(times):
+            if clear_gain(without := (*times[:s], 0, *times[s + 1 :]), times) <= 0:
+                times = without
+        return times
+
+    def _induce(self, times: State, multipliers: Multipliers) -> tuple[Floats, dict[State, Floats]]:
+        """Each trial's cost with prices, and in each state the (sources, 2, features) coefficients of the forecasts."""
+        stake, n = self.trials.stake, len(self.trials)
+        to_go, coefficients = dict[State, Floats](), dict[State, Floats]()
+        for state in reversed(states_of(times)):
+            here, open_ = self._position(state), [s for s, count in enumerate(state) if count < times[s]]
+            coefficients[state] = np.zeros((len(times), 2, len(here.features)))
+            # (options, 2, trials): what is saved on mistakes and what is spent. The first option is to stop.
+            outcome, priority = np.zeros((len(open_) + 1, 2, n)), np.zeros((len(open_) + 1, n))
+            fails = [bool(self._move(state, s).failed.any()) for s in open_]
+            # After a failure the next best option is taken, which is known only once all have been fitted.
+            for again in range(1 + any(fails)):
+                for option, s in enumerate(open_, 1):
+                    if again and not fails[option - 1]:
+                        continue
+                    move, following = self._move(state, s), _after(state, s)
+                    seen = to_go[following].copy()
+                    seen[0] += here.loss - self._position(following).loss
+                    if fails[option - 1]:
+                        priority[option] = -np.inf
+                        seen += move.failed * (again * _best(outcome, priority) - seen)
+                    coefficients[state][s] = fitted = (seen * move.weight) @ here.features.T @ move.inverse_gram
+                    forecast = fitted @ here.features * here.risk
+                    price = multipliers.price_weight * self.trials.prices[s]
+                    price = price + multipliers.review_surcharge * (self._is_person[s] and not state[s])
+                    priority[option] = stake * forecast[0] - np.maximum(forecast[1], 0) - price
+                    outcome[option] = forecast + move.ratio * (seen - forecast)
+                    outcome[option, 1] += price
+            to_go[state] = _best(outcome, priority)
+        saved, spent = to_go[start := (0,) * len(times)]
+        return stake * (self._position(start).loss - saved) + spent, coefficients
+
+    def _position_in(self, state: State) -> _Position:
+        trials, costs, probs = self.trials, self.costs, self.beliefs.probs(state)
+        action, weight = costs.best(probs), trials.weight(state) * trials.answered(state)
+        risk = risk_of(probs, action, costs)
+        knots = knots_of(np.log(risk[weight > 0] if weight.any() else risk), _KNOTS)
+        evidence, stake = self.beliefs.evidence(state), trials.stake / self._usual_stake
+        features = belief_features(probs, action, risk, knots, evidence, stake, costs.n_actions)
+        return _Position(pick(self._expected, action), risk, knots, features, weight)
+
+    def _move_from(self, state: State, source: int) -> _Move:
+        """The regression is a ridge one, in which an outcome's variance is taken to grow as the risk does."""
+        trials, here = self.trials, self._position(state)
+        reached = trials.weight(_after(state, source)) * (here.weight > 0)
+        ratio = np.divide(reached, here.weight, out=np.zeros(len(trials)), where=reached > 0)
+        weight = reached * trials.share
+        weight *= (trials.share @ (reached > 0)) / (weight.sum() or 1)
+        penalty = np.full(len(here.features), _PENALTY)
+        penalty[: len(here.knots)] = _RAMP_PENALTY
+        penalty[0] = 1e-6
+        gram = (here.features * (weight * here.risk)) @ here.features.T + np.diag(penalty * self._unit)
+        failed = (reached > 0) & (trials.labels[source][state[source]] == MISSING)
+        return _Move(ratio, failed * 1.0, weight, np.linalg.inv(gram))
+
+
+def _best(outcome: Floats, priority: Floats) -> Floats:
+    """(2, trials): the outcome of the option of highest priority."""
+    best, highest = outcome[0], priority[0]
+    for each, its in zip(outcome[1:], priority[1:], strict=True):
+        best, highest = np.where(its > highest, each, best), np.maximum(its, highest)
+    return np.asarray(best)
