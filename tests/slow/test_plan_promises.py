@@ -35,40 +35,40 @@ def test_a_useless_human_is_rarely_said_to_help():
     assert claims <= TOO_MANY
 
 
-@pytest.mark.parametrize("votes", [1, 6])
-def test_the_interval_covers_the_deployed_policys_error(votes):
-    sides = []
-    for run in range(RUNS):
+def intervals_beside_the_truth(plan, fresh, budget):
+    """The saved policy's error, the model's, and the gain: each as the plan has it, and as it is on fresh items."""
+    team, model = (deploy(plan.policy, fresh, each)["wrong"].mean() for each in (budget, 0))
+    found = plan.to_dict()["recommended"]
+    alone = next(row["error"] for row in found["strategies"] if row["strategy"] == "model")
+    return [(found["error"], team), (alone, model), (found["gain_over_model"], model - team)]
+
+
+def check_coverage(name, pairs):
+    """With 360 intervals, ones that cover 90% fail this 19 times in 20."""
+    misses = sum(not figure["low"] <= real <= figure["high"] for figure, real in pairs)
+    print(f"{name}: covered {len(pairs) - misses} of {len(pairs)}")
+    assert misses <= binom.isf(0.02, len(pairs), 0.05)
+
+
+def test_intervals_cover_what_the_deployed_policy_does():
+    pairs = []
+    for run in range(2 * RUNS):
         world, n, budget = setting(run)
-        plan = ct.plan(make_log(n, votes=votes, seed=run, **world), budget)
-        real = deploy(plan.policy, make_log(30_000, seed=10**6 + run, **world))["wrong"].mean()
-        error = plan.to_dict()["recommended"]["error"]
-        sides.append((real < error["low"], real > error["high"]))
-    below, above = np.sum(sides, axis=0)
-    print(f"{votes} vote(s): covered {RUNS - below - above} of {RUNS}; the real error was below {below}, above {above}")
-    assert below + above <= TOO_MANY
+        plan = ct.plan(make_log(n, votes=1 if run < RUNS else 6, seed=run, **world), budget)
+        pairs += intervals_beside_the_truth(plan, make_log(30_000, seed=10**6 + run, **world), None)
+    check_coverage("full logs", pairs)
 
 
 def test_intervals_on_partial_logs_cover_and_are_not_too_wide():
-    """The simulated human shares noise with the model and sees a trap of their own, which no fitted term describes.
-
-    Each log gives three intervals. Covering 90% would fail this more often than not, and nearly always in all runs.
-    """
-    misses, widths, errors = [], {}, {}
-    for run in range(RUNS * 5 // 6):
-        world = {"k": 2, "shared": 0.7} if run % 2 else {"k": 4, "sharpness": 0.6, "human": 2.5}
-        log = as_production_leaves_it(make_log(1500, seed=run, **world), run, audit=0.1)
-        plan, fresh = ct.plan(log, 0.15), make_log(20_000, seed=10**6 + run % 2, **world)
-        team, model = (deploy(plan.policy, fresh, budget)["wrong"].mean() for budget in (0.15, 0))
-        found = plan.to_dict()["recommended"]
-        alone = next(row["error"] for row in found["strategies"] if row["strategy"] == "model")
-        for name, (figure, real) in enumerate(
-            [(found["error"], team), (alone, model), (found["gain_over_model"], model - team)]
-        ):
-            misses.append(not figure["low"] <= real <= figure["high"])
-            widths.setdefault((name, run % 2), []).append(figure["high"] - figure["low"])
-            errors.setdefault((name, run % 2), []).append(figure["estimate"] - real)
-    ratio = np.mean([np.mean(widths[key]) / (2 * 1.96 * np.sqrt(np.mean(np.square(errors[key])))) for key in widths])
-    print(f"partial logs: covered {len(misses) - sum(misses)} of {len(misses)}, at {ratio:.2f} times the width needed")
-    assert sum(misses) <= binom.isf(0.02, len(misses), 0.05)
+    """The simulated human shares noise with the model and sees a trap of their own, which no fitted term describes."""
+    worlds, runs = [{"k": 2, "shared": 0.7}, {"k": 4, "sharpness": 0.6, "human": 2.5}], []
+    fresh = [make_log(30_000, seed=10**6, **world) for world in worlds]
+    for run in range(2 * RUNS):
+        log = as_production_leaves_it(make_log(1200, seed=run, **worlds[run % 2]), run, audit=0.1)
+        runs.append(intervals_beside_the_truth(ct.plan(log, 0.15), fresh[run % 2], 0.15))
+    widths = np.array([[figure["high"] - figure["low"] for figure, _ in run] for run in runs]).reshape(-1, 2, 3)
+    errors = np.array([[figure["estimate"] - real for figure, real in run] for run in runs]).reshape(-1, 2, 3)
+    ratio = np.mean(widths.mean(axis=0) / (2 * 1.96 * np.sqrt(np.mean(errors**2, axis=0))))
+    print(f"partial logs: {ratio:.2f} times the width needed")
+    check_coverage("partial logs", [pair for run in runs for pair in run])
     assert ratio < 1.3
