@@ -4,26 +4,31 @@ python benchmarks/groups.py [RUNS [KIND...]]
 """
 
 import sys
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 import calibrateam as ct
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from equal_groups import KINDS, claims_a_gap, equal_groups
+from equal_groups import KINDS, claims_a_gap, equal_groups, n_classes, policy_for
 from logs import make_log
 
 RATES = ("error", "recall", "precision", "false_positive_rate")
 
 
+@cache
+def true_rates(k: int) -> pl.DataFrame:
+    overall = ct.evaluate(make_log(300_000, k=k, human=2.2, seed=10**6 + 1), policy_for(k)).groups
+    return overall.filter(overall["metric"].is_in(RATES)).select("class", "metric", true="estimate")
+
+
 def main(runs: int, kinds: list[str]) -> None:
-    policy = ct.plan(make_log(2000, k=2, human=2.2, seed=10**6), 0.2, strategy="consult").policy
-    overall = ct.evaluate(make_log(300_000, k=2, human=2.2, seed=10**6 + 1), policy).groups
-    true = overall.filter(overall["metric"].is_in(RATES)).select("class", "metric", true="estimate")
     print("| Log | A gap is claimed | A group's interval holds |\n|---|---|---|")
     for kind in kinds:
-        claimed, held = [], []
+        policy, true, claimed, held = policy_for(n_classes(kind)), true_rates(n_classes(kind)), [], []
         for seed in range(runs):
             log, options = equal_groups(kind, seed)
             result = ct.evaluate(log, policy, by="side", **options)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..teaming._costs import Costs
-from ._losses import ExpectedLoss, estimated_loss, inverse, review_weight
+from ._losses import ExpectedLoss, estimated_loss, inverse, kept_weight, review_weight
 from ._replay import HeldOut, Replay
 
 
@@ -116,7 +116,8 @@ def answers_of(run: Replay, asked: Floats | Bools, costs: Costs | None = None) -
         asked=asked,
         right=(asked if jointly else asked - observed) * mended,
         unknown=asked * unknown,
-        stands_for=truth_weight * (1 + asked * (inverse(design.review_prob).clip(1) - 1)),
+        stands_for=truth_weight
+        * (1 + asked * ((kept_weight(design, len(held)) * inverse(design.review_prob)).clip(1) - 1)),
     )
 
 

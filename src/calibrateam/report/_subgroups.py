@@ -158,7 +158,7 @@ class SubgroupReport:
 
     def _class_cell(self, label: str) -> Cell:
         answer = self.found.answers[label]
-        return Cell(label, "" if answer == label else f"calls for {quote(answer)}")
+        return Cell(label, "" if answer == label else f"needs {quote(answer)}")
 
     def _confusion(self, policy: str) -> Grid:
         cells = self.found.confusion[policy]

@@ -47,6 +47,7 @@ def week_sentence(week: Week, policy: str) -> str:
         doubt = "" if needs.low is None else f", though {about(needs.low)} a week cannot be ruled out"
         return f"{sentence} No number of reviews was found with which thresholding would {as_well}{doubt}."
     span = f"at least {about(needs.low)}" if needs.high is None else f"{about(needs.low)} to {about(needs.high)}"
+    span = "a rough guess, on so little data" if needs.high is None and not needs.low else span
     saved = f", so about {about(needs.estimate - own.reviews)} are saved" * (needs.low > own.reviews)
     return f"{sentence} To {as_well}, thresholding needs {_reviews(needs.estimate)} a week ({span}){saved}."
 

@@ -130,7 +130,24 @@ def _grid(
     faulty = [
         at for at, each in enumerate(slices) if each.contradicted or (isinstance(each, ChunkEstimate) and each.shifted)
     ]
-    return Grid([first, "Items", *names], rows, f"With 95% intervals.{caption}", faulty=faulty)
+    return Grid(
+        [first, "Items", *names], rows, f"With 95% intervals.{_legend(slices, beside=beside)}{caption}", faulty=faulty
+    )
+
+
+def _legend(slices: Sequence[NamedEstimate], *, beside: bool) -> str:
+    """What the two kinds of figure, and the marks on some rows, mean. `beside` is whether both kinds are shown."""
+    bases = {each.basis for each in slices} if beside else set()
+    meanings = {
+        " Label-free figures use no true label of these items; go by the others where there are any.": beside,
+        " Corrected: adjusted by the true labels that have arrived.": "corrected" in bases,
+        " Realised: counted from every item's true label.": "realised" in bases,
+        " Shift: the items are unlike the reference's.": any(
+            isinstance(s, ChunkEstimate) and s.shifted for s in slices
+        ),
+        " Contradicted: the true labels disagree with the label-free figure.": any(s.contradicted for s in slices),
+    }
+    return "".join(text for text, applies in meanings.items() if applies)
 
 
 def _picked(chunks: Sequence[ChunkEstimate], most: int) -> tuple[list[ChunkEstimate], str]:
@@ -166,8 +183,9 @@ def _terminal(summary: EstimateSummary) -> Grid:
             rows.append(
                 [title, *(cell(each, percent) for each in (of_class.best, of_class.without_labels)[: 1 + beside])]
             )
-        columns = ["Metric", overall.basis.capitalize(), "Label-free"][: 2 + beside]
-        return Grid(columns, rows, f"On {counted(overall.n_items, 'item')}, with 95% intervals.")
+        columns = ["Metric", overall.basis.capitalize(), "Label-free"] if beside else ["Metric", "Label-free estimate"]
+        caption = f"On {counted(overall.n_items, 'item')}, with 95% intervals.{_legend([overall], beside=beside)}"
+        return Grid(columns, rows, caption)
     chunks, of_chunks = _picked(summary.chunks if len(summary.chunks) > 1 else [], _MOST_LINES)
     groups, of_groups = _largest(summary.groups, _MOST_LINES)
     also = [name for name in ("review_share", "cost", "recall") if name in metrics][:1]
@@ -286,6 +304,10 @@ def _classes(summary: EstimateSummary) -> list[Block]:
     metrics = [metric for metric in RATIOS if any(each[metric].best for each in by_class.values())]
     if not metrics:
         return []
+    caption += (
+        " Recall is the share of a class that gets the right answer; precision, the share of those answers that are "
+        "right; and F1 blends the two."
+    )
     if len(names) > _MOST_ROWS:
         defined = [name for name in names if by_class[name][metrics[-1]].best]
         names = sorted(defined, key=lambda name: by_class[name][metrics[-1]].estimate or 0)[:_MOST_DRAWN]
@@ -306,7 +328,7 @@ def _confusion(summary: EstimateSummary) -> list[Block]:
         lines = (cells[start : start + len(actions)] for start in range(0, len(cells), len(actions)))
         rows: _Rows = [[line[0].truth, *(_count(each.count) for each in line)] for line in lines]
         caption = "Numbers of items, with 95% intervals: a row for each true class, and a column for each answer."
-        return [Grid(["True class", *actions], rows, caption)]
+        return [Grid(["True class", *(f"Given {quote(action)}" for action in actions)], rows, caption)]
     mistakes = sorted(
         (each for each in cells if each.truth != each.answer), key=lambda each: -(each.count.estimate or 0)
     )

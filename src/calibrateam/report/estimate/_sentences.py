@@ -186,8 +186,8 @@ class EstimateWriter:
         free = overall.metrics["error"].without_labels
         if overall.basis == "label-free" or free is None:
             return (
-                f"This rests on {grounds}, and on no truth of these items. Without new labels, it cannot see the model "
-                "being wrong in new ways."
+                f"No true label of these items was used, so the estimate rests on {grounds}. Without new labels, it "
+                "cannot see the model being wrong in new ways."
             )
         if overall.basis == "realised":
             used = "Every item has its truth, so this is what happened."
@@ -271,7 +271,7 @@ class EstimateWriter:
             whose = "the scores" if policy is None else "the policy's probabilities"
             yield (
                 f"There is no reference, so the label-free figures assume that {whose} are calibrated, and their "
-                "intervals hold only the noise of the outcomes. Give --reference a log with true classes."
+                "intervals allow only for chance in the outcomes. Give --reference a log with true classes."
             )
         if policy is not None and BY_NAME[policy.strategy].assumes_right and found.overall.n_to_ask:
             checked = ", but for what the reference shows" * bool(reference and reference.by_stage[ASKED])
@@ -313,9 +313,9 @@ class EstimateWriter:
             yield (
                 f"{how}The reference was reweighted to match the new items in "
                 f"{joined(['confidence', 'answer', *names[:6], *[f'{len(names) - 6} more'] * (len(names) > 6)])}. "
-                "Intervals hold the noise of the outcomes and the uncertainty of that correction."
+                "The intervals allow for chance in the outcomes, and in that correction."
             )
-        yield "Label-free figures cannot see a change in P(y|x), the chance of each class for a given item."
+        yield "Label-free figures cannot see like items coming to mean something else, a change in P(y|x)."
         if monitor.positive is not None:
             yield f"Precision, recall and F1 are those of class {quote(monitor.classes[monitor.positive])}."
         else:
