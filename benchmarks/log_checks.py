@@ -3,6 +3,7 @@
 python benchmarks/log_checks.py [LOGS_FOLDER]
 """
 
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -110,10 +111,12 @@ def real(folder):
         log = pl.read_parquet(path)
         if "truth" not in log.columns:
             continue
-        if not log.select("^p_.*$").width:
-            stem = next(c for c in log.columns if c.endswith("_prediction") or "_p_" in c)
-            stem = stem.removesuffix("prediction") if stem.endswith("prediction") else stem[: stem.index("_p_") + 1]
+        if not log.select("^(p_.*|score|prediction)$").width:
+            found = (re.fullmatch(r"(.+?_)(p_.+|score|prediction)", column) for column in log.columns)
+            if not (stem := next((each[1] for each in found if each), None)):
+                continue
             log = log.rename({c: c.removeprefix(stem) for c in log.columns if c.startswith(stem)})
+        log = log.drop_nulls([column for column in ("prediction", "confidence") if column in log.columns])
         cluster = next((name for name in CLUSTERS if name in log.columns), None)
         ids, masked = log["item"].rank("dense").to_numpy(), Counter()
         for seed in range(10):

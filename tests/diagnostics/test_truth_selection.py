@@ -45,6 +45,12 @@ def test_a_plan_with_votes_is_no_worse_than_the_model(log):
     assert (plan.policy.apply(fresh, budget=0)["label"] != fresh["truth"]).mean() < is_wrong(fresh).mean()
 
 
+def test_settled_disagreements_still_teach_a_plan(log):
+    plan = ct.plan(selected(log, "disagreements"), 0.2)
+    assert "vote went against" in plan.warnings[0]
+    assert plan.to_dict()["counts"]["n_truths"] == (log["human"] != answer(log)).sum()
+
+
 def test_an_estimate_goes_without_them_however_it_is_batched(log, monkeypatch, tmp_path):
     monkeypatch.setattr(_batches, "BATCH_ROWS", 200)
     selected(log, "class").sort("truth").write_csv(tmp_path / "items.csv")

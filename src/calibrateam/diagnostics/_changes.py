@@ -122,15 +122,23 @@ def _orders(log: ReviewLog, time: str | None) -> Iterator[tuple[Literal["time", 
         return
     rows = log.items.first_row
     if log.items.column is not None:
-        ids = log.items.names(np.arange(len(log)))
-        padded = ids.str.replace_all(r"(\d+)", "0" * 20 + "${1}").str.replace_all(r"0*(\d{20})", "${1}")
-        by_id = np.asarray(padded.rank("dense"), np.int64)
+        by_id = np.asarray(_sortable_ids(log).rank("dense"), np.int64)
         if not _sorts_the_items(log, by_id):
             yield "id", by_id
         if (np.diff(rows[np.argsort(by_id)]) > 0).all():
             return
     if not _sorts_the_items(log, rows):
         yield "row", rows
+
+
+def _sortable_ids(log: ReviewLog) -> pl.Series:
+    """Ids under which item 2 comes before item 10."""
+    if log.items.ids.dtype.is_integer():
+        return log.items.ids
+    ids = log.items.names(np.arange(len(log)))
+    if ids.str.len_bytes().n_unique() == 1:
+        return ids
+    return ids.str.replace_all(r"(\d+)", "0" * 20 + "${1}").str.replace_all(r"0*(\d{20})", "${1}")
 
 
 def _sorts_the_items(log: ReviewLog, position: Ints) -> bool:

@@ -166,6 +166,8 @@ class TruthTally:
         reviewed = self.by_dispute
         if reviewed.truths[1] < 0.9 * self.n_truths or reviewed.surplus(np.array([0.0, 1.0])) < _CLEAR:
             return None
+        if self.mistakes[0] > 0.95 * self.n_truths:
+            return None  # The disputes that the model won are missing too.
         agreeing_share = float(reviewed.items[0] / reviewed.items.sum())
         is_absent = reviewed.weights[0] < 0.05 * agreeing_share * reviewed.weights.sum()
         return OnlyDisagreements(self.n_truths, agreeing_share) if is_absent else None
@@ -190,6 +192,16 @@ class TruthTally:
         if (in_doubt and not right_in_doubt) or ((in_doubt or disputed) and agreed_and_wrong):
             return OnlyMistakes(n, float(wrong / n), float(expected / n))
         return None
+
+
+def without_misleading_truth(log: ReviewLog) -> tuple[ReviewLog, list[Caution]]:
+    """The log to learn from. Settled disagreements stay, since the votes show why they were chosen."""
+    if (found := selected_truth(log)) is None:
+        return log, []
+    selection, items = found
+    if isinstance(selection, OnlyDisagreements):
+        return log, [selection]
+    return without_truth(log, items), [TruthSetAside(selection)]
 
 
 def in_complete_files(log: ReviewLog) -> Bools:

@@ -10,7 +10,12 @@ from ..data import ReviewLog
 from ..diagnostics._changes import are_alike, find_change
 from ..diagnostics._label_checks import check_labels
 from ..diagnostics._log_checks import SeveralVersions
-from ..diagnostics._truth_selection import TruthSetAside, in_complete_files, selected_truth, without_truth
+from ..diagnostics._truth_selection import (
+    OnlyDisagreements,
+    in_complete_files,
+    selected_truth,
+    without_misleading_truth,
+)
 from ..report._cautions import refusal, worded
 from ..report._notes import pilot_note
 
@@ -43,11 +48,12 @@ def usable_evidence(log: ReviewLog, time: str | None, *, for_guarantee: bool) ->
     """The log to plan on, without the truths that would mislead; and the cautions that come before all others."""
     if for_guarantee:
         refuse_selected_truth(log, "nothing can be guaranteed")
-    cautions = []
-    if found := selected_truth(log):
-        log, cautions = without_truth(log, found[1]), [TruthSetAside(found[0])]
-    earlier = tuple(without_truth(old, own[1]) if (own := selected_truth(old)) else old for old in log.earlier)
-    log, changes = replace(log, earlier=earlier), find_change(log, time)
+    log, cautions = without_misleading_truth(log)
+    log = replace(log, earlier=tuple(old for old in log.earlier if not selected_truth(old)))
+    if any(isinstance(each, OnlyDisagreements) for each in cautions):
+        # On disputes alone, the model and the reviewers seem to take each class for another.
+        return log, worded(cautions)
+    changes = find_change(log, time)
     return log if for_guarantee or changes else _with_pilot_pooled(log), worded(
         [*cautions, *check_labels(log), *changes]
     )
