@@ -10,7 +10,7 @@ import pytest
 from commandline import run
 from logs import deploy, hide, make_log, unreviewed
 from polars.testing import assert_frame_equal
-from rivals import as_run, audited, filled_in, planned, two_models, with_scores
+from rivals import as_run, audited, favouring_a_class, filled_in, planned, two_models, with_scores
 
 import calibrateam as ct
 
@@ -105,6 +105,12 @@ def test_policies_with_their_own_columns_share_one_table_even_without_ids():
     differences = by_hand[0] * 1.0 - by_hand[1]
     width = 2 * 1.96 * differences.std() / np.sqrt(len(both))
     assert rows["gain_high"][1] - rows["gain_low"][1] == pytest.approx(width, rel=0.02)
+
+
+def test_a_policy_that_runs_on_scores_unlike_its_plans_is_named():
+    cautions = pair(LOG, favouring_a_class(BETTER)).warnings
+    assert any(each.startswith("For 'new': ") and "plan" in each for each in cautions)
+    assert not any(each.startswith("For 'live'") for each in cautions)
 
 
 def test_votes_that_a_policy_did_not_ask_for_do_not_help_it():

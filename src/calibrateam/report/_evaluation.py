@@ -162,7 +162,7 @@ def what_would_settle(found: Contrast) -> str:
     """The evidence that an undecided comparison lacks."""
     need = found.need
     assert need is not None
-    reviews = f"have people review the {counted(need.votes, 'item')} that a policy asks about and that have no vote"
+    reviews = f"have people review the {counted(need.votes, 'item')} without a vote that either policy asks about"
     if need.labels is None:
         return f"Labels alone cannot settle it: first {reviews}."
     labels = f"about {counted(need.labels, 'more label')} where the two disagree"

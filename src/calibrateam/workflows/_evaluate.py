@@ -8,9 +8,9 @@ from threadpoolctl import threadpool_limits
 from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_number, as_share, as_whole
 from .._base.progress import steps
-from ..data import CostsLike, LogLike, TableLike, Wanted
+from ..data import CostsLike, LogLike, ReviewLog, TableLike, Wanted
 from ..diagnostics._label_checks import check_labels
-from ..diagnostics._log_checks import check_evaluated_log
+from ..diagnostics._log_checks import Caution, check_evaluated_log
 from ..evaluation._groupings import groupings_by
 from ..evaluation._inputs import costs_of, counts_of
 from ..evaluation._losses import Prices
@@ -18,7 +18,9 @@ from ..evaluation._policies import Standard, saved, scored, subgroups_under
 from ..evaluation._subgroups import Breakdown
 from ..evaluation._succession import Pair, judged, performance
 from ..evaluation._workload import week_of
-from ..policy._reading import check_items, wanted_by
+from ..policy._format import PolicyFile
+from ..policy._reading import InputFinding, check_items, check_scores, count_scores, score_marks, wanted_by
+from ..policy._step import without_reviews
 from ..report._document import Document
 from ..report._evaluation import EvaluationSummary, leading
 from ._evaluate_reading import Policies, named_policies, read_for_all
@@ -181,6 +183,12 @@ def evaluate(
         week = week_of(volume, {each.policy: each for each in summary.policies}, summary.measure)
         summary = summary.model_copy(update={"subgroups": subgroups_under(standard, results, breakdown), "week": week})
         cautions = check_evaluated_log(standard, wanted, results)
-        findings = {name: [*check_items(files[name], own[name]), *check_labels(own[name])] for name in files}
+        findings = {name: _findings(files[name], own[name]) for name in files}
         summary = summary.in_words(standard, wanted, cautions, findings, notes)
         return Evaluation(summary.model_copy(update={"warnings": [*selected, *summary.warnings]}), pairs, seed)
+
+
+def _findings(policy: PolicyFile, log: ReviewLog) -> list[InputFinding | Caution]:
+    """What looks amiss in the log as a policy reads it. Scores unlike its plan's may be another model's."""
+    counts = count_scores(policy, score_marks(without_reviews(log)))
+    return [*check_items(policy, log), *check_scores(policy, counts), *check_labels(log)]

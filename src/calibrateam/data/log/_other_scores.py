@@ -28,9 +28,8 @@ def with_other_scores(log: Table, log_wanted: Wanted, other: Table, other_wanted
     """
     keys = []
     for table, wanted in ((log, log_wanted), (other, other_wanted)):
-        if (
-            key := wanted.layout(table).one("item") or find_column(table, log_wanted.columns.get("item", "item"))
-        ) is None:
+        key = wanted.layout(table).one("item") or find_column(table, log_wanted.columns.get("item", "item"))
+        if key is None:
             raise table.error(
                 "there is no item column to match the scores on. Add one, or name it with --columns item=NAME. "
                 f"The columns are {listing(table.columns, 30)}."
@@ -47,12 +46,13 @@ def with_other_scores(log: Table, log_wanted: Wanted, other: Table, other_wanted
     votes = VoteColumns.find(layout)
     about_the_log = {*map(layout.one, _OF_THE_LOG), *votes.label_columns, *layout.used, keys[1]}
     shared = {find_column(other, name) for name in (log_wanted.cluster, log_wanted.stake) if name}
-    other = other.without({*about_the_log, *(shared & set(log.columns))} - {None})  # type: ignore[arg-type]
+    other = other.without([column for column in (*about_the_log, *(shared & set(log.columns))) if column])
     own = log.without({*_score_columns(log, log_wanted), *other.columns, WHY_UNSCORED})
     return side_by_side([(own, np.arange(len(log))), (other, items.first_row[item])])
 
 
 def _score_columns(table: Table, wanted: Wanted) -> list[str]:
+    """All that speak of the model, and not only those that would be read."""
     layout, stems = wanted.layout(table), ("", LOGGED)
-    single = (layout.one(stem + role) for stem in stems for role in _SINGLE)
+    single = (layout.one(role) for role in ("model_version", *(stem + role for stem in stems for role in _SINGLE)))
     return [*filter(None, single), *(c for stem in stems for p in _FAMILIES for c in layout.family(stem + p).values())]

@@ -34,6 +34,8 @@ def with_succession(summary: PlanSummary, found: Succession, live_budget: float 
         else:
             verdict = f"{keep}: a new one is not proven better. {what_would_settle(contrast)}"
             explanation += f"{why_open(contrast)}. {rests_on}"
+            if contrast.need and contrast.need.votes:
+                explanation += " To see what a new one asks about, plan without --incumbent and apply that policy."
     words = {"verdict": verdict, "explanation": explanation, "notes": [*summary.notes, *_notes(summary, found)]}
     return summary.model_copy(update=words | {"incumbent": found})
 
