@@ -24,6 +24,7 @@ from .._validation import OUTER_FOLDS
 from ._aims import CascadeAim, fit_for, price_weights
 from ._chains import Chain, Chains
 from ._design import Coverage
+from ._final_answers import HeldOutRuns, Replayed
 from ._replay import CascadeLosses, Paths, replay_cascade
 
 _FRONTIER_POINTS = 9
@@ -226,12 +227,13 @@ class Scorer:
         return float(np.ptp(self._extremes) ** 2 * (variance * self._stake.mean() ** 2 + stake_variance(self._stake)))
 
 
-def validate(request: CascadeRequest, saved: Cascade) -> CascadeFindings:
+def validate(request: CascadeRequest, saved: Cascade) -> tuple[CascadeFindings, HeldOutRuns]:
     """Plan on all folds but one, and replay that one. `saved` gives only the flow of items and the sources' parts."""
     trials, costs, aim, n = request.trials, request.costs, request.aim, len(request.log)
     weights, names = price_weights(trials, costs, _FRONTIER_POINTS).tolist(), [s.name for s in trials.sources]
     folds = assign_folds(request.log.clusters, OUTER_FOLDS, request.seed)
     runs, kept, chosen, n_unlogged = dict[tuple[str, int], list[Run]](), Counter[str](), list[Chain](), 0.0
+    held: HeldOutRuns = {}
     for fold in steps("Testing out of sample", range(OUTER_FOLDS)):
         beliefs, test = Beliefs(trials.of_items(folds != fold)), trials.of_items(folds == fold)
         router, chains = Router(beliefs, costs), Chains(beliefs, costs)
@@ -245,6 +247,8 @@ def validate(request: CascadeRequest, saved: Cascade) -> CascadeFindings:
         guess = beliefs.probs_on(test, trials.always_logged)
         for key, each in paths.items():
             runs.setdefault(key, []).append(Run.of(each, costs, guess, n))
+            if key[0] == "alone" or not key[1]:
+                held.setdefault(key, []).append(Replayed(each, guess))
         kept.update(source.name for source in cascades[0].sources)
         chosen += filter(None, [found["chain", 0]])
         n_unlogged += float(test.share @ paths["cascade", 0].unlogged)
@@ -256,7 +260,7 @@ def validate(request: CascadeRequest, saved: Cascade) -> CascadeFindings:
         return [scorer.point(whole[kind, at], weight) for at, weight in enumerate(weights, 1) if (kind, at) in whole]
 
     usual = Counter(chain.sources for chain in chosen).most_common(1)
-    return CascadeFindings(
+    findings = CascadeFindings(
         recommended=scorer.performance(planned, planned, "cascade"),
         chain=scorer.performance(whole["chain", 0], planned, "chain") if ("chain", 0) in whole else None,
         chain_sources=[names[s] for sources, _ in usual for s in sources],
@@ -267,6 +271,7 @@ def validate(request: CascadeRequest, saved: Cascade) -> CascadeFindings:
         flow=flow_of(on_log),
         n_unlogged=n_unlogged,
     )
+    return findings, {key: parts for key, parts in held.items() if key in whole}
 
 
 def source_uses(paths: Paths, cascade: Cascade, folds_kept: Counter[str], n_items: int) -> list[SourceUse]:

@@ -27,6 +27,7 @@ from ...evaluation._inputs import costs_of, counts_of
 from ...evaluation._validation import OUTER_FOLDS
 from ...evaluation.cascade._aims import CascadeAim, fit_for
 from ...evaluation.cascade._design import opinions_shown, trials_of
+from ...evaluation.cascade._final_answers import HeldOutRuns
 from ...evaluation.cascade._validation import CascadeRequest, validate
 from ...policy._format import CascadeFile
 from ...policy._guarantee import Promise
@@ -86,20 +87,21 @@ def refuse_beside_prices(**options: object) -> None:
         raise InputError(f"A cascade takes no {given[0]}. Leave that out, or the prices.")
 
 
-def plan_cascade(request: CascadeRequest, promise: Promise | None) -> tuple[CascadeSummary, CascadeFile]:
+def plan_cascade(request: CascadeRequest, promise: Promise | None) -> tuple[CascadeSummary, CascadeFile, HeldOutRuns]:
     if promise is not None:
         raise InputError("A cascade takes no max_error or min_recall. Leave those out, or the prices.")
     with stage("Fitting the cascade"):
         cascade = fit_for(Router(Beliefs(request.trials), request.costs), request.aim)
     policy, log = request.policy(cascade), request.log
+    findings, held = validate(request, cascade)
     summary = CascadeSummary(
-        **dict(validate(request, cascade)),
+        **dict(findings),
         **policy.model_dump(include={"budget", "max_spend", "mistake_cost", "agree_with"}),
         source=log.items.table.name,
         counts=counts_of(log),
         classes=list(log.classes),
     )
-    return summary.in_words(request), policy
+    return summary.in_words(request), policy, held
 
 
 def cascade_table(summary: CascadeSummary) -> pl.DataFrame:

@@ -284,7 +284,7 @@ def plan(
     with threadpool_limits(1):
         if pricing is not None:
             priced = read_request(log, wanted, pricing, costs, limit, seed)
-            return Plan(priced, *plan_cascade(priced, promise))
+            return Plan(priced, *plan_cascade(priced, promise)[:2])
         as_logged = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
         refuse_bare_label(as_logged, wanted)
         read, cautions = usable_evidence(as_logged, time, for_guarantee=promise is not None)
