@@ -1,79 +1,28 @@
 """The policy file: versioned JSON that holds plain data only."""
 
 import json
-import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import Field, TypeAdapter, ValidationError, model_validator
 
 from .._base.errors import InputError, quote
 from .._base.files import PathLike
-from .._base.stored import Stored, require
+from .._base.stored import require
 from ..data import Feature, ScoreForm, check_renames
-from ..teaming._costs import Costs
 from ..teaming._strata import FIRST_FEATURE, Stratum
 from ..teaming._team import Team
 from ._budget import Cutoff
-from ._guarantee import Guarantee
-from ._record import PlanningRecord
 from ._strategies import StrategyName
-from .cascade._cascade import Cascade
+from ._terms import SURROGATE, PolicyTerms
+from .cascade._file import CascadeFile
 
 FORMAT = "calibrateam-policy"
 VERSION = 2
 MAX_BYTES = 1 << 29
 RUNGS = 100
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _REMEDY = "Restore the file from a copy, or run plan again."
-
-
-class PolicyTerms(Stored):
-    """What every kind of policy holds."""
-
-    format: Literal["calibrateam-policy"] = "calibrateam-policy"
-    version: Literal[2] = 2
-    strategy: str
-    budget: float | None = Field(ge=0, le=1)
-    classes: tuple[str, ...]
-    actions: tuple[str, ...]
-    costs: Costs
-    columns: dict[str, str]
-    """The renamings that the log was read with."""
-    abstentions: tuple[str, ...]
-    stake: str | None
-    cluster: str | None
-    """Deciding does not need it. An audit or an estimate of the policy does."""
-    guarantee: Guarantee | None = None
-    """What was certified. `costs` may then lean towards a class, and the user's own are in here."""
-    planned_on: PlanningRecord | None = None
-    """None for a policy that was first saved in format 1."""
-
-    @model_validator(mode="after")
-    def _check_terms(self) -> Self:
-        for name in ("classes", "actions"):
-            require(len(set(getattr(self, name))) == len(getattr(self, name)), f"{name} must be distinct")
-        names = [*self.classes, *self.actions, *self.abstentions, self.stake or "", self.cluster or ""]
-        require(
-            not _SURROGATE.search("".join([*names, *self.columns, *self.columns.values()])),
-            "a name is not valid Unicode",
-        )
-        require(len(self.actions) == self.costs.n_actions, "the number of actions varies")
-        shares = self.classes if self.planned_on is None else self.planned_on.top_class_shares
-        require(len(shares) == len(self.classes) == self.costs.n_classes, "the number of classes varies")
-        return self
-
-    @property
-    def stated_costs(self) -> Costs:
-        """The costs as the user gave them."""
-        return self.costs if self.guarantee is None else self.guarantee.stated_costs
-
-    def to_json(self) -> str:
-        """One line for each top-level field, so that the short ones can be read and compared."""
-        fields = self.model_dump(mode="json", by_alias=True)
-        lines = (f' "{name}": {json.dumps(value, allow_nan=False)}' for name, value in fields.items())
-        return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 class PolicyFile(PolicyTerms):
@@ -98,7 +47,7 @@ class PolicyFile(PolicyTerms):
         require(len(set(self.reviewers)) == len(self.reviewers), "reviewers must be distinct")
         names = [*self.reviewers, *self.models]
         names += [name for feature in self.features for name in (feature.name, *(feature.levels or ()))]
-        require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
+        require(not SURROGATE.search("".join(names)), "a name is not valid Unicode")
         require(len(self.classes) == self.team.n_classes, "the number of classes varies")
         require(len(self.reviewers) == len(self.team.accuracy.skill), "the number of reviewers varies")
         require(self.team.fits_features(len(self.features)), "the number of features varies")
@@ -106,33 +55,6 @@ class PolicyFile(PolicyTerms):
         traits = [limit.column for kind in self.unreviewed for limit in kind.bounds]
         require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
         check_renames(self.columns, self.models)
-        return self
-
-
-class CascadeFile(PolicyTerms):
-    """Everything needed to decide new items by asking priced sources one after another."""
-
-    strategy: Literal["cascade"]
-    mistake_cost: float = Field(gt=0, le=1e30)
-    """It multiplies the costs, to put them in the unit of the prices."""
-    max_spend: float | None = Field(ge=0)
-    agree_with: str | None
-    """The source whose answers stood for the truth."""
-    dropped: tuple[str, ...]
-    """The sources that were offered, and did not pay."""
-    cascade: Cascade
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        sources = self.cascade.sources
-        names = [
-            *self.dropped,
-            self.agree_with or "",
-            *(source.name + (source.price_column or "") for source in sources),
-        ]
-        require(not _SURROGATE.search("".join(names)), "a name is not valid Unicode")
-        require(self.cascade.fits(self.costs), "the number of classes or actions varies")
-        check_renames(self.columns, [source.name for source in sources])
         return self
 
 

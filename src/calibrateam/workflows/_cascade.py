@@ -10,9 +10,9 @@ from .._base.forks import require_tables, with_tables
 from .._base.options import as_names, as_share
 from .._base.remarks import note
 from ..data import LogLike, Wanted, load_table, table_of
-from ..policy._format import CascadeFile
 from ..policy._keeping import kept_columns
 from ..policy.cascade._deciding import cascade_decisions, read_for_cascade, wanted_by_cascade
+from ..policy.cascade._file import CascadeFile
 
 
 def refuse_for_cascade(**options: object) -> None:

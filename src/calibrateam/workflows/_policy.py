@@ -24,10 +24,11 @@ from ..data import (
     read_roster,
 )
 from ..policy._decisions import RunOptions, check_run, count_actions, decisions
-from ..policy._format import CascadeFile, PolicyFile, read_policy
+from ..policy._format import PolicyFile, read_policy
 from ..policy._keeping import without_roles
 from ..policy._reading import read_for, wanted_by
 from ..policy._staffing import staffed_decisions
+from ..policy.cascade._file import CascadeFile
 from ..report._run import remark_on, run_caution
 from ._cascade import CascadeDecider, apply_cascade, refuse_for_cascade
 from ._decide import Decider

@@ -10,10 +10,10 @@ from ..._base.arrays import MISSING, Floats
 from ..._base.progress import steps
 from ..._base.stored import Stored
 from ...data import AnswerForm, CascadeLog, ReviewLog, Wanted
-from ...policy._format import CascadeFile
 from ...policy._record import PlanningRecord
 from ...policy.cascade._beliefs import Beliefs
 from ...policy.cascade._cascade import PERSON, Cascade
+from ...policy.cascade._file import CascadeFile
 from ...policy.cascade._routing import Router
 from ...policy.cascade._trials import Trials
 from ...stats._bins import totals

@@ -9,8 +9,8 @@ import polars as pl
 from ..._base.arrays import MISSING, Floats
 from ...data import Answers, CascadeLog, Table, Wanted, read_cascade_log
 from .._budget import ask_at_most, draws_from_ids, places
-from .._format import CascadeFile
 from ._cascade import PERSON, CascadeStep, Known, Source
+from ._file import CascadeFile
 
 
 def answers_of(log: CascadeLog, name: str) -> Answers:

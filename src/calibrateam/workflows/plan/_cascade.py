@@ -29,10 +29,10 @@ from ...evaluation.cascade._aims import CascadeAim, fit_for
 from ...evaluation.cascade._design import opinions_shown, trials_of
 from ...evaluation.cascade._final_answers import HeldOutRuns
 from ...evaluation.cascade._validation import CascadeRequest, validate
-from ...policy._format import CascadeFile
 from ...policy._guarantee import Promise
 from ...policy.cascade._beliefs import Beliefs
 from ...policy.cascade._cascade import PERSON, Source
+from ...policy.cascade._file import CascadeFile
 from ...policy.cascade._routing import Router
 from ...report.cascade._plan import CascadeSummary
 

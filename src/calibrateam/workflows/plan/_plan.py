@@ -31,11 +31,12 @@ from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._succession import Pair, succession
 from ...evaluation._validation import OUTER_FOLDS
 from ...evaluation.cascade._validation import CascadeRequest
-from ...policy._format import CascadeFile, PolicyFile
+from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...policy._step import step
 from ...policy._strategies import BY_NAME, StrategyName
 from ...policy.cascade._deciding import step_within
+from ...policy.cascade._file import CascadeFile
 from ...report._document import Document
 from ...report.cascade._plan import CascadeSummary
 from ...report.plan._incumbent import UNDER_A_GUARANTEE, with_incumbent, with_succession
