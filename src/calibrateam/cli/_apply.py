@@ -78,8 +78,8 @@ def apply(
     else:
         for text in remarks.notes:
             say(f"Note: {text}", aside=out == "-")
-        done = (
-            f"{counts['auto']:,} decided by the model, {counts['ask']:,} to ask about, {counts['reviewed']:,} reviewed"
-        )
+        by_source = ", ".join(f"{name[4:]} {n:,}" for name, n in counts.items() if name.startswith("ask_") and n)
+        done = f"{counts['auto']:,} decided by {'models' if loaded.strategy == 'cascade' else 'the model'}, "
+        done += f"{counts['ask']:,} to ask about{f' ({by_source})' * bool(by_source)}, {counts['reviewed']:,} reviewed"
         done += f"; {counts['audit']:,} to audit" if "audit" in counts else ""
         say(f"{counts['items']:,} items: {done}." + f" Wrote: {out}" * (out != "-"), aside=out == "-")

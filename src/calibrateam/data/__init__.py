@@ -7,7 +7,18 @@ from .formats._formats import with_partition
 from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
-from .log._answers import UNNAMED, AnswerForm, Answers, CascadeLog, has_unnamed_model, log_odds, read_cascade_log
+from .log._answers import (
+    UNNAMED,
+    AnswerForm,
+    Answers,
+    CascadeLog,
+    ModelAnswers,
+    ModelColumns,
+    has_unnamed_model,
+    log_odds,
+    on_items,
+    read_cascade_log,
+)
 from .log._ballots import VoteColumns
 from .log._batches import BatchReader, Hashes, among, hashed, survey, whole_items, with_every_label
 from .log._cost_table import CostsLike, read_costs
@@ -27,8 +38,9 @@ from .log._log import (
 from .log._other_scores import is_score_role, with_other_scores
 from .log._parts import is_bare_output
 from .log._reading import BATCH_ROWS, TableLike, has_mixed_columns, read_batches, read_table
+from .log._returned import Returned, read_returned
 from .log._roster import Roster, read_roster
-from .log._row import Row, RowReader, UnusualError, table_of
+from .log._row import CascadeRowReader, Row, RowReader, UnusualError, table_of
 from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
 from .log._unscored import NothingScoredError
 from .log._versions import item_times, read_current
@@ -44,6 +56,7 @@ __all__ = [
     "Answers",
     "BatchReader",
     "CascadeLog",
+    "CascadeRowReader",
     "CostsLike",
     "DaskReader",
     "Feature",
@@ -52,8 +65,11 @@ __all__ = [
     "Items",
     "Layout",
     "LogLike",
+    "ModelAnswers",
+    "ModelColumns",
     "Names",
     "NothingScoredError",
+    "Returned",
     "ReviewLog",
     "Roster",
     "Row",
@@ -90,6 +106,7 @@ __all__ = [
     "log_odds",
     "missing_role",
     "need_column",
+    "on_items",
     "own_stem",
     "read_batches",
     "read_cascade_log",
@@ -97,6 +114,7 @@ __all__ = [
     "read_current",
     "read_features",
     "read_log",
+    "read_returned",
     "read_roster",
     "read_table",
     "refuse_bare_label",

@@ -1,7 +1,7 @@
 """The policy: a rule to deploy."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +30,8 @@ from ..policy._reading import read_for, wanted_by
 from ..policy._staffing import staffed_decisions
 from ..policy.cascade._file import CascadeFile
 from ..report._run import remark_on, run_caution
-from ._cascade import CascadeDecider, apply_cascade, refuse_for_cascade
+from ._cascade import CascadeDecider, CascadeOptions, apply_cascade, refuse_for_cascade, write_cascade
+from ._cascade_calls import run_cascade
 from ._decide import Decider
 from ._streaming import Output, check_apart, stream, write_whole
 
@@ -115,16 +116,15 @@ class Policy:
             One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
             best answer so far; `confidence`, the probability that it is right; `p_<class>`; and `priority`, the
             expected gain from a review, or under the strategy "threshold" 1 less the logged confidence.
-            A cascade adds `source`: the model to call next, or "human".
+            A cascade adds `source`: the model to call next, or "human". Its `explore` puts that share of the items to
+            every source, and writes each one's chance in `<name>_prob`. Its `audit` draws evenly, by the same lot.
 
         Warns:
             RunWarning: The run differs from what was planned.
         """
         if isinstance(file := self._file, CascadeFile):
-            refuse_for_cascade(
-                explore=explore, max_reviews=None if max_reviews == 1 else True, roster=roster, audit=audit
-            )
-            return apply_cascade(file, items, budget, columns, keep)
+            refuse_for_cascade(max_reviews=None if max_reviews == 1 else True, roster=roster)
+            return apply_cascade(file, items, CascadeOptions.checked(budget, explore, audit, keep), columns)
         options, wanted = _checked(file, budget, explore, max_reviews, columns, audit, keep)
         reading = wanted_by(file, wanted)
         people = None if roster is None else read_roster(roster, file.review_cost, reading.columns.get("reviewer"))
@@ -161,17 +161,13 @@ class Policy:
 
         Returns:
             How many `items` there are, and how many of them are `auto`, `ask` and `reviewed`. With audits, `audit`
-            is how many need a truth.
+            is how many need a truth. A cascade adds `ask_<source>` for each of its sources.
         """
         check_output_path(out)
         if isinstance(file := self._file, CascadeFile):
-            refuse_for_cascade(Dask=client, audit=audit)
-            output = Output.checked(out, only, RunOptions())
+            refuse_for_cascade(max_reviews=None if max_reviews == 1 else True, roster=roster, Dask=client)
             check_apart(out, items)
-            whole = self.apply(
-                items, budget, explore=explore, max_reviews=max_reviews, roster=roster, columns=columns, keep=keep
-            )
-            return write_whole(whole, RunOptions(), output)
+            return write_cascade(file, items, CascadeOptions.checked(budget, explore, audit, keep), columns, out, only)
         options, wanted = _checked(file, budget, explore, max_reviews, columns, audit, keep)
         output = Output.checked(out, only, options)
         check_apart(out, items, roster)
@@ -205,6 +201,41 @@ class Policy:
             The item's row of what `apply` returns, as plain Python values.
         """
         return self._decider.decide(item)
+
+    def run(
+        self,
+        items: LogLike,
+        sources: Mapping[str, Callable[[pl.DataFrame], Any]],
+        budget: float | None = None,
+        *,
+        explore: float | None = None,
+        audit: float | None = None,
+        keep: str | Sequence[str] = (),
+        columns: Mapping[str, str] | None = None,
+    ) -> pl.DataFrame:
+        """Run a cascade over your own functions, giving each the items that it is to be asked about as one batch.
+
+        Args:
+            items: As in `apply`, like the options not listed here. Answers that they have are not asked for again.
+            sources: A function for each model, by name, and optionally for "human". It takes a polars frame of some
+                items' rows, and returns an entry for each: a class; a class and its confidence or rating, as a pair; a
+                dict such as `{"p_spam": 0.9, "p_ham": 0.1}`; a Hugging Face pipeline's output; or an LLM's reply with
+                log-probabilities. None or an exception in an entry's place is a failure, and the source is then passed
+                over for that item. A model that the cascade does not use is called only on the explored items.
+
+        Returns:
+            What `apply` returns once nothing is left to call, with each item's `spend` and all the answers, in the
+            columns of a log. Without a function for "human", the items that need a person have the action "ask".
+
+        Raises:
+            InputError: The policy is no cascade, a model has no function, or a function's result has the wrong shape.
+
+        Warns:
+            RunWarning: A function raised an error, which fails its whole batch, or it named something that is no class.
+        """
+        if not isinstance(self._file, CascadeFile):
+            raise InputError("Only a cascade calls its sources. Plan with prices, or score the items and use apply.")
+        return run_cascade(self._file, items, sources, CascadeOptions.checked(budget, explore, audit, keep), columns)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Policy) and self._file == other._file

@@ -1,17 +1,22 @@
 """Reading a log in which several named models were each asked about some of the items, and may have failed."""
 
+import difflib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
 from ..._base.errors import listing, quote
+from ..._base.votes import Votes
 from ...stats._softmax import sigmoid
 from .._labels import Names, in_natural_order, labels_seen, read_labels, spelling
-from .._layout import WHY_UNSCORED, Layout, find_column, need_column
+from .._layout import QUESTION, WHY_UNSCORED, Layout, find_column, need_column
 from .._table import Table
+from ..importers._outputs import expand_scores
 from ._ballots import StatedColumns, VoteColumns, without_abstentions
 from ._items import Items
 from ._log import ReviewLog, Vocabulary, Wanted, read_chances, read_log
@@ -28,8 +33,10 @@ _MEANINGS: dict[AnswerForm, str] = {
     "confidence": "{0}prediction and {0}confidence",
     "rating": "{0}prediction and {0}rating",
     "class_rating": "{0}rating alone",
+    "label": "{0}prediction",
 }
 _SUREST = 1e-9
+_OF_A_MODEL = re.compile(r"(.+?)_(?:prediction|rating|score|output|(?:p|logit)_.+)", re.IGNORECASE)
 
 
 def log_odds(chance: Floats) -> Floats:
@@ -54,6 +61,11 @@ class Answers:
         probs = None if self.probs is None else self.probs[which]
         return Answers(self.item[which], self.label[which], self.strength[which], probs)
 
+    def joined(self, more: "Answers") -> "Answers":
+        probs = None if self.probs is None or more.probs is None else np.vstack([self.probs, more.probs])
+        item, label, strength = (np.append(getattr(self, n), getattr(more, n)) for n in ("item", "label", "strength"))
+        return Answers(item, label, strength, probs)[np.argsort(item, kind="stable")]
+
 
 @dataclass(frozen=True)
 class ModelAnswers:
@@ -63,6 +75,29 @@ class ModelAnswers:
     answers: Answers
     chance: Floats | None
     """Each item's logged chance of being put to the model."""
+
+    def as_columns(self, name: str, classes: Sequence[str], n_items: int) -> list[pl.Series]:
+        """With a cell for each item, such that reading them gives these answers again."""
+        answers, form = self.answers, self.form
+        said, cells = answers[answers.label != MISSING], dict[str, pl.Series]()
+        if said.probs is not None:
+            cells = {f"p_{each}": pl.Series(said.probs[:, k]) for k, each in enumerate(classes)}
+        elif form != "class_rating":
+            cells = {"prediction": pl.Series(classes).gather(said.label)}
+        if form == "confidence":
+            stated = (sigmoid(said.strength) * (1 + 2 * _SUREST) - _SUREST).round(13)
+            cells["confidence"] = pl.Series(stated, nan_to_null=True)
+        elif form in ("rating", "class_rating"):
+            cells["rating"] = pl.Series(said.strength, nan_to_null=True)
+        columns = [on_items(values, said.item, n_items).alias(f"{name}_{role}") for role, values in cells.items()]
+        return [*columns, on_items(pl.Series(f"{name}_failed", answers.label == MISSING), answers.item, n_items)]
+
+
+def on_items(values: pl.Series, items: Ints, n_items: int) -> pl.Series:
+    """Each value at its item's place, and empty cells at the others."""
+    place = np.full(n_items, len(values))
+    place[items] = np.arange(len(values))
+    return values.extend_constant(None, 1).gather(place)
 
 
 @dataclass(frozen=True)
@@ -85,6 +120,20 @@ class CascadeLog:
         if votes.confidence is not None:
             strength[: len(votes)] = votes.confidence
         return Answers(item, label, strength)[np.argsort(item, kind="stable")]
+
+    def with_reviews(self, reviews: Answers) -> Self:
+        """With these in the place of its own. Who gave them is not kept."""
+        confidence = None if np.isnan(reviews.strength).all() else reviews.strength
+        every, said = (
+            Votes(reviews.item, reviews.label, np.full(len(reviews), MISSING), confidence),
+            reviews.label != MISSING,
+        )
+        ballots = replace(self.log.ballots, votes=every[said], abstentions=every[~said])
+        return replace(self, log=replace(self.log, ballots=ballots))
+
+    def with_answers(self, name: str, answers: Answers) -> Self:
+        """With these in the place of a model's own."""
+        return replace(self, models=self.models | {name: replace(self.models[name], answers=answers)})
 
     def scored_by(self, names: Sequence[str]) -> ReviewLog:
         """The log with scores: on each item the answer of the first of these models that gave one, or else even."""
@@ -113,9 +162,10 @@ class ModelColumns:
 
     @classmethod
     def find(cls, layout: Layout, name: str) -> Self:
-        """The name "model" stands for the columns without a prefix, unless some have that one."""
+        """The name "model" stands for the columns without a prefix, unless some have that one or `apply` wrote them."""
         found = cls._with_stem(layout, name, f"{name}_")
-        if name == UNNAMED and found.form is None:
+        is_decided = all(find_column(layout.table, column) for column in ("action", "label", "priority", "source"))
+        if name == UNNAMED and found.form is None and not is_decided:
             return replace(cls._with_stem(layout, name, ""), failed=found.failed, chance=found.chance)
         return found
 
@@ -218,9 +268,11 @@ def read_cascade_log(
     For `deciding`, the items keep their order and the truth is left unread.
     """
     table = table.without([WHY_UNSCORED]) if WHY_UNSCORED in table.columns else table
+    for name in wanted.models:
+        table = _with_output_spread(table, wanted, name, classes)
     layout, notes = wanted.layout(table), list[str]()
     models = [ModelColumns.find(layout, name) for name in wanted.models]
-    forms = {model.name: _form_of(table, model) for model in models} if forms is None else forms
+    forms = {model.name: (forms or {}).get(model.name) or _form_of(layout, model, wanted) for model in models}
     classes = classes or _classes(layout, models, wanted, notes)
     for model in models:
         if model.form == "class_rating" and len(classes) != 2:
@@ -230,11 +282,16 @@ def read_cascade_log(
         name: find_column(table, name) if deciding else need_column(table, name, "was named as a price")
         for name in price_columns
     }
+    outputs = [layout.one(f"{name}_output") for name in wanted.models]
     stems = tuple(f"{name}_" for name in wanted.models)
     rest = replace(
         wanted,
         columns={role: column for role, column in wanted.columns.items() if not role.startswith(stems)},
-        others=[*wanted.others, *(c for model in models for c in model.columns), *filter(None, priced.values())],
+        others=[
+            *wanted.others,
+            *(c for model in models for c in model.columns),
+            *filter(None, [*priced.values(), *outputs]),
+        ],
         models=(),
     )
     even = Scores(classes, np.full((len(table), len(classes)), 1 / len(classes), order="F"), "distribution", [], "p_")
@@ -245,7 +302,7 @@ def read_cascade_log(
     for model in models:
         answers, form = model.read(log.items, wanted, classes, notes), forms[model.name]
         if form != model.form:
-            if form != "label" and (answers.label != MISSING).any():
+            if not can_stand_for(model.form, form) and (answers.label != MISSING).any():
                 raise table.error(
                     f"the answers of the model {quote(model.name)} have another form than the policy was planned on. "
                     f"Give {_MEANINGS[form].format(model.stem)}."
@@ -257,10 +314,53 @@ def read_cascade_log(
     return CascadeLog(replace(log, notes=tuple(dict.fromkeys([*log.notes, *notes]))), read, prices)
 
 
-def _form_of(table: Table, model: ModelColumns) -> AnswerForm:
+def can_stand_for(given: AnswerForm | None, planned: AnswerForm) -> bool:
+    """Whether answers of one form say all that those of another do."""
+    says_more = planned == "label" and given != "class_rating"
+    return given == planned or says_more or (given, planned) == ("probabilities", "confidence")
+
+
+def _with_output_spread(table: Table, wanted: Wanted, name: str, classes: Sequence[str] | None) -> Table:
+    """A column <name>_output holds what a Hugging Face pipeline or an LLM's API returned."""
+    layout = wanted.layout(table)
+    column, plain = layout.one(f"{name}_output"), ModelColumns.find(layout, name)
+    if column is None or (plain.stem and plain.form):
+        return table
+    cells = table.frame[column]
+    rows = np.flatnonzero((cells if cells.dtype.is_nested() else table.text(column)).is_not_null().to_numpy())
+    if not len(rows):
+        return table
+    given = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
+    labels = classes or without_abstentions(labels_seen(table, given), wanted.abstentions)
+    own = replace(table.take(rows).without(set(table.columns) - {column}), notes=())
+    if (spread := expand_scores(own, labels, wanted.columns.get(QUESTION), is_new=classes is None)) is own:
+        raise own.error(
+            "this is neither the output of a Hugging Face classifier nor a reply with log-probabilities. Give one of "
+            f"those, or the class itself as {name}_prediction.",
+            column,
+            0,
+        )
+    made = {f"{name}_{each}": on_items(spread.frame[each], rows, len(table)) for each in spread.columns}
+    if (why := made.pop(f"{name}_{WHY_UNSCORED}", None)) is not None:
+        flagged = layout.one(f"{name}_failed")
+        earlier = pl.Series(_flags(Items.of(table, None), flagged)) if flagged else False
+        made[flagged or f"{name}_failed"] = why.is_not_null() | earlier
+    return replace(table.with_columns(made, column), notes=(*table.notes, *spread.notes))
+
+
+def _form_of(layout: Layout, model: ModelColumns, wanted: Wanted) -> AnswerForm:
     if model.form:
         return model.form
-    stem = f"{model.name}_"
+    table, stem = layout.table, f"{model.name}_"
+    found = dict.fromkeys(match[1] for column in table.columns if (match := _OF_A_MODEL.fullmatch(column)))
+    unpriced = [name for name in found if name not in (*wanted.models, "human", "logged")]
+    if unpriced:
+        likely = difflib.get_close_matches(model.name, unpriced, 1)
+        raise table.error(
+            f"the model {quote(model.name)} has a price but no answers. "
+            + (f"Did you mean {quote(likely[0])}? " if likely else "")
+            + f"Name each model as its columns begin; there are also answers of {listing(unpriced)}."
+        )
     raise table.error(
         f"the model {quote(model.name)} has a price but no answers. Give a column {stem}p_<class> for each class, or "
         f"{stem}prediction with or without {stem}confidence or {stem}rating. If they have other names, say so, as in "

@@ -4,7 +4,7 @@ Only ordinary values are read here. Anything else, right or wrong, is left to th
 """
 
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import isfinite, nan
@@ -21,9 +21,10 @@ from ..._base.votes import Votes
 from ...stats._softmax import softmax
 from .._cells import SPACE, as_text
 from .._labels import Names
-from .._layout import need_column
+from .._layout import find_column, need_column
 from .._table import Table
 from ..formats._frames import from_objects
+from ._answers import AnswerForm, Answers, ModelColumns, log_odds
 from ._ballots import CONFIDENCE_WORDS, VoteColumns
 from ._log import Vocabulary, Wanted
 from ._reading import read_table
@@ -69,12 +70,12 @@ def _series(key: str, value: Any) -> pl.Series:
 class RowReader:
     """Reads items that have the same keys as a table which has been read without fault."""
 
-    def __init__(self, table: Table, wanted: Wanted, known: Vocabulary) -> None:
+    def __init__(self, table: Table, wanted: Wanted, known: Vocabulary, *, scored: bool = True) -> None:
         layout = wanted.layout(table)
         self._item, self._votes = layout.one("item"), VoteColumns.find(layout)
         if len(self._votes.labels) > 1 or self._votes.counts or self._votes.assisted or self._votes.stated.beliefs:
             raise UnusualError
-        stems = [own_stem(layout), *(f"{name}_" for name in wanted.models)]
+        stems = [own_stem(layout), *(f"{name}_" for name in wanted.models)] * scored
         self._scores = [read_scores(layout, stem, list, known.classes, []) for stem in stems]
         self._classes, self._answers = Names(known.classes), Names([*known.classes, *wanted.abstentions])
         self._reviewers = Names(known.reviewers)
@@ -88,14 +89,18 @@ class RowReader:
         ]
 
     def read(self, item: Mapping[str, Any]) -> Row:
-        given = 0 if self._item is None else item[self._item]
-        name, stake = _text(given), 1.0 if self._stake is None else _number(item[self._stake])
-        if name is None or not 0 <= stake <= 1e30:
-            raise UnusualError
+        given, name, stake = self._id_and_stake(item)
         probs, *others = [self._probs(item, scores) for scores in self._scores]
         features = [_feature(item[key], levels) for key, levels in self._features]
         matrix = np.array([features], np.float64) if features else None
         return Row(given, name, probs, tuple(others), matrix, stake, *self._vote(item))
+
+    def _id_and_stake(self, item: Mapping[str, Any]) -> tuple[Any, str, float]:
+        given = 0 if self._item is None else item[self._item]
+        name, stake = _text(given), 1.0 if self._stake is None else _number(item[self._stake])
+        if name is None or not 0 <= stake <= 1e30:
+            raise UnusualError
+        return given, name, stake
 
     def _probs(self, item: Mapping[str, Any], scores: Scores) -> Floats:
         k, cells = len(scores.classes), [item[key] for key in scores.columns]
@@ -135,6 +140,77 @@ class RowReader:
             return None, True
         codes = np.array([0, label, MISSING if who is None else who])
         return Votes(codes[:1], codes[1:2], codes[2:], confidence), True
+
+
+@dataclass(slots=True)
+class CascadeRow:
+    """One item with the answers that it has so far."""
+
+    id: Any
+    models: dict[str, Answers]
+    reviews: Answers
+    prices: dict[str, float]
+    stake: float
+
+
+class CascadeRowReader(RowReader):
+    """The same for the items of a cascade, whose models have the given forms."""
+
+    def __init__(
+        self,
+        table: Table,
+        wanted: Wanted,
+        classes: tuple[str, ...],
+        forms: Mapping[str, AnswerForm],
+        prices: Sequence[str],
+    ) -> None:
+        super().__init__(table, wanted, Vocabulary(classes, (), ()), scored=False)
+        layout, no_rows = wanted.layout(table), wanted.layout(table.take(slice(0, 0)))
+        self._models = [(ModelColumns.find(layout, name), form) for name, form in forms.items()]
+        for model, form in self._models:
+            if model.form not in (form, None) or layout.one(f"{model.name}_output"):
+                raise UnusualError
+        self._by_class = {
+            model.name: read_scores(no_rows, model.stem, list, classes, [])
+            for model, _ in self._models
+            if model.form == "probabilities"
+        }
+        self._prices = {name: find_column(table, name) for name in prices}
+
+    def read_answers(self, item: Mapping[str, Any]) -> CascadeRow:
+        (given, _, stake), (vote, reviewed) = self._id_and_stake(item), self._vote(item)
+        prices = {name: nan if key is None else _number(item[key]) for name, key in self._prices.items()}
+        if any(price < 0 or price > 1e30 for price in prices.values()):
+            raise UnusualError
+        stated = nan if vote is None or vote.confidence is None else vote.confidence.item()
+        reviews = _at_most_one(reviewed, None if vote is None else vote.label.item(), stated)
+        models = {model.name: self._answer(item, model, form) for model, form in self._models}
+        return CascadeRow(given, models, reviews, prices, stake)
+
+    def _answer(self, item: Mapping[str, Any], model: ModelColumns, form: AnswerForm) -> Answers:
+        """A failure is ordinary only where a flag says so, and nothing else is filled in."""
+        failed = model.failed and item[model.failed]
+        if not (failed is None or type(failed) is bool):
+            raise UnusualError
+        cells = [item[key] for key in model.columns if key not in (model.failed, model.chance)]
+        if all(cell is None for cell in cells):
+            even = np.full((1, k := len(self._classes.names)), 1 / k) if form == "probabilities" else None
+            return _at_most_one(bool(failed), None, nan, even)
+        if failed:
+            raise UnusualError
+        if form == "probabilities":
+            probs = self._probs(item, self._by_class[model.name])
+            return _at_most_one(True, int(probs.argmax()), log_odds(probs.max(axis=1)).item(), probs)
+        label = _known(item[model.prediction], self._classes) if model.prediction else 1
+        stated = _bounded(item[key]) / model.out_of if (key := model.confidence or model.rating) else nan
+        if label is None or (key and stated != stated) or (model.confidence and not 0 < stated <= 1):
+            raise UnusualError
+        return _at_most_one(True, label, log_odds(np.array(stated)).item() if model.confidence else stated)
+
+
+def _at_most_one(asked: bool, label: int | None, strength: float, probs: Floats | None = None) -> Answers:
+    n, codes = int(asked), np.array([0, MISSING if label is None else label])
+    return Answers(codes[:n], codes[1 : 1 + n], np.full(n, strength), None if probs is None else probs[:n])
 
 
 def _text(value: Any) -> str | None:

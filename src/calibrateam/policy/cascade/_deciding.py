@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ..._base.arrays import MISSING, Floats
-from ...data import Answers, CascadeLog, Table, Wanted, read_cascade_log
+from ..._base.arrays import MISSING, Bools, Floats, Ints
+from ...data import AnswerForm, Answers, CascadeLog, Table, Wanted, read_cascade_log
 from .._budget import ask_at_most, draws_from_ids, places
 from ._cascade import PERSON, CascadeStep, Known, Source
 from ._file import CascadeFile
@@ -28,30 +28,65 @@ def prices_of(log: CascadeLog, sources: Sequence[Source]) -> Floats:
 
 def wanted_by_cascade(policy: CascadeFile, wanted: Wanted) -> Wanted:
     """What the policy's own log was read with, and the caller's wishes on top."""
-    models = [source.name for source in policy.cascade.sources if source.name != PERSON]
     return replace(
         wanted,
+        others=(*wanted.others, *price_columns_of(policy)),
         columns=policy.columns | dict(wanted.columns),
         stake=wanted.stake or policy.stake,
-        models=models,
+        models=list(forms_of(policy)),
         abstentions=tuple(dict.fromkeys([*policy.abstentions, *wanted.abstentions])),
         lenient=policy.columns.keys() - wanted.columns.keys(),
     )
 
 
+def price_columns_of(policy: CascadeFile) -> list[str]:
+    return [source.price_column for source in policy.cascade.sources if source.price_column]
+
+
+def forms_of(policy: CascadeFile) -> dict[str, AnswerForm]:
+    return {source.name: source.form for source in policy.cascade.sources if source.name != PERSON}
+
+
 def read_for_cascade(policy: CascadeFile, table: Table, wanted: Wanted, *, deciding: bool) -> CascadeLog:
     """Read a table the way the policy's own log was read. For `deciding`, keep its order and leave its truth."""
-    sources = policy.cascade.sources
-    price_columns = [source.price_column for source in sources if source.price_column]
-    forms = {source.name: source.form for source in sources}
-    wanted = wanted_by_cascade(policy, wanted)
-    return read_cascade_log(table, wanted, price_columns, policy.classes, forms, deciding=deciding)
+    wanted, prices = wanted_by_cascade(policy, wanted), price_columns_of(policy)
+    return read_cascade_log(table, wanted, prices, policy.classes, forms_of(policy), deciding=deciding)
 
 
-def known_in(policy: CascadeFile, log: CascadeLog) -> Known:
+def known_in(policy: CascadeFile, log: CascadeLog, shown: Bools | None = None) -> Known:
+    """From all the answers, or from those that are `shown`, which is (sources, items)."""
     sources = policy.cascade.sources
     answers = [answers_of(log, source.name) for source in sources]
+    if shown is not None:
+        answers = [each[items[each.item]] for each, items in zip(answers, shown, strict=True)]
     return policy.cascade.known(answers, prices_of(log, sources), policy.mistake_cost * log.log.stake)
+
+
+def calls_in(log: CascadeLog, sources: Sequence[Source]) -> Ints:
+    """(sources, items): how often each was asked."""
+    calls = [np.bincount(answers_of(log, source.name).item, minlength=len(log)) for source in sources]
+    return np.array(calls, np.int64).reshape(len(sources), len(log))
+
+
+def spend_on(log: CascadeLog, sources: Sequence[Source], calls: Ints) -> Floats:
+    """What so many calls cost, for each item."""
+    prices, usual = prices_of(log, sources), np.array([source.price for source in sources])[:, None]
+    return np.asarray((calls * np.where(np.isnan(prices), usual, prices)).sum(axis=0))
+
+
+def own_path(policy: CascadeFile, log: CascadeLog) -> tuple[CascadeStep, Bools]:
+    """The step that the cascade reaches if it sees only the answers which it asks for; and whose those are.
+
+    A log does not keep the order of an item's votes, so they are shown together.
+    """
+    logged = calls_in(log, policy.cascade.sources) > 0
+    shown = np.zeros_like(logged)
+    while True:
+        stepped = policy.cascade.step(known_in(policy, log, shown), policy.costs)
+        more = (stepped.source == np.arange(len(logged))[:, None]) & logged & ~shown
+        if not more.any():
+            return stepped, shown
+        shown |= more
 
 
 def step_within(policy: CascadeFile, log: CascadeLog, budget: float | None) -> CascadeStep:
@@ -70,7 +105,11 @@ def step_within(policy: CascadeFile, log: CascadeLog, budget: float | None) -> C
 
 
 def cascade_decisions(policy: CascadeFile, log: CascadeLog, budget: float | None) -> pl.DataFrame:
-    stepped, names = step_within(policy, log, budget), [source.name for source in policy.cascade.sources]
+    return table_of_step(policy, log, step_within(policy, log, budget))
+
+
+def table_of_step(policy: CascadeFile, log: CascadeLog, stepped: CascadeStep) -> pl.DataFrame:
+    names = [source.name for source in policy.cascade.sources]
     status = np.where(stepped.source != MISSING, 1, 2 * log.log.reviewed)
     return pl.DataFrame(
         {
