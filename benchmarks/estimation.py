@@ -186,7 +186,10 @@ def team(rng):
 
 
 def simulate(name, runs):
-    """The share of runs in which each interval held, each kind of warning came, and the mean miss in accuracy."""
+    """The share of runs in which each interval held, each kind of warning came, and the mean miss in accuracy.
+
+    For each metric there is also the mean square of the miss in standard errors, which should be near 1.
+    """
     rows = []
     for seed in range(runs):
         case = WORLDS[name][1](np.random.default_rng(seed))
@@ -197,6 +200,8 @@ def simulate(name, runs):
         ]
         figures = {metric: rest for metric, *rest in table.select("metric", *names).rows() if metric in METRICS}
         row = {metric: low <= real[metric] <= high for metric, (_, low, high) in figures.items()}
+        for metric, (estimate, low, high) in figures.items():
+            row[f"{metric}_z2"] = ((estimate - real[metric]) / max(high - low, 1e-12) * 2 * 1.96) ** 2
         row |= {"miss": abs(figures["accuracy"][0] - real["accuracy"])}
         rows.append(row | {"shift": table["shifted"][0], "contradiction": table["contradicted"][0]})
     return pl.DataFrame(rows).mean().row(0, named=True)

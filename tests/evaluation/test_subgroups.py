@@ -171,3 +171,31 @@ def test_an_evaluation_speaks_of_each_policys_week_and_groups(policy, log):
     errors = result.groups.filter(pl.col("by").is_null(), metric="error")
     assert errors["estimate"].to_list() == pytest.approx(result.summary["error"].to_list())
     assert {gap["finding"] for gap in result.to_dict()["subgroups"]["gaps"]} == {None, "same"}
+
+
+def test_an_evaluation_has_the_model_alone_and_thresholding_beside_its_policies(policy, log):
+    found = ct.evaluate(log, {"team": policy}, 0.2, by="side")._summary.subgroups
+    scores, truth = log.select("^p_.*$").to_numpy(), log["truth"].to_numpy()
+    doubtful = scores.max(axis=1).argsort().argsort() < 300
+    by_hand = {
+        "the model alone": policy.apply(log.drop("human", "truth"), budget=0)["label"].to_numpy(),
+        "thresholding": np.where(doubtful, log["human"], np.array(NAMES)[scores.argmax(axis=1)]),
+    }
+    for name, answers in by_hand.items():
+        recalls = [found.rate(name, "recall", label).value.estimate for label in NAMES]
+        assert recalls == pytest.approx(recall_score(truth, answers, average=None))
+    assert found.baseline == "the model alone"
+    assert all(gap.finding for gap in found.gaps if gap.metric != "review_share")
+    named_alike = ct.evaluate(log, {"thresholding": policy}, 0.2)
+    assert named_alike.groups.filter(metric="error")["estimate"].item() == pytest.approx(
+        named_alike.summary["error"][0]
+    )
+
+
+def test_both_sides_of_a_gap_are_stated_where_a_class_is_commoner_in_one_group():
+    rng, east = np.random.default_rng(0), np.arange(3000) % 2 == 0
+    score = rng.beta(np.where(east, 4, 2), 3)
+    log = pl.DataFrame({"score": score, "truth": (rng.random(3000) < score) * 1, "east": east})
+    said = ct.evaluate(log[1000:], ct.plan(log[:1000]).policy, by="east").to_dict()["explanation"]
+    assert "false-positive rate" in said
+    assert "false-negative rate" in said

@@ -92,3 +92,19 @@ def test_a_group_in_any_batches_gets_the_figures_of_its_own_table(monkeypatch):
     assert whole.filter(pl.col("class") == "1").drop_nulls("chunk")["basis"].to_list() == ["corrected", "label-free"]
     monkeypatch.setattr(_batches, "BATCH_ROWS", 83)
     assert_frame_equal(ct.estimate(log, chunk=300, by="site", cluster="author").prevalence, whole)
+
+
+def test_a_few_truths_that_put_a_share_far_from_the_scores_are_pointed_out():
+    """Undecided scores are right half the time whatever the truth, so the error shows nothing."""
+    rng = np.random.default_rng(0)
+
+    def warned(share_in_the_west):
+        west = np.arange(1000) % 5 == 0
+        truth = (rng.random(1000) < np.where(west, share_in_the_west, 0.5)) * 1
+        log = pl.DataFrame({"score": rng.uniform(0.45, 0.55, 1000), "truth": truth, "west": west})
+        return [each for each in ct.estimate(first_truths(log, 150), by="west").warnings if "put the share" in each]
+
+    [warning] = warned(0.99)
+    assert "share of '1'" in warning
+    assert "for west = true" in warning.lower()
+    assert sum(bool(warned(0.5)) for _ in range(40)) <= 1

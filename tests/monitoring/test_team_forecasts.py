@@ -222,6 +222,20 @@ def test_the_actions_of_apply_say_which_reviews_are_to_come(policies):
     assert row(ct.estimate(half.with_columns(action=pl.lit("remove")), policy=policy))["n_to_ask"] == 0
 
 
+def test_a_half_reviewed_queue_says_what_was_assumed_and_its_remedy_works(policies):
+    policy, log = policies["consult"], ct.simulate(2000, seed=1)
+    queue = policy.apply(unvoted(log))
+    asked = queue["action"] == "ask"
+    half = reviewed_where(log, asked & (pl.int_range(2000, eager=True) < 1000)).drop("truth")
+    [warning] = [each for each in ct.estimate(half, policy=policy).warnings if "never made" in each]
+    assert f"about {asked[1000:].sum()} more items" in warning
+    votes = half.select("item", "human", "reviewer").drop_nulls()
+    for tables in ([unvoted(log), votes, queue.select("item", "action")], half.with_columns(queue["action"])):
+        result = ct.estimate(tables, policy=policy)
+        assert row(result)["n_to_ask"] == asked[1000:].sum()
+        assert not any("never made" in each for each in result.warnings)
+
+
 def test_a_review_in_the_last_batch_shows_that_reviewing_has_begun(policies, monkeypatch):
     monkeypatch.setattr(_batches, "BATCH_ROWS", 83)
     items = reviewed_where(ct.simulate(300, seed=1), pl.int_range(300) == 299)

@@ -12,9 +12,13 @@ pytestmark = pytest.mark.slow
 RUNS = 40 if os.environ.get("CALIBRATEAM_ALL_RUNS") else 20
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_gap_is_seldom_claimed_between_equal_groups(kind):
+def n_claims(kind):
     policy = policy_for(n_classes(kind))
     logs = (equal_groups(kind, seed) for seed in range(RUNS))
-    claims = sum(claims_a_gap(ct.evaluate(log, policy, by="side", **options)) for log, options in logs)
-    assert claims <= binom.isf(0.01, RUNS, 0.05)
+    return sum(claims_a_gap(ct.evaluate(log, policy, by="side", **options)) for log, options in logs)
+
+
+def test_a_gap_is_seldom_claimed_between_equal_groups():
+    claims = {kind: n_claims(kind) for kind in KINDS}
+    assert max(claims.values()) <= binom.isf(0.01, RUNS, 0.05), claims
+    assert sum(claims.values()) <= binom.isf(0.01, RUNS * len(KINDS), 0.05), claims

@@ -32,6 +32,8 @@ from ._without_votes import Solo
 
 LIVE, NEW = "live", "new"
 """The names of the policy that a plan starts from, and of the one that it makes."""
+MODEL_ALONE, THRESHOLDING = "the model alone", "thresholding"
+"""The names of the baselines that an evaluation shows beside its policies."""
 _FALSE_MATCHES = 0.005
 """A record of fitted items takes a few others for its own. Three matches, and this share of truths, may be such."""
 
@@ -230,13 +232,35 @@ def scored(contender: Contender, standard: Standard) -> Scored:
 
 
 def subgroups_under(standard: Standard, results: Sequence[Scored], breakdown: Breakdown) -> Subgroups:
-    """Every policy's rates by class and group. The gaps of the others are compared with the first's."""
-    log, policies = standard.log, {each.contender.name: _answers(each, standard) for each in results}
+    """Every policy's rates by class and group, and those of the first one's baselines.
+
+    The gaps of the others are compared with the first's, and those of a single policy with its model's.
+    """
+    log, names = standard.log, [each.contender.name for each in results]
+    baselines = [
+        scored(each, standard) for each in _baselines(results[0].contender, standard) if each.name not in names
+    ]
+    policies = {each.contender.name: _answers(each, standard) for each in (*results, *baselines)}
     truths = Truths(
         np.asfortranarray(pseudo_labels(standard.belief, log.truth, standard.design.truth_prob)), log.clusters
     )
-    names = list(policies)
-    return subgroups_of(policies, truths, breakdown, np.arange(len(log)), baseline=names[0], judged=names)
+    baseline = MODEL_ALONE if len(names) == 1 and MODEL_ALONE in policies else names[0]
+    return subgroups_of(policies, truths, breakdown, np.arange(len(log)), baseline=baseline, judged=names)
+
+
+def _baselines(policy: Contender, standard: Standard) -> list[Contender]:
+    """A policy's model alone, and thresholding its logged scores with as many reviews. Both go by the shared costs."""
+    costs = _in_own_terms(policy, standard.log.classes, standard.actions, standard.prices.costs)[2]
+
+    def following(strategy: StrategyName, batch: Batch) -> Batch:
+        run, share = Replay(batch.run.held, BY_NAME[strategy], costs), batch.asked.mean() * (strategy != "model")
+        return Batch(batch.rows, run, Queue(run.priority, np.zeros(len(batch.rows), np.int64)).asked(float(share)))
+
+    strategies: dict[str, StrategyName] = {MODEL_ALONE: "model", THRESHOLDING: "threshold"}
+    return [
+        replace(policy, name=name, strategy=strategy, batches=[following(strategy, each) for each in policy.batches])
+        for name, strategy in strategies.items()
+    ]
 
 
 def _answers(result: Scored, standard: Standard) -> Answers:

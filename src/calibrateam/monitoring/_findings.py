@@ -61,6 +61,7 @@ _FEWEST_ALIKE = 100
 _FEWEST_AT_A_STAGE = 20
 _FEWEST_DEPARTURES = 10
 _FALSE_NEWS = 0.02
+_LEAST_SURPRISE = 0.01
 
 
 class MetricEstimate(Stored):
@@ -152,12 +153,15 @@ class Departure:
     """Items that it asks about, and that neither have a review nor wait for one."""
     is_large: bool
     """Whether either is over a third of the reviews, which is more than exploring or a fixed budget accounts for."""
+    is_unfinished: bool
+    """Whether it is large only by those passed over, as where the budget was smaller or the queue is half reviewed."""
 
     @classmethod
     def of(cls, counts: Floats) -> Self:
         unchosen, passed_over = round(counts[UNCHOSEN]), round(counts[PASSED_OVER])
         most = max(float(counts[REVIEWED] + counts[TO_ASK]) / 3, _FEWEST_DEPARTURES)
-        return cls(unchosen, passed_over, max(unchosen, passed_over) > most)
+        is_large = max(unchosen, passed_over) > most
+        return cls(unchosen, passed_over, is_large, is_large and unchosen <= most and not counts[TO_ASK])
 
 
 @dataclass(frozen=True)
@@ -176,6 +180,16 @@ class Prevalences:
     def joined(cls, parts: "Sequence[Prevalences]") -> Self:
         figures, needed = (np.concatenate([getattr(p, name) for p in parts]) for name in ("figures", "truths_needed"))
         return cls(figures, [basis for part in parts for basis in part.basis], parts[0].width, needed)
+
+    def contradicted(self) -> Bools:
+        """(groups, classes): where the truths put a share further from the label-free one than chance explains.
+
+        The two intervals must lie apart even when they are widened to allow for every group and class.
+        """
+        best, low, high, free, free_low, free_high = np.moveaxis(self.figures[..., :6], -1, 0)
+        reach = np.where(best > free, best - low + free_high - free, high - best + free - free_low)
+        widening = ndtri(FALSE_ALARMS / 2 / best.size) / ndtri(0.025)
+        return np.asarray(np.abs(best - free) > np.maximum(widening * reach, _LEAST_SURPRISE))
 
 
 @dataclass(frozen=True)

@@ -133,7 +133,7 @@ def _model_partition(found: ModelPartitionGap) -> dict[str, Any]:
         "question": "Does the confidence after a vote hold, however sure the model was?",
         "answer": "No: it is off" if found.matters else "No fault found",
         "measure": "Calibration gap",
-        "finding": "Among items that the model scores alike, the team's confidence after a vote is confirmed to miss "
+        "finding": "Among items that the model scores alike, the team's confidence after a vote differs from "
         f"its accuracy by {_in_points(found.effect)}.",
         "advice": "Do not take the team's confidence at face value until it is planned on more, or newer, truths."
         if found.matters

@@ -73,8 +73,12 @@ class EvaluationSummary(VerbSummary):
         """The policy that the verdict weighs against the first or, without one, the first itself."""
         return self.leading.policy if self.contrasts else self.recommended
 
-    def _report(self, found: Subgroups, subject: str) -> SubgroupReport:
-        return SubgroupReport(found, {each.policy: quote(each.policy) for each in self.policies}, subject)
+    def _report(self, found: Subgroups, subject: str, *, with_baselines: bool) -> SubgroupReport:
+        names = {each.policy: quote(each.policy) for each in self.policies}
+        if not with_baselines or not (baselines := {name: name for name in found.confusion if name not in names}):
+            return SubgroupReport(found, names, subject)
+        caveat = f"The baselines use the model of {names[self.policies[0].policy]}; thresholding gets as many reviews."
+        return SubgroupReport(found, names | baselines, subject, caveat)
 
     def in_words(
         self,
@@ -94,7 +98,10 @@ class EvaluationSummary(VerbSummary):
                 self.week, {name: quote(name) for name in (self.policies[0].policy, self._challenger)}
             )
         if self.subgroups:
-            chosen, challenger = (self._report(self.subgroups, name) for name in (self.recommended, self._challenger))
+            chosen, challenger = (
+                self._report(self.subgroups, name, with_baselines=not self.contrasts)
+                for name in (self.recommended, self._challenger)
+            )
             verdict = f"{verdict} {chosen.weak_class_sentence()}".strip()
             # The challenger's sentence gives the first policy's gap too.
             gaps = challenger.gap_summary() or chosen.gap_summary()
@@ -104,7 +111,7 @@ class EvaluationSummary(VerbSummary):
     def document(self) -> Document:
         table = policy_grid(self.policies, self.contrasts, self.measure, self.recommended)
         chart = gain_chart(self.policies[0].policy, self.contrasts, self.measure) if self.contrasts else _levels(self)
-        report = self._report(self.subgroups, self._challenger) if self.subgroups else None
+        report = self._report(self.subgroups, self._challenger, with_baselines=True) if self.subgroups else None
         others = quote(self.contrasts[0].policy) if len(self.contrasts) == 1 else "another policy"
         first = quote(self.policies[0].policy)
         title = f"Should {others} replace {first}?" if self.contrasts else f"How {first} does on this log"
@@ -162,7 +169,7 @@ def what_would_settle(found: Contrast) -> str:
     """The evidence that an undecided comparison lacks."""
     need = found.need
     assert need is not None
-    reviews = f"have people review the {counted(need.votes, 'item')} without a vote that either policy asks about"
+    reviews = f"have people review the {counted(need.votes, 'unreviewed item')} that either policy would ask about"
     if need.labels is None:
         return f"Labels alone cannot settle it: first {reviews}."
     labels = f"about {counted(need.labels, 'more label')} where the two disagree"
@@ -181,10 +188,12 @@ def evidence(found: Contrast, n_items: int) -> str:
     among = "items" if found.n_items == n_items else "items that neither was fitted on"
     if not found.n_disagreements:
         return f"They give the same answers on all {found.n_items:,} {among}."
-    labelled = "all" if found.n_labelled == found.n_disagreements else f"{found.n_labelled:,}"
+    labelled = (
+        "each" if found.n_labelled == found.n_disagreements else f"{found.n_labelled:,}" if found.n_labelled else "none"
+    )
     return (
         f"They disagree on {found.n_disagreements:,} of the {found.n_items:,} {among}, and {labelled} of those "
-        f"{'has' if found.n_labelled == 1 else 'have'} a true label."
+        f"{'have' if 1 < found.n_labelled < found.n_disagreements else 'has'} a true label."
     )
 
 
@@ -215,7 +224,10 @@ def _explanation(summary: EvaluationSummary) -> str:
     ]
     if found.decision == "undecided":
         sentences.append(f"On the same items, {quote(other.policy)} {difference(found, measure)}{why_open(found)}.")
-    return " ".join([*sentences, evidence(found, summary.counts.n_items)])
+    sentences.append(evidence(found, summary.counts.n_items))
+    if found.need and found.need.votes:
+        sentences.append("They may disagree on more once the missing votes are in.")
+    return " ".join(sentences)
 
 
 def why_open(found: Contrast) -> str:
@@ -242,7 +254,8 @@ def _fitted_cautions(summary: EvaluationSummary) -> list[str]:
         if own and not any(found.flatters for found in own):
             remedy = "The gains and the verdict rest on the other items only."
         else:
-            remedy = "It cannot win here. " * bool(own) + "Evaluate it on items from after its plan."
+            remedy = "This log can show that it is worse, but not that it is better. " * bool(own)
+            remedy += "Evaluate it on items from after its plan."
         cautions.append(f"{quote(each.policy)} was planned on {part}, so its figures are too good. {remedy}")
     return cautions
 

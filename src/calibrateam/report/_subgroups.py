@@ -14,6 +14,8 @@ _MOST_IN_TERMINAL = 10
 _MOST_IN_MATRIX = 12
 _MOST_TABS = 8
 _MOST_SENTENCES = 3
+_SLIGHT = 0.2
+"""A gap is about the same under two policies where it surely changes by less than this share of itself."""
 
 _OF_A_CLASS: dict[Metric, tuple[str, str]] = {
     "recall": ("Recall", "Recall: of the items of a class, the share that get the right answer."),
@@ -55,19 +57,30 @@ class SubgroupReport:
         rivals = [(self.found.rate(policy, "recall", label), name) for policy, name in self._others.items()]
         theirs = [f"{brief(rate.value, share)} under {name}" for rate, name in rivals if rate]
         sentence += f" get {answer}" + f", against {joined(theirs)}" * bool(theirs)
-        others = [quote(name) for name in weak[1:_MOST_SENTENCES]]
+        others = [
+            f"{quote(name)} ({self._cell(self.subject, 'recall', name).text} right)" for name in weak[1:_MOST_SENTENCES]
+        ]
         others += [counted(len(weak) - _MOST_SENTENCES, "more class", "more classes")] * (len(weak) > _MOST_SENTENCES)
         return sentence + (f". Also often missed: {joined(others)}." if others else ".")
 
     def gap_summary(self) -> str:
-        """For the explanation: the clearest gap in mistakes of each column that has one."""
-        return " ".join(self._gap_sentence(gap) for by in self._columns if (gap := self._clearest(by)))
+        """For the explanation: the clearest two gaps in mistakes of each column.
 
-    def _gap_sentence(self, gap: Gap) -> str:
+        One group's false positives often come with another's false negatives, and either alone would mislead.
+        """
+        return " ".join(
+            self._gap_sentence(gap, follows=at > 0)
+            for by in self._columns
+            for at, gap in enumerate(self._proven(by)[:2])
+        )
+
+    def _gap_sentence(self, gap: Gap, *, follows: bool = False) -> str:
         rates = (self.found.rate(gap.policy, gap.metric, gap.label, gap.by, name) for name in (gap.higher, gap.lower))
         higher, lower = (brief(rate.value, share) for rate in rates if rate)
+        name = self._rate_name(gap)
         sentence = (
-            f"By {quote(gap.by)}{self._under}, {self._rate_name(gap)} is {higher} for {quote(gap.higher)} and "
+            f"{_capital(name) if follows else f'By {quote(gap.by)}{self._under}, {name}'} is {higher} for "
+            f"{quote(gap.higher)} and "
             f"{lower} for {quote(gap.lower)}: a gap of {in_full(gap.gap, points, ' points')}."
         )
         return f"{sentence} {self._change_sentence(gap)}".strip()
@@ -77,9 +90,11 @@ class SubgroupReport:
             return ""
         ours, theirs = _capital(self.names[gap.policy]), f"{brief(gap.baseline_gap, points)} points"
         if gap.finding == "same":
-            return f"It is the same under {self._rival_name}."
+            return f"That gap is the same under {self._rival_name}."
+        if gap.finding == "unclear" and max(-gap.change.low, gap.change.high) < _SLIGHT * gap.gap.low:
+            return f"That gap is about the same under {self._rival_name}."
         if gap.finding == "unclear":
-            return f"Under {self._rival_name} it is {theirs}; this log cannot tell which is wider."
+            return f"Under {self._rival_name} that gap is {theirs}; this log cannot tell which is wider."
         return f"{ours} {gap.finding} that gap, which is {theirs} under {self._rival_name}."
 
     def _no_gap(self, by: str) -> str:
@@ -88,8 +103,8 @@ class SubgroupReport:
             return f"All items have the same {quote(by)}, so there are no groups to compare."
         sentence = (
             f"By {quote(by)}{self._under}, no gap in mistakes is proven. That does not show the groups equal: "
-            f"{quote(error.higher)} may get up to {points(error.gap.high)} points more wrong answers than "
-            f"{quote(error.lower)}."
+            f"the shares of wrong answers for {quote(error.higher)} and {quote(error.lower)} may be up to "
+            f"{points(max(error.gap.high, -error.gap.low))} points apart."
         )
         for gap in self._gaps(by):
             if gap.finding == "narrows" and gap.baseline_gap and self._rival:
@@ -133,7 +148,7 @@ class SubgroupReport:
         blocks: list[Grid | Paragraph] = [self._by_class(columns, figures, caption, _MOST_IN_TERMINAL)]
         for by in self._columns:
             blocks.append(self._group_table(by, self.subject, self._labels_by_interest(by)[0], _MOST_IN_TERMINAL))
-            blocks += [Paragraph(self._no_gap(by))] * (self._clearest(by) is None)
+            blocks += [Paragraph(self._no_gap(by))] * (not self._proven(by))
         return blocks + [Paragraph(_NOT_BY_CALIBRATION, quiet=True)] * bool(self._columns)
 
     def _class_table(self, metric: Metric) -> Grid:
@@ -185,7 +200,7 @@ class SubgroupReport:
     def _group_blocks(self, by: str) -> list[Block]:
         gaps, labels = self._gaps(by), self._labels_by_interest(by)
         sentences = [self._gap_sentence(gap) for gap in gaps if gap.is_proven][:_MOST_SENTENCES]
-        sentences += [self._no_gap(by)] * (self._clearest(by) is None)
+        sentences += [self._no_gap(by)] * (not self._proven(by))
 
         shown = [gap for gap in gaps if gap.is_proven or gap.finding == "narrows" or gap.label in (None, labels[0])]
 
@@ -235,9 +250,10 @@ class SubgroupReport:
                 cells += ["", ""]
             elif self._rival:
                 change = cell(gap.change, points)
+                says_something = gap.change is not None and 0 < gap.change.high - gap.change.low < 2
                 cells += [
                     cell(gap.baseline_gap, points),
-                    Cell(str(gap.finding), f"{change.text} ({change.detail})" * bool(change.detail)),
+                    Cell(str(gap.finding), f"{change.text} ({change.detail})" * says_something),
                 ]
             return cells
 
@@ -293,9 +309,9 @@ class SubgroupReport:
         gaps = [gap for gap in gaps if gap.metric != "review_share" or (reviewed and reviewed.value.estimate)]
         return sorted(gaps, key=lambda gap: (not gap.is_proven, gap.metric == "review_share", -gap.gap.low))
 
-    def _clearest(self, by: str) -> Gap | None:
-        """Among the proven gaps in mistakes."""
-        return next((gap for gap in self._gaps(by) if gap.is_proven and gap.metric != "review_share"), None)
+    def _proven(self, by: str) -> list[Gap]:
+        """The proven gaps in mistakes, the surest first."""
+        return [gap for gap in self._gaps(by) if gap.is_proven and gap.metric != "review_share"]
 
     def _labels_by_interest(self, by: str) -> list[str]:
         """The classes to give false positives and negatives for: first those with a proven gap, then the weak ones."""

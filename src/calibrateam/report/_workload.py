@@ -9,11 +9,11 @@ from ._document import Block, Cell, Grid
 from ._figures import cell, in_full
 
 
-def about(number: float) -> str:
-    """A count or a sum of money, to the three digits that an estimate can bear."""
+def about(number: float, digits: int = 3) -> str:
+    """A count or a sum of money, to the few digits that an estimate can bear."""
     if abs(number) < 100:
         return f"{number:.0f}" if abs(number) >= 10 or float(number).is_integer() else amount(number, 2)
-    return f"{round(number, 2 - math.floor(math.log10(abs(number)))):,.0f}"
+    return f"{round(number, digits - 1 - math.floor(math.log10(abs(number)))):,.0f}"
 
 
 def _reviews(number: float) -> str:
@@ -42,13 +42,13 @@ def week_sentence(week: Week, policy: str) -> str:
     sentence = f"At {week.items:,.0f} items a week, expect {_outcome(own)}."
     if (needs := week.thresholding_needs) is None:
         return sentence
-    as_well = "make as few mistakes" if own.cost is None else "lose as little to mistakes"
+    as_well = "make as few mistakes" if own.cost is None else "keep the cost of mistakes as low"
     if needs.estimate is None or needs.low is None:
         doubt = "" if needs.low is None else f", though {about(needs.low)} a week cannot be ruled out"
         return f"{sentence} No number of reviews was found with which thresholding would {as_well}{doubt}."
     span = f"at least {about(needs.low)}" if needs.high is None else f"{about(needs.low)} to {about(needs.high)}"
     span = "a rough guess, on so little data" if needs.high is None and not needs.low else span
-    saved = f", so about {about(needs.estimate - own.reviews)} are saved" * (needs.low > own.reviews)
+    saved = f", so this policy saves about {about(needs.estimate - own.reviews, 2)}" * (needs.low > own.reviews)
     return f"{sentence} To {as_well}, thresholding needs {_reviews(needs.estimate)} a week ({span}){saved}."
 
 

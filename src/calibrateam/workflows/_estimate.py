@@ -218,7 +218,7 @@ def estimate(
     if client is None and isinstance(items, str | os.PathLike) and has_mixed_columns(items):
         items = [items]  # A list is read whole, which lets its parts be stacked.
     with threadpool_limits(1):
-        batches, notes, fitted = BatchReader(items, request.reading(wanted)), list[str](), None
+        batches, notes, fitted = BatchReader(items, request.joining), list[str](), None
         monitor, read, log = prepare(request, batches, reference, notes)
         cautions = [] if log is None else checked_reference(log, request.chunking.by)
         if log is not None:

@@ -66,6 +66,12 @@ class EstimateRequest:
         own = () if self.policy is None else (feature.name for feature in self.policy.features)
         return list(dict.fromkeys([*self.wanted.features, *own]))[:MAX_FEATURES]
 
+    @property
+    def joining(self) -> Wanted:
+        """What the tables of the items are joined for. With a policy, one may hold only the actions of `apply`."""
+        wanted = self.reading(self.wanted)
+        return wanted if self.policy is None else replace(wanted, others=(*wanted.others, ACTION))
+
     def check(self, reference: LogLike | None) -> None:
         check_renames(self.wanted.columns, () if self.policy is None else self.policy.models)
         if self.policy is not None and self.costs is not None:

@@ -79,7 +79,8 @@ class Evaluation(VerbResult[EvaluationSummary]):
     @property
     def groups(self) -> pl.DataFrame:
         """Whom each policy fails: a row for each `policy`, `by`, `group`, `class` and `metric`, as in `Plan.groups`."""
-        return groups_table(self._summary.subgroups)
+        names = [each.policy for each in self._summary.policies]
+        return groups_table(self._summary.subgroups).filter(pl.col("policy").is_in(names))
 
     def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
         """The next `n` items whose truth best tells the policies apart: `item`, `truth_prob` and an empty `truth`.

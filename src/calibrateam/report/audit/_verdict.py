@@ -165,7 +165,7 @@ def explanation(audit: AuditFindings, subject: Subject) -> str:
         sentences.append("No problem was found in how the model and the reviewers work together.")
     if len(faults) < len(found):
         sentences.append(
-            "The model and the reviewers tend to make the same mistakes, which is usual, and which a policy from "
-            "calibrateam plan allows for."
+            "The model and the reviewers tend to make the same mistakes. That is usual, and calibrateam plan allows "
+            "for it."
         )
     return " ".join(sentences)

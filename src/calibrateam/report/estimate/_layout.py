@@ -126,7 +126,7 @@ def _grid(
 
     rows: _Rows = [[_name(each), f"{each.n_items:,}", *figures(each)] for each in slices]
     names = [_title(summary, name) for name in (metric, *also)]
-    names = [f"{names[0]}, label-free", "With truth"] if beside else names
+    names = [f"{names[0]}, label-free", f"{names[0]}, with true labels"] if beside else names
     faulty = [
         at for at, each in enumerate(slices) if each.contradicted or (isinstance(each, ChunkEstimate) and each.shifted)
     ]

@@ -107,7 +107,7 @@ class PrevalenceSummary(Stored):
         if overall.basis == "label-free":
             yield f"A random sample of about {counted(needed, 'true label')} would measure that to {self.margin}."
         elif needed > overall.n_truths:
-            yield f"Narrowing that to {self.margin} takes about {needed:,} in all, drawn at random."
+            yield f"Narrowing that to {self.margin} takes about {needed:,} true labels in all, drawn at random."
 
 
 def prevalence_notes(summary: PrevalenceSummary, sampling: TruthSampling, *, has_votes: bool) -> Iterator[str]:

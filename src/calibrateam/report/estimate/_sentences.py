@@ -4,17 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ..._base.arrays import Bools
 from ..._base.errors import listing, quote
 from ..._base.text import visible
 from ..._base.words import amount, counted, joined, percent, share
-from ...monitoring._findings import EstimateFindings
+from ...monitoring._findings import EstimateFindings, MetricEstimate
 from ...monitoring._forecasts import ASKED
 from ...monitoring._reference import FittedReference
 from ...monitoring._shift import ScoreShift
 from ...monitoring._tally import BatchNotes, Monitor
 from ...policy._strategies import BY_NAME
 from ...teaming._design import FEWEST_TRUTHS
+from .._document import in_paragraphs
 from .._figures import in_full
 from .._notes import RECALIBRATIONS, lookalike_notes
 from ._prevalence import PrevalenceSummary, prevalence_notes
@@ -53,11 +56,13 @@ class EstimateWriter:
         found, monitor, policy = self.found, self.monitor, self.monitor.policy
         return EstimateSummary(
             verdict=visible(" ".join([self._headline(), *self._trend()])),
-            explanation=" ".join(
-                [*self._question(), *self._guarantee(), self._grounds(), *self._prevalence.in_words()]
+            explanation=in_paragraphs(
+                " ".join([*self._question(), *self._guarantee(), self._grounds()]),
+                " ".join(self._prevalence.in_words()),
             ),
             warnings=[
                 *self._truth_warnings(),
+                *self._share_warning(),
                 *self._shift_warnings(),
                 *self._departure(),
                 *self._overspending(),
@@ -98,9 +103,14 @@ class EstimateWriter:
         return NamedEstimate(name="all items", **dict(self.found.overall))
 
     @cached_property
+    def _slices(self) -> list[NamedEstimate]:
+        """In the order of the prevalences."""
+        return [self._overall, *self._chunks * (len(self._chunks) > 1), *self._groups]
+
+    @cached_property
     def _prevalence(self) -> PrevalenceSummary:
-        slices = [self._overall, *self._chunks * (len(self._chunks) > 1), *self._groups]
-        places = [each.model_dump(include={"name", "chunk", "by", "group", "n_items", "n_truths"}) for each in slices]
+        fields = {"name", "chunk", "by", "group", "n_items", "n_truths"}
+        places = [each.model_dump(include=fields) for each in self._slices]
         return PrevalenceSummary.of(self.found.prevalence, places, self.monitor.classes, self.monitor.positive)
 
     def _in_chunks(self, flags: Sequence[bool] | Bools) -> str:
@@ -157,6 +167,13 @@ class EstimateWriter:
         departure, n_reviewed = self.found.departure, self.found.overall.n_reviewed
         if not departure.is_large:
             return
+        if departure.is_unfinished:
+            yield (
+                f"The policy asks about {counted(departure.n_passed_over, 'more item')} than were reviewed. Those "
+                "reviews were taken as never made, as under a smaller budget, so the model's answers stand there. If "
+                "they are still to come, add a table with the columns item and action from the output of apply."
+            )
+            return
         ways = []
         if departure.n_unchosen:
             ways.append(f"would not have asked about {departure.n_unchosen:,} of the {n_reviewed:,} reviewed items")
@@ -197,8 +214,11 @@ class EstimateWriter:
                 "corrects only its own chunk, and in the overall figures the other items count as their scores suggest."
             )
         else:
-            used = f"The truth of {counted(overall.n_truths, 'item')} was used to remove the estimate's bias."
-        return f"{used} The label-free estimate, from {grounds}, is {in_full(free, percent, ' wrong answers')}."
+            used = f"This is corrected by the true labels of {overall.n_truths:,} of these items."
+        return (
+            f"{used} Without their labels, going by {grounds}, the label-free estimate is "
+            f"{in_full(free, percent, ' wrong answers')}."
+        )
 
     def _truth_warnings(self) -> Iterator[str]:
         found, places = self.found, []
@@ -233,6 +253,27 @@ class EstimateWriter:
                 f"{counted(found.n_out_of_reach, 'item')} that had no chance of getting one. To narrow them, label a "
                 "random sample of all items, reviewed or not."
             )
+
+    def _share_warning(self) -> Iterator[str]:
+        """Where a class's share is the only sign that the scores are wrong. It gives the largest surprise."""
+        shares, slices = self.found.prevalence, self._slices
+        flags = shares.contradicted() & ~np.array([[each.contradicted] for each in slices])
+        if not flags.any() or self._overall.contradicted:
+            return
+        surprise = np.where(flags, shares.figures[..., 0] - shares.figures[..., 3], 0).round(6)
+        first = self.monitor.classes.index(self._prevalence.featured[0])
+        k = first if flags[:, first].any() else int(np.abs(surprise).max(axis=0).argmax())
+        row = int(np.abs(surprise[:, k]).argmax())
+        figure = MetricEstimate.of(shares.figures[row, k])
+        assert figure.best is not None
+        assert figure.label_free is not None
+        others = [each.name for at, each in enumerate(slices) if flags[at, k] and at != row]
+        yield (
+            f"The true labels put the share of {quote(self.monitor.classes[k])} at {in_full(figure.best, percent)} "
+            f"for {slices[row].name}, where the scores suggest {percent(figure.label_free)}."
+            f"{f' They also differ for {listing(others, _MOST_NAMED)}.' * bool(others)} The scores are not calibrated "
+            "on these items, or the truth did not arrive at random, so distrust the label-free figures there."
+        )
 
     def _shift_warnings(self) -> Iterator[str]:
         shift = self.found.shift
@@ -292,7 +333,8 @@ class EstimateWriter:
         if monitor.policy is not None:
             text = f"The policy's strategy is {quote(monitor.policy.strategy)}. Votes are used as apply uses them."
             text += " Reviews that are to come are averaged over the votes that they may give." * (overall.n_to_ask > 0)
-            if monitor.pending == "none" and (count := self.found.departure.n_passed_over):
+            departure = self.found.departure
+            if monitor.pending == "none" and (count := departure.n_passed_over) and not departure.is_unfinished:
                 text += (
                     f" Its stored cutoff asks about {counted(count, 'item')} without a review, whose answers count as "
                     "they stand. If those reviews are still to come, add the column action from the output of apply."
@@ -315,7 +357,7 @@ class EstimateWriter:
                 f"{joined(['confidence', 'answer', *names[:6], *[f'{len(names) - 6} more'] * (len(names) > 6)])}. "
                 "The intervals allow for chance in the outcomes, and in that correction."
             )
-        yield "Label-free figures cannot see like items coming to mean something else, a change in P(y|x)."
+        yield "Label-free figures miss it when the same kind of item comes to need another answer (a change in P(y|x))."
         if monitor.positive is not None:
             yield f"Precision, recall and F1 are those of class {quote(monitor.classes[monitor.positive])}."
         else:
