@@ -37,6 +37,7 @@ from .log._log import (
 )
 from .log._other_scores import is_score_role, with_other_scores
 from .log._parts import is_bare_output
+from .log._ratings import RatingScale
 from .log._reading import BATCH_ROWS, TableLike, has_mixed_columns, read_batches, read_table
 from .log._returned import Returned, read_returned
 from .log._roster import Roster, read_roster
@@ -69,6 +70,7 @@ __all__ = [
     "ModelColumns",
     "Names",
     "NothingScoredError",
+    "RatingScale",
     "Returned",
     "ReviewLog",
     "Roster",

@@ -9,7 +9,7 @@ from ._table import Table
 
 ROLES = (
     *("item", "score", "prediction", "confidence", "confidence_percent", "human", "reviewer", "truth"),
-    *("review_prob", "truth_prob", "human_confidence", "assisted", "model_version"),
+    *("review_prob", "truth_prob", "human_confidence", "assisted", "model_version", "rating"),
 )
 PREFIXES = ("p_", "logit_", "votes_", "human_", "reviewer_", "human_p_")
 QUESTION = "question"

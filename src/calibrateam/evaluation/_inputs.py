@@ -148,6 +148,7 @@ class Request:
             scores=log.form,
             columns=dict(wanted.columns),
             models=tuple(wanted.models),
+            scales=dict(log.vocabulary.scales),
             abstentions=tuple(wanted.abstentions),
             stake=wanted.stake,
             cluster=wanted.cluster,

@@ -258,7 +258,13 @@ def _inputs(policy: PolicyFile, log: ReviewLog, taken: set[str]) -> dict[str, Fl
     for stem, probs in zip(
         [LOGGED, *(f"{name}_" for name in policy.models)], (log.probs, *log.other_probs), strict=True
     ):
-        if stem == LOGGED and policy.scores == "top":
+        if scale := policy.scales.get("" if stem == LOGGED else stem[:-1]):
+            own = log.rated_columns["" if stem == LOGGED else stem[:-1]]
+            columns |= {
+                stem + role: log.items.table.frame[each].gather(log.items.first_row)
+                for role, each in zip(scale.roles(), own, strict=True)
+            }
+        elif stem == LOGGED and policy.scores == "top":
             top: Ints = probs.argmax(axis=1)
             columns |= {
                 stem + "prediction": pl.Series(policy.classes).gather(top),

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError, model_validator
 from .._base.errors import InputError, quote
 from .._base.files import PathLike
 from .._base.stored import require
-from ..data import Feature, ScoreForm, check_renames
+from ..data import Feature, RatingScale, ScoreForm, check_renames
 from ..teaming._strata import FIRST_FEATURE, Stratum
 from ..teaming._team import Team
 from ._budget import Cutoff
@@ -38,6 +38,8 @@ class PolicyFile(PolicyTerms):
     """The kinds of item that nobody in the log reviewed."""
     scores: ScoreForm
     models: tuple[str, ...]
+    scales: dict[str, RatingScale] = Field(default_factory=dict)
+    """Of the models that give a bare label or a rating, by name. The first model's name is empty."""
     features: tuple[Feature, ...]
     reviewers: tuple[str, ...]
     team: Team
@@ -54,6 +56,7 @@ class PolicyFile(PolicyTerms):
         require(len(self.models) + 1 == len(self.team.scorer.pool), "the number of models varies")
         traits = [limit.column for kind in self.unreviewed for limit in kind.bounds]
         require(max(traits, default=0) < FIRST_FEATURE + len(self.features), "a kind of item names no feature")
+        require(self.scales.keys() <= {"", *self.models}, "a scale names no model")
         check_renames(self.columns, self.models)
         return self
 

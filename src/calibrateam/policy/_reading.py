@@ -43,6 +43,7 @@ def wanted_by(policy: PolicyFile, wanted: Wanted) -> Wanted:
         features=[feature.name for feature in policy.features],
         stake=wanted.stake or policy.stake,
         models=policy.models,
+        rated=bool(policy.scales),
         abstentions=tuple(dict.fromkeys([*policy.abstentions, *wanted.abstentions])),
         lenient=policy.columns.keys() - wanted.columns.keys(),
     )
@@ -50,7 +51,10 @@ def wanted_by(policy: PolicyFile, wanted: Wanted) -> Wanted:
 
 def read_for(policy: PolicyFile, table: Table, wanted: Wanted, *, deciding: bool) -> ReviewLog:
     """Read a table the way the policy's own log was read. For `deciding`, keep its order and leave its truth."""
-    wanted, known = wanted_by(policy, wanted), Vocabulary(policy.classes, policy.reviewers, policy.features)
+    wanted, known = (
+        wanted_by(policy, wanted),
+        Vocabulary(policy.classes, policy.reviewers, policy.features, policy.scales),
+    )
     if is_bare_output(table, wanted) and not policy.team.scorer.is_identity:
         raise table.error(
             "this looks like the output of apply, whose p_ columns are already recalibrated and would be so twice. "

@@ -75,9 +75,9 @@ class Decider:
 
 def _reader_of(policy: PolicyFile, item: Mapping[str, Any]) -> tuple[RowReader, Remarks]:
     table, wanted = table_of(item), wanted_by(policy, Wanted())
-    if table.columns != list(item) or not has_scores(wanted.layout(table)):
+    if table.columns != list(item) or not (policy.scales or has_scores(wanted.layout(table))):
         raise UnusualError
-    reader = RowReader(table, wanted, Vocabulary(policy.classes, policy.reviewers, policy.features))
+    reader = RowReader(table, wanted, Vocabulary(policy.classes, policy.reviewers, policy.features, policy.scales))
     with collecting() as remarks:
         remark_on(policy, read_for(policy, table, Wanted(), deciding=True))
     return reader, remarks

@@ -17,9 +17,10 @@ from .._labels import Names, in_natural_order, labels_seen, read_labels, spellin
 from .._layout import QUESTION, WHY_UNSCORED, Layout, find_column, need_column
 from .._table import Table
 from ..importers._outputs import expand_scores
-from ._ballots import StatedColumns, VoteColumns, without_abstentions
+from ._ballots import VoteColumns, without_abstentions
 from ._items import Items
 from ._log import ReviewLog, Vocabulary, Wanted, read_chances, read_log
+from ._ratings import read_ratings
 from ._scores import Scores, check_count, levelled, read_confidences, read_scores
 
 AnswerForm: TypeAlias = Literal["probabilities", "confidence", "rating", "class_rating", "label"]
@@ -220,9 +221,7 @@ class ModelColumns:
             stated = items.value(stated, self.confidence)
             strength, failed = log_odds(stated), failed | (stated == 0)
         if self.rating:
-            rated = StatedColumns(self.rating, {}).read_confidence(table, label, None)
-            assert rated is not None
-            strength = items.value(rated, self.rating)
+            strength = items.value(read_ratings(table, self.rating), self.rating)
             label = label if self.prediction else np.where(np.isnan(strength), MISSING, 1)
         failed |= (label == MISSING) & ~np.isnan(strength)
         every = Answers(np.arange(n), np.where(failed, MISSING, label), strength, probs)

@@ -19,6 +19,7 @@ from ..importers._forms import choose_question
 from ..importers._outputs import expand_scores, holds_replies, with_lone_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
+from ._ratings import RatingScale, rated_columns, read_rated
 from ._scores import ScoreForm, Scores, has_scores, own_stem, read_scores
 from ._unscored import set_aside_unscored
 
@@ -44,6 +45,10 @@ class Wanted:
     """Votes that mean "no answer"."""
     lenient: Collection[str] = ()
     """Roles whose renaming comes from a policy, and is passed over where its column is absent."""
+    rated: bool = False
+    """Whether a bare label or a rating may stand for scores, as it may where those are to be recalibrated."""
+    by_source: bool = False
+    """Whether the `models` are a cascade's, each of which may have answered only some of the items."""
 
     def names(self) -> list[str]:
         return [name for name in (*self.features, self.cluster, self.stake, *self.others) if name is not None]
@@ -60,6 +65,8 @@ class Vocabulary:
     reviewers: tuple[str, ...]
     """When a table is read with a known vocabulary, its new reviewers follow the known ones."""
     features: tuple[Feature, ...]
+    scales: Mapping[str, RatingScale] = field(default_factory=dict)
+    """Of the models that give no probabilities, by name. The first model's name is empty."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,8 @@ class ReviewLog:
     """The columns that were not read."""
     version_column: str | None = None
     """The one that names the version of the model."""
+    rated_columns: Mapping[str, list[str]] = field(default_factory=dict)
+    """Those that each model with a scale was read from."""
     earlier: tuple["ReviewLog", ...] = ()
     """The items of each earlier version of the model, where those were set apart. Shared clusters share a code."""
 
@@ -146,12 +155,22 @@ def read_log(
     def labels() -> list[str]:
         return _labels(table, answers, wanted)
 
-    scores = scores or read_scores(layout, own_stem(layout), labels, known.classes if known else None, notes)
+    scales, read_from = dict(known.scales) if known else {}, dict[str, list[str]]()
+
+    def scores_of(name: str, classes: Sequence[str] | None) -> Scores:
+        stem = f"{name}_" if name else own_stem(layout)
+        if name in scales or (wanted.rated and not known and rated_columns(wanted.layout(table), stem)):
+            rated, scales[name] = read_rated(layout, stem, labels, classes, scales.get(name), notes)
+            read_from[name] = rated.columns
+            return rated
+        return read_scores(layout, stem, labels, classes, notes)
+
+    scores = scores or scores_of("", known.classes if known else None)
     if known is None and (are_replies or scores.kind == "prediction"):
         predicted = {scores.classes[top] for top in np.unique(scores.probs.argmax(axis=1)[~unscored])}
         _refuse_stray_votes(table, predicted, truth_column, vote_columns.label_columns, wanted)
     scores.probs[unscored] = 1 / len(scores.classes)
-    others = [read_scores(layout, f"{name}_", labels, scores.classes, notes).probs for name in wanted.models]
+    others = [scores_of(name, scores.classes).probs for name in wanted.models]
     classes = Names(scores.classes)
     ballots, reviewers = vote_columns.read(
         table, classes, wanted.abstentions, known.reviewers if known else None, notes
@@ -175,7 +194,7 @@ def read_log(
 
     return ReviewLog(
         items=items,
-        vocabulary=Vocabulary(scores.classes, reviewers, features),
+        vocabulary=Vocabulary(scores.classes, reviewers, features, scales),
         form=scores.form,
         probs=items.scores(scores.probs),
         other_probs=tuple(map(items.scores, others)),
@@ -190,6 +209,7 @@ def read_log(
         notes=(*_layout_notes(layout, unused), *dict.fromkeys(notes)),
         unused=tuple(column for column in unused if column != ignored_truth),
         version_column=version,
+        rated_columns=read_from,
     )
 
 
@@ -295,8 +315,9 @@ def _layout_notes(layout: Layout, unused: list[str]) -> list[str]:
 
 
 def read_chances(items: Items, column: str | None, chosen: Ints, happened: str) -> Floats | None:
-    """Each item's logged chance of something that happened to the `chosen`; None without a column."""
-    return None if column is None else _chances(items, column, chosen, happened, np.nan)
+    """Each item's logged chance of something that happened to the `chosen`, for whom an empty cell means 1."""
+    certain = np.where(np.isin(np.arange(len(items)), chosen), 1, np.nan)
+    return None if column is None else _chances(items, column, chosen, happened, certain)
 
 
 def read_review_chances(items: Items, column: str | None, ballots: Ballots) -> Floats | None:

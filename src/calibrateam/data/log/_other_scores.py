@@ -13,7 +13,7 @@ from ._joining import matched, side_by_side
 from ._log import Wanted
 from ._scores import LOGGED
 
-_SINGLE, _FAMILIES = ("score", "prediction", "confidence", "confidence_percent"), ("p_", "logit_")
+_SINGLE, _FAMILIES = ("score", "prediction", "confidence", "confidence_percent", "rating"), ("p_", "logit_")
 _OF_THE_LOG = ("item", "truth", "review_prob", "truth_prob", "human", "reviewer", "human_confidence", "assisted")
 
 

@@ -13,9 +13,11 @@ from .._labels import Names, means_unknown
 from .._layout import find_column
 from .._table import Rows, Table
 from ..formats._stacking import stacked, with_all
+from ._answers import ModelColumns
 from ._ballots import VoteColumns
 from ._items import Items
 from ._log import Wanted
+from ._ratings import rated_columns
 from ._scores import LOGGED, own_stem, read_scores
 
 _MOST_NAMED = 4
@@ -35,6 +37,10 @@ def score_columns(table: Table, wanted: Wanted) -> frozenset[str]:
     """The columns from which the model's scores would be read."""
     layout = wanted.layout(table)
     stem = own_stem(layout)
+    if wanted.by_source:
+        return frozenset(column for name in wanted.models for column in ModelColumns.find(layout, name).columns)
+    if wanted.rated and (rated := rated_columns(layout, stem)):
+        return frozenset(rated.values())
     if family := layout.family(stem + "p_") or layout.family(stem + "logit_"):
         return frozenset(family.values())
     if score := layout.one(stem + "score"):
@@ -61,6 +67,8 @@ def one_below_another(tables: Sequence[Table]) -> Table:
 
 def scored_alike(parts: list[Table], wanted: Wanted) -> list[Table]:
     """Where the parts give their scores in different columns, each gets those in which `apply` logs them."""
+    if wanted.by_source:
+        return parts
     for part in parts:
         if is_bare_output(part, wanted) and not all(is_bare_output(each, wanted) for each in parts):
             raise part.error(
@@ -69,6 +77,17 @@ def scored_alike(parts: list[Table], wanted: Wanted) -> list[Table]:
             )
     if len({score_columns(part, wanted) for part in parts}) == 1:
         return parts
+    rated = [rated_columns(layout, own_stem(layout)) for layout in map(wanted.layout, parts)]
+    if wanted.rated and any(rated):
+        if odd := [part for part, own in zip(parts, rated, strict=True) if own.keys() != rated[0].keys()]:
+            raise odd[0].error(
+                f"the model's answers have another form than in {parts[0].name}, so the two cannot be stacked. Give "
+                "the same columns of predictions and ratings in all."
+            )
+        return [
+            part.with_columns({LOGGED + role: part.frame[column] for role, column in own.items()}, min(own.values()))
+            for part, own in zip(parts, rated, strict=True)
+        ]
     classes = max((_classes(part, wanted) for part in parts), key=len)
     return [_with_logged_scores(part, wanted, classes) for part in parts]
 

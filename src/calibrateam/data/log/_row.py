@@ -27,6 +27,7 @@ from ..formats._frames import from_objects
 from ._answers import AnswerForm, Answers, ModelColumns, log_odds
 from ._ballots import CONFIDENCE_WORDS, VoteColumns
 from ._log import Vocabulary, Wanted
+from ._ratings import RatingScale, read_rated
 from ._reading import read_table
 from ._scores import Scores, levelled, own_stem, read_scores
 
@@ -76,7 +77,13 @@ class RowReader:
         if len(self._votes.labels) > 1 or self._votes.counts or self._votes.assisted or self._votes.stated.beliefs:
             raise UnusualError
         stems = [own_stem(layout), *(f"{name}_" for name in wanted.models)] * scored
-        self._scores = [read_scores(layout, stem, list, known.classes, []) for stem in stems]
+        self._scales = [known.scales.get(name) for name in ("", *wanted.models)] * scored
+        self._scores = [
+            read_rated(layout, stem, list, known.classes, scale, [])[0]
+            if scale
+            else read_scores(layout, stem, list, known.classes, [])
+            for stem, scale in zip(stems, self._scales, strict=True)
+        ]
         self._classes, self._answers = Names(known.classes), Names([*known.classes, *wanted.abstentions])
         self._reviewers = Names(known.reviewers)
         self._stake = None if wanted.stake is None else need_column(table, wanted.stake, "is needed as the stake")
@@ -90,7 +97,10 @@ class RowReader:
 
     def read(self, item: Mapping[str, Any]) -> Row:
         given, name, stake = self._id_and_stake(item)
-        probs, *others = [self._probs(item, scores) for scores in self._scores]
+        probs, *others = [
+            self._probs(item, scores) if scale is None else self._rated(item, scores, scale)
+            for scores, scale in zip(self._scores, self._scales, strict=True)
+        ]
         features = [_feature(item[key], levels) for key, levels in self._features]
         matrix = np.array([features], np.float64) if features else None
         return Row(given, name, probs, tuple(others), matrix, stake, *self._vote(item))
@@ -101,6 +111,16 @@ class RowReader:
         if name is None or not 0 <= stake <= 1e30:
             raise UnusualError
         return given, name, stake
+
+    def _rated(self, item: Mapping[str, Any], scores: Scores, scale: RatingScale) -> Floats:
+        rating = 0 if scale.form == "label" else _confidence(item[scores.columns[-1]])
+        top = 1 if scale.form == "class_rating" else _known(item[scores.columns[0]], self._classes)
+        if top is None or rating != rating:
+            raise UnusualError
+        score = scale.score(np.array([rating]))
+        if scale.form == "class_rating":
+            return np.array([1 - score, score]).T
+        return levelled(np.array([top]), score, len(scores.classes))
 
     def _probs(self, item: Mapping[str, Any], scores: Scores) -> Floats:
         k, cells = len(scores.classes), [item[key] for key in scores.columns]

@@ -76,7 +76,11 @@ _PREFIXES: tuple[Prefix, ...] = ("p_", "logit_")
 
 def own_stem(layout: Layout) -> str:
     """What the model's score columns begin with. In the output of `apply`, the plain ones are the team's."""
-    return LOGGED if layout.family(LOGGED + "p_") or layout.one(LOGGED + "prediction") else ""
+    return (
+        LOGGED
+        if layout.family(LOGGED + "p_") or any(layout.one(LOGGED + each) for each in ("prediction", "rating"))
+        else ""
+    )
 
 
 def has_scores(layout: Layout) -> bool:
@@ -98,7 +102,7 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
         if classes is None:
             _refuse_top_score(layout, score)
             _refuse_third_label(layout, labels())
-        classes = classes or _yes_and_no(labels())
+        classes = classes or yes_and_no(labels())
         return _by_class(table, {_positive(table, score, classes): score}, "p_", labels, classes, notes)
     prediction, confidence = layout.one(stem + "prediction"), layout.one(stem + "confidence")
     if prediction and (column := confidence or layout.one(stem + "confidence_percent")):
@@ -108,6 +112,7 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
         f"{whose} are missing. Give a column {stem}p_<class> or {stem}logit_<class> for each class, one column "
         f"{stem}score for two classes, or the columns {stem}prediction and {stem}confidence. If they have other "
         f"names, say so, as in --columns {stem}p_=prob_ or --columns {stem}score=risk. "
+        f"Only plan, and its policy, can also read a bare {stem}prediction or a {stem}rating, such as a decile. "
         f"The columns are {listing(table.columns, 30)}."
     )
 
@@ -148,7 +153,7 @@ def _refuse_third_label(layout: Layout, labels: list[str]) -> None:
             )
 
 
-def _yes_and_no(labels: list[str]) -> tuple[str, ...]:
+def yes_and_no(labels: list[str]) -> tuple[str, ...]:
     seen = {spelling(label): label for label in labels}
     if seen.keys() < {"0", "1"}:
         seen = {"0": "0", "1": "1"} | seen

@@ -34,6 +34,7 @@ def wanted_by_cascade(policy: CascadeFile, wanted: Wanted) -> Wanted:
         columns=policy.columns | dict(wanted.columns),
         stake=wanted.stake or policy.stake,
         models=list(forms_of(policy)),
+        by_source=True,
         abstentions=tuple(dict.fromkeys([*policy.abstentions, *wanted.abstentions])),
         lenient=policy.columns.keys() - wanted.columns.keys(),
     )

@@ -265,6 +265,8 @@ def plan(
         models=as_names(models, "models"),
         abstentions=as_names(abstentions, "abstentions"),
         others=(*(by := as_names(by, "by")), *filter(None, [time])),
+        rated=True,
+        by_source=prices is not None,
     )
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
