@@ -10,7 +10,7 @@ from ..report.estimate._breach import RATE_METRICS, Breach
 from ..workflows._estimate import Estimate
 from ._options import parse_share
 
-_METRICS = (*RATE_METRICS, "cost", "total_cost")
+_METRICS = (*RATE_METRICS, "cost", "total_cost", "spend")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,12 @@ class Limit:
         """Words on the chunks whose estimates lie beyond the limit, if any do."""
         rows = result.table.filter(metric=self.metric).drop_nulls("estimate").sort("estimate")
         if rows.is_empty():
-            needs = {"review_share": "--policy", "cost": "--costs or --stake", "total_cost": "--costs or --stake"}
+            needs = {
+                "review_share": "--policy",
+                "spend": "--policy with a cascade",
+                "cost": "--costs or --stake",
+                "total_cost": "--costs or --stake",
+            }
             has_metric = self.metric in result.summary["metric"]
             remedy = "--reference" if has_metric else needs[self.metric]
             raise InputError(f"--fail-{self.side} names {self.metric}, which has no estimate. It may need {remedy}.")

@@ -16,20 +16,31 @@ from ..data import (
 )
 from ..evaluation._groupings import Grouping, feature_grouping, intersections
 from ..evaluation._inputs import design_of, observations_of
+from ..evaluation.cascade._replay import Paths
+from ..evaluation.cascade._saved import Gaps
 from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
+from ..policy._terms import PolicyTerms
+from ..policy.cascade._file import CascadeFile
 from ..stats._cluster_intervals import rate_interval
 from ..stats._intervals import Interval
 from ..teaming._design import FEWEST_TRUTHS, Design, Observations
 from ._calibration import CalibrationFindings, calibration_of
 from ._changes import find_change
 from ._discrimination import DiscriminationFindings, discrimination_of
-from ._forecasts import Forecasts, model_forecasts, policy_forecasts
+from ._forecasts import Forecasts, final_forecasts, model_forecasts, policy_forecasts
 from ._label_checks import check_labels
 from ._log_checks import NEGLIGIBLE_SHARE, Caution, SeveralVersions, StrataWithoutTruth, check_table
 from ._repair import Repair, repair_of
 from ._team import deployed_team, diagnose, fitted_team, is_diagnosable
 from ._trials import TeamFinding
+
+
+@dataclass(frozen=True)
+class ReplayedCascade:
+    policy: CascadeFile
+    paths: Paths
+    gaps: Gaps
 
 
 @dataclass(frozen=True)
@@ -48,6 +59,8 @@ class AuditRequest:
     """The groupings that are neither features nor hidden, and do not come from a review."""
     is_output_of_apply: bool
     seed: int
+    cascade: ReplayedCascade | None = None
+    """With one, `log` has its last beliefs as scores, and no votes."""
 
     @property
     def visible(self) -> list[Grouping]:
@@ -108,13 +121,17 @@ def audit_findings(request: AuditRequest) -> AuditFindings:
         (model_forecasts(log, design), None) if policy is None else policy_forecasts(policy, log, design, seed)
     )
     unanswered = 0 if policy is None or policy.guarantee is None or asked is None else _n_unanswered(log, asked)
-    guarantee = [] if policy is None or unanswered else list(_check_guarantee(policy, forecasts))
+    terms: PolicyTerms | None = policy
+    if cascade := request.cascade:
+        terms, forecasts = cascade.policy, final_forecasts(log, cascade.paths.outcomes(), cascade.policy.costs)
+    is_unchecked = unanswered or (cascade and cascade.paths.unlogged.any())
+    guarantee = [] if terms is None or is_unchecked else list(_check_guarantee(terms, forecasts))
     positive = None
     if forecasts.event == "class":
-        positive = 0 if positive_class(log.classes, request.wanted.layout(log.items.table), policy) == 0 else 1
+        positive = 0 if positive_class(log.classes, request.wanted.layout(log.items.table), terms) == 0 else 1
         forecasts = forecasts if positive else forecasts.swapped()
 
-    answers, groupings = policy.actions if policy else log.classes, [*request.by, *intersections(request.by)]
+    answers, groupings = terms.actions if terms else log.classes, [*request.by, *intersections(request.by)]
     features = None if request.values is None else (request.features, request.values)
     calibration = calibration_of(forecasts, log.classes, answers, groupings, features, seed)
     with stage("Measuring discrimination"):
@@ -158,7 +175,7 @@ def _n_unanswered(log: ReviewLog, asked: Bools) -> int:
     return int((asked & ~log.reviewed & ~(by_chance & log.reviewed.any())).sum())
 
 
-def _check_guarantee(policy: PolicyFile, forecasts: Forecasts) -> Iterator[BoundCheck]:
+def _check_guarantee(policy: PolicyTerms, forecasts: Forecasts) -> Iterator[BoundCheck]:
     if policy.guarantee is None:
         return
     promise = policy.guarantee.promise

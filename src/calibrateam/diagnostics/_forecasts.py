@@ -9,11 +9,12 @@ import numpy as np
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..calibration._inputs import top_label
 from ..data import ReviewLog
-from ..evaluation._replay import replay
+from ..evaluation._replay import Outcomes, replay
 from ..policy._decisions import asked_as_planned
 from ..policy._format import PolicyFile
 from ..policy._step import without_reviews
 from ..stats._softmax import take
+from ..teaming._costs import Costs
 from ..teaming._design import Design
 from ._trials import few_each
 
@@ -134,6 +135,10 @@ def policy_forecasts(policy: PolicyFile, log: ReviewLog, design: Design, seed: i
             "the policy sends every item that has a truth for review, and none of them has a vote. Add the votes, or "
             "leave out --policy to audit the model."
         )
+    return final_forecasts(log, final, costs), asked
+
+
+def final_forecasts(log: ReviewLog, final: Outcomes, costs: Costs) -> Forecasts:
     right = 1 - costs.wrong(log.truth[final.item], final.action)
     confidence = costs.confidence(final.probs, final.action).clip(max=1)
-    return _forecasts(log, final.item, final.probs, final.action, right, confidence, final.weight), asked
+    return _forecasts(log, final.item, final.probs, final.action, right, confidence, final.weight)

@@ -42,10 +42,12 @@ from ._tally import (
     REVIEWS,
     SAME_ID,
     SAME_ITEM,
+    SPENT,
     STOOD_FOR,
     TO_ASK,
     UNCHOSEN,
     UNREVIEWED_TRUTHS,
+    WAITING,
     WITH_REVIEW_PROB,
     GroupKey,
     GroupSums,
@@ -425,10 +427,13 @@ class _Estimation:
             metrics[name] = mean if k is None else MetricValues(each.value[:, k], each.variance[:, k])
             metrics[f"{name}_by_class"] = each
         if monitor.has_costs:
-            spent = monitor.review_cost * (counts[:, REVIEWS] + counts[:, TO_ASK])
+            spent = monitor.review_cost * (counts[:, REVIEWS] + counts[:, TO_ASK]) + counts[:, SPENT]
             metrics["cost"] = cost = mean_cost(totals, cost_range(monitor.costs), spent)
             metrics["total_cost"] = replace(cost, value=cost.value * items, variance=cost.variance * items**2)
-        if monitor.policy is not None:
+        if monitor.cascade is not None:
+            metrics["spend"] = MetricValues(counts[:, SPENT] / items, 0 * items)
+            metrics["waiting_share"] = MetricValues(counts[:, WAITING] / items, 0 * items)
+        if monitor.terms is not None:
             metrics["review_share"] = MetricValues((counts[:, REVIEWED] + counts[:, TO_ASK]) / items, 0 * items)
         return metrics
 

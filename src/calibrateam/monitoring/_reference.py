@@ -71,7 +71,7 @@ def fit_reference(
     weights /= weights[known].mean()
     scorer, method = None, None
     if monitor.policy is None:
-        scorer, method, observed = _model_blocks(log, observations, weights, monitor.costs, seed)
+        scorer, method, observed = _model_blocks(log, observations, weights, monitor.deciding_costs, seed)
     else:
         observed = list(_team_blocks(monitor.policy, monitor.pending, log, design, weights, seed))
 

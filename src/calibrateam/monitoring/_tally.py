@@ -18,6 +18,8 @@ from ..policy._budget import draws_from_ids
 from ..policy._decisions import chance_as_planned
 from ..policy._format import PolicyFile
 from ..policy._step import first_priority, n_reviews
+from ..policy.cascade._file import CascadeFile
+from ..policy.cascade._outcome import CascadeOutcome
 from ..teaming._costs import Costs
 from ..teaming._prior import Inputs, Scorer
 from ._forecasts import ItemForecasts, Pending, of_model, of_team
@@ -45,7 +47,9 @@ reference has too, by their id, and by their confidence as well; and those that 
 stored cutoff does not ask about them, and the reverse."""
 UNREVIEWED_TRUTHS, STOOD_FOR, WITH_REVIEW_PROB = range(8, 11)
 """Truths of items without a review; the sum of 1 / truth_prob over all truths; and items with a review_prob."""
-COUNTS = range(11)
+SPENT, WAITING = range(11, 13)
+"""What a cascade paid, and the items for which it asks for an answer that is not there."""
+COUNTS = range(13)
 
 MAX_GROUPS = 20_000
 MAX_CONFUSION_CELLS = 1_200_000
@@ -194,6 +198,17 @@ class Monitor:
     grid: CellGrid | None = None
     reference_ids: tuple[Hashes, Floats] | None = None
     """The sorted ids of the reference's items, and their confidences."""
+    cascade: CascadeFile | None = None
+    """With one, there is no `policy`: the logs are its outcomes, and are judged as a model's are."""
+
+    @property
+    def terms(self) -> PolicyFile | CascadeFile | None:
+        return self.policy or self.cascade
+
+    @property
+    def deciding_costs(self) -> Costs:
+        """Those by which an answer follows from the scores as logged."""
+        return self.costs if self.cascade is None else self.cascade.costs
 
     @property
     def review_cost(self) -> float:
@@ -202,7 +217,8 @@ class Monitor:
     @property
     def has_costs(self) -> bool:
         """Whether an item's cost is more than whether its answer is wrong."""
-        return self.stake is not None or self.review_cost != 0 or self.costs.matrix is not None
+        is_priced = self.review_cost != 0 or self.cascade is not None
+        return self.stake is not None or is_priced or self.costs.matrix is not None
 
     @property
     def knows_mistakes(self) -> bool:
@@ -270,7 +286,7 @@ class Monitor:
         for rows in item_blocks(*log.probs.shape):
             inputs = Inputs(log.probs, log.features)[rows]
             yield of_model(
-                rows, log, inputs.logged if self.scorer is None else self.scorer.transform(inputs), self.costs
+                rows, log, inputs.logged if self.scorer is None else self.scorer.transform(inputs), self.deciding_costs
             )
 
     def _cluster_draws(self, log: ReviewLog) -> Floats | None:
@@ -290,6 +306,8 @@ class Monitor:
             at_random = log.review_prob is not None and log.review_prob < 1
             counts[:, UNCHOSEN] = log.reviewed & (chance == 0) & np.logical_not(at_random)
             counts[:, PASSED_OVER] = ~log.reviewed & (chance == 1)
+        if isinstance(log, CascadeOutcome):
+            counts[:, SPENT], counts[:, WAITING] = log.spend, log.waiting
         if log.truth_prob is not None:
             counts[:, NO_CHANCE] = log.truth_prob == 0
             counts[:, STOOD_FOR] = known / np.where(known, log.truth_prob, 1)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from ..data import Layout, Names, spelling
-from ._format import PolicyFile
+from ._terms import PolicyTerms
 
 
-def positive_class(classes: Sequence[str], layout: Layout, policy: PolicyFile | None) -> int | None:
+def positive_class(classes: Sequence[str], layout: Layout, policy: PolicyTerms | None) -> int | None:
     """The first with a guaranteed recall; or, of two, the one called 1, true, yes or positive, or the one scored."""
     if policy is not None and policy.guarantee is not None and policy.guarantee.promise.min_recall:
         return Names(classes).find(next(iter(policy.guarantee.promise.min_recall)))

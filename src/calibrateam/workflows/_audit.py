@@ -7,7 +7,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from .._base.arrays import MISSING
-from .._base.errors import quote
+from .._base.errors import InputError, quote
 from .._base.files import PathLike
 from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_whole
@@ -24,15 +24,20 @@ from ..data import (
     read_log,
     refuse_bare_label,
 )
-from ..diagnostics._audit import AuditRequest, audit_findings
+from ..diagnostics._audit import AuditRequest, ReplayedCascade, audit_findings
 from ..evaluation._groupings import column_grouping
+from ..evaluation.cascade._saved import replayed_alone
 from ..policy._format import PolicyFile
 from ..policy._reading import read_for, wanted_by
+from ..policy._step import without_reviews
+from ..policy.cascade._file import CascadeFile
+from ..policy.cascade._outcome import outcome_of
 from ..report._document import Document
 from ..report.audit._layout import document
 from ..report.audit._summary import AuditSummary, summary_of
+from ._cascade_reading import read_to_judge, wanted_by_all
 from ._evidence import refuse_selected_truth
-from ._policy import Policy, as_policy, with_its_cluster
+from ._policy import Policy, as_any_policy, with_its_cluster
 from ._result import VerbResult
 
 _FROM_A_REVIEW = ("human", "assisted", "human_confidence", "reviewer")
@@ -125,7 +130,7 @@ def audit(
         by: Columns whose groups, and their intersections, are each tested.
         features: Columns, known before a review, to search for badly calibrated slices.
         hidden: Columns that a reviewer sees, and the model and the routing do not.
-        policy: A policy, or the path of one. The deployed team is then audited instead of the model.
+        policy: A policy, or the path of one. The deployed team or cascade is then audited instead of the model.
         cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
         abstentions: Votes, such as "unsure", that mean that the reviewer gave no answer.
         columns: Which column plays a role, where its name differs: `{"truth": "gold", "p_": "prob_"}`.
@@ -149,8 +154,29 @@ def audit(
     by, hidden, seed = as_names(by, "by"), as_names(hidden, "hidden"), as_whole(seed, "seed")
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
-        request = _read(log, wanted, by, hidden, as_policy(policy), seed)
+        if isinstance(file := as_any_policy(policy), CascadeFile):
+            request = _read_cascade(log, wanted, by, hidden, file, seed)
+        else:
+            request = _read(log, wanted, by, hidden, file, seed)
         return Audit(summary_of(request, audit_findings(request)))
+
+
+def _read_cascade(
+    source: LogLike, wanted: Wanted, by: Sequence[str], hidden: Sequence[str], policy: CascadeFile, seed: int
+) -> AuditRequest:
+    if hidden:
+        raise InputError("hidden asks why one model and its reviewers fall short, so it does not apply to a cascade.")
+    wanted, notes = replace(wanted, others=by), list[str]()
+    table = load_table(source, "the log", wanted_by_all([policy], wanted), sample=True)
+    wanted = with_its_cluster(wanted, policy, [table], notes)
+    answers = read_to_judge([policy], table, replace(wanted, features=(), others=(*by, *wanted.features)), notes)
+    _check_truths(outcome := outcome_of(policy, answers), wanted)
+    paths, gaps = replayed_alone(policy, answers, seed)
+    if not paths.weight_with_truth[-1].any():
+        raise table.error("no item with a truth has all the answers that the cascade asks for. Add those answers.")
+    log, wanted = without_reviews(outcome), replace(wanted_by_all([policy], wanted), features=wanted.features)
+    request = _request(log, wanted, by, (), wanted.features, None, notes, seed, learns_features=True)
+    return replace(request, is_output_of_apply=False, cascade=ReplayedCascade(policy, paths, gaps))
 
 
 def _read(
@@ -163,14 +189,34 @@ def _read(
     notes: list[str] = []
     wanted = with_its_cluster(wanted, policy, [table], notes)
     log = read_log(table, wanted) if policy is None else read_for(policy, table, wanted, deciding=False)
-    wanted, table = wanted if policy is None else wanted_by(policy, wanted), log.items.table
+    wanted = wanted if policy is None else wanted_by(policy, wanted)
+    _check_truths(log, wanted)
+    return _request(log, wanted, by, hidden, named, policy, notes, seed, learns_features=policy is not None)
+
+
+def _check_truths(log: ReviewLog, wanted: Wanted) -> None:
     refuse_bare_label(log, wanted)
     if not len(log):
-        raise table.error("there are no rows. Give a log with the model's scores and the truth.")
+        raise log.items.table.error("there are no rows. Give a log with the model's scores and the truth.")
     if (log.truth == MISSING).all():
         raise missing_role(log, "truth", "a true class")
     refuse_selected_truth(log, "the probabilities cannot be audited")
 
+
+def _request(
+    log: ReviewLog,
+    wanted: Wanted,
+    by: Sequence[str],
+    hidden: Sequence[str],
+    named: Sequence[str],
+    policy: PolicyFile | None,
+    notes: list[str],
+    seed: int,
+    *,
+    learns_features: bool,
+) -> AuditRequest:
+    """Unless it `learns_features`, the `named` ones were read with the log."""
+    table = log.items.table
     by, hidden, named = (
         list(dict.fromkeys(need_column(table, name, f"was given to {option}") for name in names))
         for names, option in ((by, "--by"), (hidden, "--hidden"), (named, "--features"))
@@ -178,7 +224,7 @@ def _read(
     layout = wanted.layout(table)
     roles = {column: role for role in ("truth", *_FROM_A_REVIEW) if (column := layout.one(role))}
     _check_columns(log, roles, by, hidden, named)
-    features = log.vocabulary.features if policy is None else learn_features(log.items, named, notes)
+    features = learn_features(log.items, named, notes) if learns_features else log.vocabulary.features
     groupings = [column_grouping(log.items, column) for column in by]
     return AuditRequest(
         log=replace(log, notes=(*log.notes, *notes)),
@@ -187,7 +233,7 @@ def _read(
         by=groupings,
         hidden=[column_grouping(log.items, column) for column in hidden],
         features=features,
-        values=log.features if policy is None else read_features(log.items, features),
+        values=read_features(log.items, features) if learns_features else log.features,
         by_known_before=[each for each in groupings if each.name not in (*roles, *hidden, *named)],
         is_output_of_apply=policy is None and is_bare_output(table, wanted),
         seed=seed,

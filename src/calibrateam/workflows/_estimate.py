@@ -27,7 +27,7 @@ from ..report.estimate._sentences import EstimateWriter
 from ..report.estimate._summary import EstimateSummary, NamedEstimate
 from ._estimate_reading import EstimateRequest, prepare, tally_batches
 from ._evidence import checked_reference
-from ._policy import Policy, as_policy
+from ._policy import Policy, as_any_policy
 from ._result import VerbResult
 
 if TYPE_CHECKING:
@@ -183,7 +183,8 @@ def estimate(
         width: The wanted width of an interval for a class's prevalence, from end to end. The result says how many
             truths that takes.
         policy: A policy or its file. Judge the team with the reviews that were made, and not the model alone.
-            Where none has been made yet, those that the policy asks for are foreseen.
+            Where none has been made yet, those that the policy asks for are foreseen. A cascade is judged by
+            the answers that it asked for and has, and adds the metrics `spend` and `waiting_share`.
         costs: What each answer costs under each true class, as in `plan`. A policy brings its own.
         stake: A column that multiplies each item's costs.
         cluster: A column, such as the patient, whose items depend on each other. By default, the policy's.
@@ -210,7 +211,7 @@ def estimate(
         others=(*chunking.by, *filter(None, [chunking.time])),
         abstentions=as_names(abstentions, "abstentions"),
     )
-    request = EstimateRequest(wanted, chunking, as_policy(policy), costs, as_whole(seed, "seed"), positive_class)
+    request = EstimateRequest(wanted, chunking, as_any_policy(policy), costs, as_whole(seed, "seed"), positive_class)
     request.check(reference)
     if not (width := as_share(width, "width")):
         raise InputError("width is 0, which takes the truth of every item. Give a share such as 0.02.")

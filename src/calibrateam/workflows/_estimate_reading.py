@@ -14,6 +14,7 @@ from ..data import (
     BatchReader,
     CostsLike,
     DaskReader,
+    Feature,
     Layout,
     LogLike,
     Names,
@@ -29,8 +30,10 @@ from ..data import (
     in_natural_order,
     is_bare_output,
     labels_seen,
+    learn_features,
     load_table,
     need_column,
+    read_features,
     read_log,
     survey,
     whole_items,
@@ -45,6 +48,9 @@ from ..monitoring._tally import BatchNotes, Chunking, Monitor, Tally, check_room
 from ..policy._format import PolicyFile
 from ..policy._positive import positive_class
 from ..policy._reading import read_for, wanted_by
+from ..policy.cascade._deciding import read_for_cascade, wanted_by_cascade
+from ..policy.cascade._file import CascadeFile
+from ..policy.cascade._outcome import outcome_of
 from ..report.estimate._sentences import READING_NOTES
 from ._policy import with_its_cluster
 
@@ -55,7 +61,7 @@ class EstimateRequest:
 
     wanted: Wanted
     chunking: Chunking
-    policy: PolicyFile | None
+    policy: PolicyFile | CascadeFile | None
     costs: CostsLike | None
     seed: int
     positive_class: str | None = None
@@ -63,7 +69,7 @@ class EstimateRequest:
     @property
     def features(self) -> list[str]:
         """Those that the reference is reweighted by: the named ones and the policy's."""
-        own = () if self.policy is None else (feature.name for feature in self.policy.features)
+        own = (feature.name for feature in self.policy.features) if isinstance(self.policy, PolicyFile) else ()
         return list(dict.fromkeys([*self.wanted.features, *own]))[:MAX_FEATURES]
 
     @property
@@ -73,7 +79,7 @@ class EstimateRequest:
         return wanted if self.policy is None else replace(wanted, others=(*wanted.others, ACTION))
 
     def check(self, reference: LogLike | None) -> None:
-        check_renames(self.wanted.columns, () if self.policy is None else self.policy.models)
+        check_renames(self.wanted.columns, self.reading(Wanted()).models)
         if self.policy is not None and self.costs is not None:
             raise InputError("A policy brings the costs that it was planned with. Leave out --costs, or plan again.")
         if self.wanted.features and reference is None:
@@ -85,7 +91,10 @@ class EstimateRequest:
         """With a policy's own wishes. Only its features are read as such, so any others are only named."""
         if self.policy is None:
             return wanted
-        merged = wanted_by(self.policy, replace(wanted, others=(*wanted.others, *wanted.features)))
+        if isinstance(self.policy, CascadeFile):
+            merged = wanted_by_cascade(self.policy, wanted)
+        else:
+            merged = wanted_by(self.policy, replace(wanted, others=(*wanted.others, *wanted.features)))
         return replace(merged, lenient={*merged.lenient, *wanted.lenient})
 
 
@@ -96,7 +105,7 @@ class ItemReader:
     wanted: Wanted
     vocabulary: Vocabulary
     form: ScoreForm
-    policy: PolicyFile | None
+    policy: PolicyFile | CascadeFile | None
     ignores_truth: bool = False
 
     def __call__(self, table: Table) -> ReviewLog:
@@ -105,12 +114,25 @@ class ItemReader:
 
     def _read(self, table: Table) -> ReviewLog:
         if self.policy is not None:
-            return read_for(self.policy, table, self.wanted, deciding=False)
+            return _read_for(self.policy, table, self.wanted, self.vocabulary.features)
         log = read_log(table, self.wanted, self.vocabulary, in_input_order=True)
         if log.form != self.form:
             needed = "prediction and confidence" if self.form == "top" else "a probability for each class"
             raise table.error(f"the scores have another form than in the reference. Give {needed} in both.")
         return log
+
+
+def _read_for(
+    policy: PolicyFile | CascadeFile, table: Table, wanted: Wanted, features: tuple[Feature, ...] | None = None
+) -> ReviewLog:
+    """A cascade's outcome is a model's log, with the `features` that were learned from the reference, if any."""
+    if isinstance(policy, PolicyFile):
+        return read_for(policy, table, wanted, deciding=False)
+    named = replace(wanted, features=(), others=(*wanted.others, *wanted.features))
+    log, notes = outcome_of(policy, read_for_cascade(policy, table, named, deciding=False)), list[str]()
+    features = learn_features(log.items, wanted.features, notes) if features is None else features
+    vocabulary, values = replace(log.vocabulary, features=features), read_features(log.items, features)
+    return replace(log, vocabulary=vocabulary, features=values, notes=(*log.notes, *notes))
 
 
 def prepare(
@@ -135,11 +157,15 @@ def prepare(
             wanted = replace(wanted, cluster=None)
     wanted = _fitted_to(request.reading(wanted), head)
     _check_named(head, request, wanted)
-    if is_listed := policy is not None and _lists_reviews(head):
+    if is_listed := isinstance(policy, PolicyFile) and _lists_reviews(head):
         wanted = replace(wanted, others=(*wanted.others, ACTION))
 
     if policy is not None:
-        first = log or read_for(policy, head, wanted, deciding=True)
+        first = log or (
+            read_for(policy, head, wanted, deciding=True)
+            if isinstance(policy, PolicyFile)
+            else _read_for(policy, head, wanted)
+        )
         actions, costs = policy.actions, policy.stated_costs
     else:
         first = log or read_log(head if _names_classes(head, wanted) else with_every_label(batches, wanted), wanted)
@@ -154,11 +180,14 @@ def prepare(
     layout, shares = wanted.layout(head), None
     if layout.one("truth") is not None:
         shares = PrevalenceTally(len(first.classes), _has_vote_columns(layout), cluster is not None, TruthSampling())
-    monitor = Monitor(first.classes, actions, first.form, costs, chunking, policy, stake, cluster, positive, shares)
+    team, cascade = (None, policy) if isinstance(policy, CascadeFile) else (policy, None)
+    monitor = Monitor(
+        first.classes, actions, first.form, costs, chunking, team, stake, cluster, positive, shares, cascade=cascade
+    )
     batches.make_room(len(monitor.classes))
     if is_listed:
         monitor = replace(monitor, pending="listed")
-    elif policy is not None and _has_reviews(batches, read):
+    elif team is not None and _has_reviews(batches, read):
         monitor = replace(monitor, pending="none")
     return monitor, read, log
 
@@ -287,7 +316,7 @@ def _read_reference(request: EstimateRequest, table: Table, batches: BatchReader
     if absent := [name for name in request.chunking.by if not find_column(table, name)]:
         notes.append(READING_NOTES["reference lacks groups"].format(listing(absent)))
     if policy is not None:
-        return read_for(policy, table, wanted, deciding=False)
+        return _read_for(policy, table, wanted)
     log = read_log(table, wanted)
     if log.form != "top":
         return log

@@ -28,6 +28,7 @@ from ..policy._format import PolicyFile, read_policy
 from ..policy._keeping import without_roles
 from ..policy._reading import read_for, wanted_by
 from ..policy._staffing import staffed_decisions
+from ..policy._terms import PolicyTerms
 from ..policy.cascade._file import CascadeFile
 from ..report._run import remark_on, run_caution
 from ._cascade import CascadeDecider, CascadeOptions, apply_cascade, refuse_for_cascade, write_cascade
@@ -292,7 +293,7 @@ def as_any_policy(policy: Policy | PathLike | None) -> PolicyFile | CascadeFile 
     return None if policy is None else policy._file
 
 
-def with_its_cluster(wanted: Wanted, policy: PolicyFile | None, tables: Sequence[Table], notes: list[str]) -> Wanted:
+def with_its_cluster(wanted: Wanted, policy: PolicyTerms | None, tables: Sequence[Table], notes: list[str]) -> Wanted:
     """The cluster that a policy was planned with, unless another was named or no table has it."""
     if policy is None or policy.cluster is None or wanted.cluster is not None:
         return wanted

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import MISSING, Bools, Floats, Ints
-from ..._base.errors import listing, quote
+from ..._base.errors import InputError, listing, quote
 from ..._base.votes import Votes
 from ...stats._softmax import sigmoid
 from .._labels import Names, in_natural_order, labels_seen, read_labels, spelling
@@ -269,7 +269,7 @@ def read_cascade_log(
     table = table.without([WHY_UNSCORED]) if WHY_UNSCORED in table.columns else table
     for name in wanted.models:
         table = _with_output_spread(table, wanted, name, classes)
-    layout, notes = wanted.layout(table), list[str]()
+    layout, notes, forms_were_planned = wanted.layout(table), list[str](), forms is not None
     models = [ModelColumns.find(layout, name) for name in wanted.models]
     forms = {model.name: (forms or {}).get(model.name) or _form_of(layout, model, wanted) for model in models}
     classes = classes or _classes(layout, models, wanted, notes)
@@ -278,7 +278,7 @@ def read_cascade_log(
             problem = f"a rating alone can describe two classes, but there are {len(classes)}."
             raise table.error(f"{problem} Add the class that it rates, in {model.stem}prediction.", model.rating)
     priced = {
-        name: find_column(table, name) if deciding else need_column(table, name, "was named as a price")
+        name: find_column(table, name) if forms_were_planned else need_column(table, name, "was named as a price")
         for name in price_columns
     }
     outputs = [layout.one(f"{name}_output") for name in wanted.models]
@@ -311,6 +311,23 @@ def read_cascade_log(
         read[model.name] = ModelAnswers(form, answers, chance)
     prices = {name: _prices(log.items, column) for name, column in priced.items()}
     return CascadeLog(replace(log, notes=tuple(dict.fromkeys([*log.notes, *notes]))), read, prices)
+
+
+def agreeing_with(read: CascadeLog, name: str, notes: list[str]) -> CascadeLog:
+    """With a model's answers in the place of the truth."""
+    if not isinstance(name, str) or name not in read.models or read.models[name].form == "class_rating":
+        naming = [each for each, model in read.models.items() if model.form != "class_rating"]
+        raise InputError(f"agree_with is {quote(name)}, but must be a model that names a class: {listing(naming)}.")
+    model, truth = read.models[name], np.full(len(read), MISSING)
+    truth[model.answers.item] = model.answers.label
+    unread = " The log's own truth was not used." * bool((read.log.truth != MISSING).any())
+    notes.append(f"The answers of {quote(name)} stand for the truth, so an error is a disagreement with it.{unread}")
+    chance = model.chance
+    if chance is not None or len(model.answers) == len(read):
+        # Where it failed there is nothing to agree with.
+        chance = np.ones(len(read)) if chance is None else chance.copy()
+        chance[model.answers.item[model.answers.label == MISSING]] = 0
+    return replace(read, log=replace(read.log, truth=truth, truth_prob=chance))
 
 
 def can_stand_for(given: AnswerForm | None, planned: AnswerForm) -> bool:

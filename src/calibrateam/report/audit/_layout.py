@@ -361,7 +361,7 @@ def _reliability_chart(audit: AuditSummary, diagram: ReliabilityBins, title: str
                 centre = (min(int(10 * predicted + 1e-9), 9) + 0.5) / 10
                 axes.text(centre, 0.015, _short(count), transform=axes.get_xaxis_transform(), ha="center", fontsize=7.5)
 
-    fewest, most, unit = min(diagram.counts), max(diagram.counts), "trial" if audit.subject == "team" else "item"
+    fewest, most, unit = min(diagram.counts), max(diagram.counts), "item" if audit.subject == "model" else "trial"
     sizes = counted(most, unit) if fewest == most else f"{fewest:,} to {most:,} {unit}s"
     counts = (
         f"The figures at the foot count each bin's {unit}s."

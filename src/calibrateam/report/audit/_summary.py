@@ -3,7 +3,7 @@
 from typing import Literal
 
 from ..._base.errors import listing, quote
-from ..._base.words import counted, joined, share
+from ..._base.words import amount, counted, joined, share
 from ...diagnostics._audit import (
     AskedButNeverReviewed,
     AskedWithoutVotes,
@@ -14,6 +14,7 @@ from ...diagnostics._audit import (
     GuaranteeUnchecked,
     HiddenUnjudged,
     OutputOfApply,
+    ReplayedCascade,
 )
 from ...diagnostics._calibration import MOST_CLASSES, CalibrationFindings
 from ...diagnostics._discrimination import DiscriminationFindings
@@ -29,13 +30,14 @@ from .._cautions import worded
 from .._diagnostics import Diagnosis, diagnoses_of
 from .._notes import coverage_notes, lookalike_notes
 from .._summary import VerbSummary
+from ..cascade._gaps import gap_cautions
 from ._verdict import Subject, explanation, verdict
 
 
 class AuditSummary(VerbSummary):
     kind: Literal["audit"] = "audit"
     subject: Subject
-    strategy: StrategyName | None
+    strategy: StrategyName | Literal["cascade"] | None
     """The policy's. None for the model alone."""
     positive_class: str | None
     """Of two classes, the one whose probability is audited. None where it is the confidence in the answer."""
@@ -51,15 +53,15 @@ class AuditSummary(VerbSummary):
 
 
 def summary_of(request: AuditRequest, audit: AuditFindings) -> AuditSummary:
-    log, policy = request.log, request.policy
-    subject: Subject = "model" if policy is None else "team"
+    log, policy, cascade = request.log, request.policy, request.cascade
+    subject: Subject = "cascade" if cascade else "model" if policy is None else "team"
     return AuditSummary(
         verdict=verdict(audit, subject),
         explanation=explanation(audit, subject),
-        warnings=[_caution(each) for each in audit.cautions],
+        warnings=[*map(_caution, audit.cautions), *(gap_cautions(cascade.gaps, named=False) if cascade else ())],
         notes=_notes(request, audit),
         subject=subject,
-        strategy=None if policy is None else policy.strategy,
+        strategy="cascade" if cascade else None if policy is None else policy.strategy,
         positive_class=audit.positive_class,
         source=log.items.table.name,
         counts=counts_of(log),
@@ -118,13 +120,27 @@ def _notes(request: AuditRequest, audit: AuditFindings) -> list[str]:
         f"The {len(log.classes):,} classes are {listing(log.classes, 20)}. Diagrams and group tests are of {event}.",
         *log.notes,
         *_policy_notes(request.policy, audit.review_share),
+        *_cascade_notes(request.cascade),
         *coverage_notes(log, request.wanted, audit.design),
         f"Ranges are 95% intervals, by {unit}. The tests of calibration are corrected together, so calibrated "
         "probabilities fail any of them in at most about 5% of logs. Nothing here holds if the model was "
         "trained on these items.",
         *_group_notes(request, audit),
         *_size_notes(request, audit),
-        *_team_notes(request, audit),
+        *(() if request.cascade else _team_notes(request, audit)),
+    ]
+
+
+def _cascade_notes(cascade: ReplayedCascade | None) -> list[str]:
+    if cascade is None:
+        return []
+    paths, weights = cascade.paths, cascade.paths.trials.share
+    spend, reviewed = (float(each @ weights / weights.sum()) for each in (paths.spend, paths.reviewed))
+    return [
+        f"The cascade was replayed on each item, and saw only the answers that it asked for. It spends {amount(spend)} "
+        f"an item, and sends {share(reviewed)} to people. Its last probabilities were audited; on the log that it was "
+        "planned on, the figures would flatter it. To audit one of its models, leave out --policy and name that "
+        "model's columns with --columns."
     ]
 
 

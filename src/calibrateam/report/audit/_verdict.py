@@ -12,7 +12,7 @@ from ...diagnostics._repair import Repair
 from .._diagnostics import fault_in_brief
 from .._figures import in_full
 
-Subject: TypeAlias = Literal["model", "team"]
+Subject: TypeAlias = Literal["model", "team", "cascade"]
 
 
 def fault(row: GapTest, positive_class: str | None) -> str:

@@ -26,6 +26,7 @@ _NAMES = {
     "recall": "Recall",
     "f1": "F1",
     "cost": "Cost per item",
+    "spend": "Spend per item",
     "review_share": "Reviewed",
 }
 """The metrics that a report shows."""
@@ -39,6 +40,8 @@ _RESTS_ON = {
 _MOST_MARKS = 120
 _MOST_ROWS, _MOST_LINES, _MOST_DRAWN, _MOST_ANSWERS = 60, 12, 20, 10
 _Rows: TypeAlias = list[list[str | Cell]]
+_COUNTED = {"review_share": "Share reviewed", "spend": "Spend per item"}
+"""The metrics that need no truth."""
 
 
 def document(summary: EstimateSummary) -> Document:
@@ -82,7 +85,7 @@ _LIMITS = [
 
 
 def _show(metric: str) -> Format:
-    return amount if metric == "cost" else percent
+    return amount if metric in ("cost", "spend") else percent
 
 
 def _shown(summary: EstimateSummary) -> list[str]:
@@ -116,7 +119,7 @@ def _grid(
     also: Sequence[str] = (),
 ) -> Grid:
     """One metric: label-free and, where any truth was used, with it. Otherwise there is room for those in `also`."""
-    beside = metric != "review_share" and any(each.basis != "label-free" for each in slices)
+    beside = metric not in _COUNTED and any(each.basis != "label-free" for each in slices)
 
     def figures(each: NamedEstimate) -> list[Cell]:
         if not beside:
@@ -188,7 +191,7 @@ def _terminal(summary: EstimateSummary) -> Grid:
         return Grid(columns, rows, caption)
     chunks, of_chunks = _picked(summary.chunks if len(summary.chunks) > 1 else [], _MOST_LINES)
     groups, of_groups = _largest(summary.groups, _MOST_LINES)
-    also = [name for name in ("review_share", "cost", "recall") if name in metrics][:1]
+    also = [name for name in ("spend", "review_share", "cost", "recall") if name in metrics][:1]
     grid = _grid(summary, "", [*chunks, *groups, overall], "error", of_chunks + of_groups, also)
     if not summary.prevalence.spoken_classes:
         return grid
@@ -361,22 +364,22 @@ def _series_chart(
         _shade(axes, chunks)
         free = [(chunk, figure) for chunk, _, each in series if (figure := each.without_labels)]
         if free:
-            _steps(axes, free, "Share reviewed" if metric == "review_share" else "Label-free estimate")
+            _steps(axes, free, _COUNTED.get(metric, "Label-free estimate"))
         for basis, legend, marker in (("corrected", "Corrected by some truth", "D"), ("realised", "Realised", "o")):
             shown = [(chunk, best) for chunk, its_basis, each in series if its_basis == basis and (best := each.best)]
-            if shown and metric != "review_share":
+            if shown and metric not in _COUNTED:
                 at, figures = zip(*shown, strict=True)
                 whiskers(axes, at, figures, legend, INK, marker=marker, markersize=1.5 if small else 3.5)
         axes.set(xlim=(chunks[0].chunk - 0.5, chunks[-1].chunk + 0.5), ylabel=label(name))
         axes.grid(visible=False, axis="x")
         _ticks(axes, summary)
-        if metric == "cost":
+        if metric in ("cost", "spend"):
             axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
         else:
             as_percent(axes.yaxis)
 
     caption = f"{title} in each {unit}."
-    caption += " The band is the 95% interval for the real figure." * (metric != "review_share")
+    caption += " The band is the 95% interval for the real figure." * (metric not in _COUNTED)
     return Chart(f"{name} by {unit}", caption, draw)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class EstimateWriter:
 
     def summary(self, source: str, notes: Sequence[str]) -> EstimateSummary:
         """`source` names the items, and `notes` say how they were read."""
-        found, monitor, policy = self.found, self.monitor, self.monitor.policy
+        found, monitor, policy = self.found, self.monitor, self.monitor.terms
         return EstimateSummary(
             verdict=visible(" ".join([self._headline(), *self._trend()])),
             explanation=in_paragraphs(
@@ -71,7 +72,7 @@ class EstimateWriter:
             notes=[self._answers(), *self._method_notes(), *notes, *self._reading_notes()],
             source=source,
             reference=None if self.reference is None else self.reference.name,
-            subject="model" if policy is None else "team",
+            subject=self._subject,
             strategy=None if policy is None else policy.strategy,
             positive_class=None if monitor.positive is None else monitor.classes[monitor.positive],
             period=monitor.chunking.period,
@@ -85,6 +86,10 @@ class EstimateWriter:
             prevalence=self._prevalence,
             confusion=[] if found.confusion is None else listed_cells(found.confusion, monitor),
         )
+
+    @property
+    def _subject(self) -> Literal["model", "team", "cascade"]:
+        return "cascade" if self.monitor.cascade else "model" if self.monitor.policy is None else "team"
 
     @cached_property
     def _n_rows(self) -> int:
@@ -119,13 +124,15 @@ class EstimateWriter:
         return _which(self._chunks, flags, self.monitor.chunking.period or "chunk")
 
     def _headline(self) -> str:
-        overall, policy, metrics = self.found.overall, self.monitor.policy, self.found.overall.metrics
+        overall, policy, metrics = self.found.overall, self.monitor.terms, self.found.overall.metrics
         gives = "gave" if overall.basis == "realised" else "is estimated to give"
         text = (
-            f"The {'model' if policy is None else 'team'} {gives} {in_full(overall.error, percent, ' wrong answers')} "
+            f"The {self._subject} {gives} {in_full(overall.error, percent, ' wrong answers')} "
             f"on {counted(overall.n_items, 'item')}"
         )
-        if cost := metrics["cost"].best if "cost" in metrics else None:
+        if "spend" in metrics:
+            text += f", for a spend of {amount(1000 * (metrics['spend'].estimate or 0))} per 1,000"
+        elif cost := metrics["cost"].best if "cost" in metrics else None:
             words, figure = ("for a profit", -cost) if cost.estimate < 0 else ("at a cost", cost)
             text += f", {words} of {in_full(figure, amount)} per item"
         if policy is not None:
@@ -186,9 +193,9 @@ class EstimateWriter:
         )
 
     def _guarantee(self) -> Iterator[str]:
-        if self.monitor.policy is None or self.monitor.policy.guarantee is None:
+        if (policy := self.monitor.terms) is None or policy.guarantee is None:
             return
-        promise = self.monitor.policy.guarantee.promise
+        promise = policy.guarantee.promise
         if promise.max_error is not None:
             yield f"The policy guarantees at most {percent(promise.max_error)} wrong answers."
         for name, floor in promise.min_recall.items():
@@ -297,7 +304,7 @@ class EstimateWriter:
             )
 
     def _overspending(self) -> Iterator[str]:
-        overall, budget = self.found.overall, None if self.monitor.policy is None else self.monitor.policy.budget
+        overall, budget = self.found.overall, None if self.monitor.terms is None else self.monitor.terms.budget
         flags = [chunk.is_over(budget) for chunk in self._chunks]
         if budget is not None and (any(flags) or overall.is_over(budget)):
             over = [chunk for chunk in self.found.chunks.values() if chunk.is_over(budget)] or [overall]
@@ -309,7 +316,7 @@ class EstimateWriter:
     def _assumptions(self) -> Iterator[str]:
         found, policy, reference = self.found, self.monitor.policy, self.reference
         if reference is None and found.overall.basis != "realised":
-            whose = "the scores" if policy is None else "the policy's probabilities"
+            whose = "the scores" if self.monitor.terms is None else "the policy's probabilities"
             yield (
                 f"There is no reference, so the label-free figures assume that {whose} are calibrated, and their "
                 "intervals allow only for chance in the outcomes. Give --reference a log with true classes."
@@ -317,6 +324,15 @@ class EstimateWriter:
         if policy is not None and BY_NAME[policy.strategy].assumes_right and found.overall.n_to_ask:
             checked = ", but for what the reference shows" * bool(reference and reference.by_stage[ASKED])
             yield f"The policy has no model of its reviewers, who are taken to be always right{checked}."
+        if cascade := self.monitor.cascade:
+            metrics = found.overall.metrics
+            if waiting := round((metrics["waiting_share"].estimate or 0) * found.overall.n_items):
+                yield (
+                    f"For {counted(waiting, 'item')}, the cascade asks for an answer that is not there yet. They count "
+                    "as they stand, so the finished cascade should make fewer mistakes, and spend more."
+                )
+            if cascade.max_spend is not None and (spend := metrics["spend"].estimate or 0) > 1.1 * cascade.max_spend:
+                yield f"The cascade spent {amount(spend)} an item, and its limit is {amount(cascade.max_spend)}."
         if found.few_reference_votes:
             yield (
                 "The reference has too few items with a truth and as many votes as the new items have or will get. "
@@ -340,6 +356,15 @@ class EstimateWriter:
                     "they stand. If those reviews are still to come, add the column action from the output of apply."
                 )
             return text
+        if cascade := monitor.cascade:
+            text = (
+                "Each item is judged by the answers that the cascade asks for, so that exploring changes nothing. Its "
+                "cost is that of mistakes, as they were priced in the plan, plus spending."
+            )
+            return text + (
+                f" It was planned to agree with {quote(cascade.agree_with)}, so until truths correct it, a wrong "
+                "answer means a disagreement with that model."
+            ) * (cascade.agree_with is not None)
         by_costs = monitor.costs.matrix is not None and monitor.form != "top"
         rule = "the action that costs least under its scores as logged" if by_costs else "its top class as logged"
         unused = " The votes were not used for it; give --policy to judge the team." * (overall.n_reviewed > 0)

@@ -57,8 +57,8 @@ class EstimateSummary(VerbSummary):
     kind: Literal["estimate"] = "estimate"
     source: str
     reference: str | None
-    subject: Literal["model", "team"]
-    strategy: StrategyName | None
+    subject: Literal["model", "team", "cascade"]
+    strategy: StrategyName | Literal["cascade"] | None
     """The policy's. None for the model alone."""
     positive_class: str | None
     """The class whose precision, recall and F1 are shown. None where they are means over the classes."""

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import MISSING
-from ..._base.errors import InputError, listing, quote
+from ..._base.errors import InputError, quote
 from ..._base.options import as_number
 from ..._base.progress import stage
 from ...data import (
@@ -17,6 +17,7 @@ from ...data import (
     CostsLike,
     LogLike,
     Wanted,
+    agreeing_with,
     has_unnamed_model,
     load_table,
     missing_role,
@@ -143,7 +144,7 @@ def read_request(
     if pricing.agree_with is None:
         refuse_bare_label(read.log, wanted)
     else:
-        read = _agreeing(read, pricing.agree_with, notes)
+        read = agreeing_with(read, pricing.agree_with, notes)
     _check(read, wanted)
     actions, matrix = costs_of(costs, read.log.classes, notes)
     trials, coverage = trials_of(read, _sources(read, prices, notes), seed)
@@ -161,23 +162,6 @@ def read_request(
         agree_with=pricing.agree_with,
         seed=seed,
     )
-
-
-def _agreeing(read: CascadeLog, name: str, notes: list[str]) -> CascadeLog:
-    """With a model's answers in the place of the truth."""
-    if not isinstance(name, str) or name not in read.models or read.models[name].form == "class_rating":
-        naming = [each for each, model in read.models.items() if model.form != "class_rating"]
-        raise InputError(f"agree_with is {quote(name)}, but must be a model that names a class: {listing(naming)}.")
-    model, truth = read.models[name], np.full(len(read), MISSING)
-    truth[model.answers.item] = model.answers.label
-    unread = " The log's own truth was not used." * bool((read.log.truth != MISSING).any())
-    notes.append(f"The answers of {quote(name)} stand for the truth, so an error is a disagreement with it.{unread}")
-    chance = model.chance
-    if chance is not None or len(model.answers) == len(read):
-        # Where it failed there is nothing to agree with.
-        chance = np.ones(len(read)) if chance is None else chance.copy()
-        chance[model.answers.item[model.answers.label == MISSING]] = 0
-    return replace(read, log=replace(read.log, truth=truth, truth_prob=chance))
 
 
 def _check(read: CascadeLog, wanted: Wanted) -> None:
