@@ -109,6 +109,14 @@ def without_votes(n, seed):
     return make_log(n, k=2, sharpness=1, seed=seed).drop("human")
 
 
+def rated(n, seed):
+    """A decile in the place of scores, and a second model that gives a bare label."""
+    log = make_log(n, k=2, votes=2, seed=seed)
+    second = log.group_by("item", maintain_order=True).last()["human"]
+    log = log.unique("item", keep="first", maintain_order=True)
+    return log.select("item", "human", "truth", rating=(10 * pl.col("p_c1")).ceil(), b_prediction=second)
+
+
 def priced(n, seed):
     """Every form of answer, a column of prices, failures, and three votes an item."""
     log, rng = (
@@ -157,6 +165,7 @@ KINDS = {
     "unlike-reviewers": (with_a_saboteur, 800, {"strategy": "consult", "budget": 0.3}),
     "versions": (versioned, 400, {"strategy": "consult", "budget": 0.3, "time": "day"}),
     "guarantee": (plain, 2500, {"min_recall": {"c1": 0.93}, "max_error": 0.25}),
+    "rated": (rated, 600, {"strategy": "consult", "budget": 0.3, "models": "b"}),
     "cascade": (
         priced,
         1500,
@@ -191,7 +200,7 @@ def save(kind, folder):
 
 
 def policy_inputs(options):
-    return [*options.get("features", ()), *filter(None, [options.get("stake")]), "^b_p_.*$"]
+    return [*options.get("features", ()), *filter(None, [options.get("stake")]), "^b_p.*$"]
 
 
 if __name__ == "__main__":

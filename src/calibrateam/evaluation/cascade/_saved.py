@@ -12,7 +12,8 @@ from ...policy.cascade._cascade import PERSON, Source
 from ...policy.cascade._deciding import calls_in, known_in
 from ...policy.cascade._file import CascadeFile
 from ...policy.cascade._trials import Trials
-from ._design import Coverage, opinions_shown, trials_of
+from ...teaming._design import second_votes_follow_dissent
+from ._design import Coverage, as_first_scored, trials_of
 from ._replay import Paths, replay_cascade
 
 
@@ -62,7 +63,11 @@ class Gaps:
     def of(cls, log: CascadeLog, coverage: list[Coverage], paths: dict[str, Paths]) -> Self:
         unlogged = {name: float(each.trials.share @ each.unlogged) for name, each in paths.items()}
         asks_people = any(each.name == PERSON for each in coverage)
-        return cls(coverage, unlogged, asks_people and opinions_shown(log, for_guarantee=False)[1])
+        review = as_first_scored(log)
+        has_several = asks_people and len(review.votes) > review.reviewed.sum()
+        return cls(
+            coverage, unlogged, has_several and second_votes_follow_dissent(review.probs, review.votes, review.clusters)
+        )
 
 
 def replayed_alone(policy: CascadeFile, log: CascadeLog, seed: int) -> tuple[Paths, Gaps]:

@@ -1,0 +1,96 @@
+"""audit, estimate, evaluate and plan --incumbent, given a cascade."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from cascade_logs import PRICES, make_cascade_log, run_by_apply, without
+from logs import hide
+
+import calibrateam as ct
+
+REVIEW = 0.08
+ALL_PRICES = PRICES | {"human": REVIEW}
+
+
+@cache
+def policy():
+    return ct.plan(make_cascade_log(1200), prices=PRICES, review_cost=REVIEW).policy
+
+
+@cache
+def week(n=3000, seed=1):
+    """A complete log, and what the cascade does on it when it is shown only what it asks for."""
+    log = make_cascade_log(n, seed=seed).with_columns(side=pl.int_range(n) % 2)
+    decided, calls = run_by_apply(policy(), log)
+    spend = sum(calls[name] * price for name, price in ALL_PRICES.items())
+    return log, decided.with_columns(spend=spend, reviewed=calls["human"] > 0, side=log["side"], truth=log["truth"])
+
+
+@cache
+def running_log():
+    """What the cascade leaves behind when it explores and audits a quarter of the items."""
+    log, _ = week()
+    decided, calls = run_by_apply(policy(), log, audit=0.25)
+    found = decided.drop("wrong").hstack(log.select("human", "truth", "side"))
+    return hide(hide(found, "human", calls["human"] == 0), "truth", ~found["audit"])
+
+
+def metric(result, name):
+    return result.summary.filter(metric=name).row(0, named=True)
+
+
+def test_an_audit_judges_the_last_probabilities_of_the_answers_that_were_asked_for():
+    log, decided = week()
+    found = ct.audit(log, by="side", policy=policy())
+    whole, *sides = found.summary.to_dicts()
+    assert whole["error"] == pytest.approx(decided["wrong"].mean())
+    assert whole["predicted"] == pytest.approx(decided["confidence"].mean())
+    assert [side["error"] for side in sides] == pytest.approx([decided.filter(side=n)["wrong"].mean() for n in (0, 1)])
+    assert found.verdict.startswith("The cascade's probabilities can be trusted")
+    assert "cascade" in found.to_html()
+
+    partly = ct.audit(running_log(), policy=policy()).summary.row(0, named=True)
+    assert partly["error_low"] < decided["wrong"].mean() < partly["error_high"]
+
+
+def test_an_audit_finds_that_a_source_has_gone_bad():
+    log = make_cascade_log(2000, large=0.5, human=1, seed=2).with_columns(large_confidence=0.999)
+    whole = ct.audit(log, policy=policy()).summary.row(0, named=True)
+    assert whole["matters"]
+    assert whole["gap_high"] < 0
+
+
+def test_an_estimate_counts_the_spend_and_foretells_the_error():
+    log, decided = week()
+    reference = make_cascade_log(1500, seed=3)
+    for items in (log.drop("truth"), running_log().drop("truth")):
+        found = ct.estimate(items, reference, 1000, policy=policy())
+        assert metric(found, "spend")["estimate"] == pytest.approx(decided["spend"].mean())
+        assert metric(found, "review_share")["estimate"] == pytest.approx(decided["reviewed"].mean())
+        assert metric(found, "error")["low"] < decided["wrong"].mean() < metric(found, "error")["high"]
+    assert found.verdict.startswith("The cascade is estimated to give")
+    assert "Spend per item" in found.to_html()
+    realised = ct.estimate(log, policy=policy())
+    assert metric(realised, "cost")["realised"] == pytest.approx((decided["wrong"] + decided["spend"]).mean())
+    corrected = metric(ct.estimate(running_log(), policy=policy()), "error")
+    assert corrected["basis"] == "corrected"
+    assert corrected["low"] < decided["wrong"].mean() < corrected["high"]
+
+
+def test_an_estimate_says_how_many_items_still_wait():
+    items = week()[0].select("item", "^small_.*$")
+    waiting = (policy().apply(items)["action"] == "ask").sum()
+    assert any(
+        f"For {waiting:,} items, the cascade asks" in text for text in ct.estimate(items, policy=policy()).warnings
+    )
+
+
+def test_a_log_without_a_source_is_refused_and_one_with_gaps_gets_a_caution():
+    log = week()[0][:600]
+    with pytest.raises(ct.InputError, match="no answer of 'large', which a cascade asks"):
+        ct.audit(log.drop("^large_.*$"), policy=policy())
+    gone = np.arange(600) % 2 == 0
+    holed = without(log, "large", gone).with_columns(large_prob=1.0 * ~gone)
+    assert any("no chance of being in the log" in text for text in ct.audit(holed, policy=policy()).warnings)
