@@ -27,7 +27,7 @@ from ._design import Coverage
 from ._final_answers import HeldOutRuns, Replayed
 from ._replay import CascadeLosses, Paths, replay_cascade
 
-_FRONTIER_POINTS = 9
+_FRONTIER_POINTS = 8
 
 Kind: TypeAlias = Literal["cascade", "chain", "alone"]
 

@@ -14,6 +14,7 @@ from ._cascade import AnswerModel, State, answer_terms, pooled
 from ._trials import Trials
 
 _KNOTS = 5
+_MOST_TRIALS = 40_000
 _TRUTHS_TO_TRUST = 5000
 _MOST_CONFUSED = 100
 """With more classes than this, no table of confusions is kept."""
@@ -64,6 +65,7 @@ class Beliefs:
     """The belief on some trials in any state. Each state's weights are fitted when they are first needed."""
 
     def __init__(self, trials: Trials) -> None:
+        trials = trials.thinned(_MOST_TRIALS)
         self.trials, self._pools = trials, dict[State, Floats]()
         rows, weights = self._taught(self.alone(0, 0))
         counts = np.bincount(trials.y[rows], weights, trials.n_classes) + 1

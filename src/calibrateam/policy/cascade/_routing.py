@@ -18,6 +18,7 @@ from ._cascade import MOST_MODELS, PERSON, Cascade, Stage, State, belief_feature
 
 _KNOTS = 7
 _PENALTY = 30.0
+"""Of the ridge, in mistakes: a feature needs about so many behind it to count half."""
 _RAMP_PENALTY = 5.0
 
 
@@ -46,9 +47,18 @@ class _Move(NamedTuple):
 
     ratio: Floats
     """The inverse of the chance that the log has the answer, given that it has the earlier ones; or 0."""
-    failed: Floats
+    failed: Floats | None
+    """1 where the source failed; None if it never did."""
     weight: Floats
     inverse_gram: Floats
+
+
+class _Gain(NamedTuple):
+    """What one more source saves on an item."""
+
+    mean: float
+    is_clear: bool
+    """Whether that is more than its standard error."""
 
 
 def _after(state: State, source: int) -> State:
@@ -101,23 +111,24 @@ class Router:
         def totals(times: State) -> Floats:
             return self._induce(times, multipliers)[0]
 
-        def clear_gain(smaller: State, larger: State) -> float:
-            """The mean saving, less its standard error."""
+        def gain(smaller: State, larger: State) -> _Gain:
             saved = totals(smaller) - totals(larger)
             mean = float(share @ saved)
-            return mean - float(np.linalg.norm(np.bincount(self.trials.item, share * (saved - mean))))
+            return _Gain(mean, mean > float(np.linalg.norm(np.bincount(self.trials.item, share * (saved - mean)))))
 
-        times = (0,) * len(sources)
-        while True:
-            n_models = sum(count for count, person in zip(times, self._is_person, strict=True) if not person)
-            room = [s for s, source in enumerate(sources) if times[s] < source.times]
-            larger = [_after(times, s) for s in room if self._is_person[s] or n_models < MOST_MODELS]
-            larger = [each for each in larger if clear_gain(times, each) > 0]
-            if not larger:
+        times, hopeful = (0,) * len(sources), list(range(len(sources)))
+        while hopeful:
+            gains = {s: gain(times, _after(times, s)) for s in hopeful}
+            clear = [s for s in hopeful if gains[s].is_clear]
+            if not clear:
                 break
-            times = min(larger, key=lambda each: float(share @ totals(each)))
+            # A source that saves nothing beside some others is not tried beside more.
+            hopeful = [s for s in hopeful if gains[s].mean > 0 or not any(times)]
+            times = _after(times, max(clear, key=lambda s: gains[s].mean))
+            has_room = sum(count for count, person in zip(times, self._is_person, strict=True) if not person) < MOST_MODELS
+            hopeful = [s for s in hopeful if times[s] < sources[s].times and (has_room or self._is_person[s])]
         for s in np.flatnonzero(times):
-            if clear_gain(without := (*times[:s], 0, *times[s + 1 :]), times) <= 0:
+            if not gain(without := (*times[:s], 0, *times[s + 1 :]), times).is_clear:
                 times = without
         return times
 
@@ -130,7 +141,7 @@ class Router:
             coefficients[state] = np.zeros((len(times), 2, len(here.features)))
             # (options, 2, trials): what is saved on mistakes and what is spent. The first option is to stop.
             outcome, priority = np.zeros((len(open_) + 1, 2, n)), np.zeros((len(open_) + 1, n))
-            fails = [bool(self._move(state, s).failed.any()) for s in open_]
+            fails = [self._move(state, s).failed is not None for s in open_]
             # After a failure the next best option is taken, which is known only once all have been fitted.
             for again in range(1 + any(fails)):
                 for option, s in enumerate(open_, 1):
@@ -139,9 +150,9 @@ class Router:
                     move, following = self._move(state, s), _after(state, s)
                     seen = to_go[following].copy()
                     seen[0] += here.loss - self._position(following).loss
-                    if fails[option - 1]:
+                    if move.failed is not None:
                         priority[option] = -np.inf
-                        seen += move.failed * (again * _best(outcome, priority) - seen)
+                        seen += move.failed * ((_best(outcome, priority) if again else 0) - seen)
                     coefficients[state][s] = fitted = (seen * move.weight) @ here.features.T @ move.inverse_gram
                     forecast = fitted @ here.features * here.risk
                     price = multipliers.price_weight * self.trials.prices[s]
@@ -174,7 +185,7 @@ class Router:
         penalty[0] = 1e-6
         gram = (here.features * (weight * here.risk)) @ here.features.T + np.diag(penalty * self._unit)
         failed = (reached > 0) & (trials.labels[source][state[source]] == MISSING)
-        return _Move(ratio, failed * 1.0, weight, np.linalg.inv(gram))
+        return _Move(ratio, failed * 1.0 if failed.any() else None, weight, np.linalg.inv(gram))
 
 
 def _best(outcome: Floats, priority: Floats) -> Floats:

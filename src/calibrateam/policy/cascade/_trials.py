@@ -58,6 +58,18 @@ class Trials:
     def of_items(self, items: Bools) -> "Trials":
         return self[np.flatnonzero(items[self.item])]
 
+    def thinned(self, most: int) -> "Trials":
+        """A random few, reweighted. Up to half the places go first to trials with a truth."""
+        if len(self) <= most:
+            return self
+        known = self.y != MISSING
+        n_known, n_rest = int(known.sum()), int((~known).sum())
+        places = min(n_known, max(most // 2, most - n_rest))
+        rate, rest = places / max(n_known, 1) or 1, (most - places) / max(n_rest, 1)
+        chance = np.where(known, rate, rest)
+        rows = np.flatnonzero(np.random.default_rng(0).random(len(self)) < chance)
+        return replace(self[rows], share=self.share[rows] * rate / chance[rows])
+
     @cached_property
     def labels(self) -> tuple[Ints, ...]:
         """For each source, (times, trials): the class named, or MISSING."""
