@@ -1,8 +1,9 @@
 """How the rules of a guarantee did on the certifying items, and what could be done where none was certified."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ._candidates import Rule, without_lean
 from ._certification import Attempt, Certification, chances_of
 from ._labelling import rounded_up
 from ._recommendation import Performance
+from ._risk_tests import Units
 
 _LOOSEST = 0.9
 _HALVINGS = 9
@@ -113,47 +115,65 @@ def _share(rate: Interval | None, *, flipped: bool = False) -> Interval | None:
     return Interval(estimate=estimate, low=low, high=high)
 
 
-def shortfall_of(certification: Certification, failed: Attempt, rates_of: Callable[[Rule], RuleRates]) -> Shortfall:
-    certifying, promise = certification.certifying, failed.promise
-    safest = failed.table.safest(certification.budget)
-    names, log = [None, *promise.min_recall], certification.request.log
-    growth, if_flawless, missed = 1.0, 1.0, []
-    for rate, bound in enumerate(promise.bounds):
-        if not certifying.shows(safest, rate, bound, promise.confidence):
-            units = certifying.evidence(safest, rate)
+def share_of(loss: Floats, mass: Floats, clusters: Ints, *, flipped: bool = False) -> Interval | None:
+    """The items' summed loss over their summed mass, or one less that; None where no item counts."""
+    return _share(_rate(loss, mass, clusters), flipped=flipped)
+
+
+class Shortage(NamedTuple):
+    """As in a `Shortfall`."""
+
+    more_items: int | None
+    fewest_items: int | None
+    missed: list[str | None]
+
+
+def shortage_of(evidence: Sequence[Units], promise: Promise, n_items: int) -> Shortage:
+    """From the safest rule's evidence on each bound."""
+    growth, if_flawless, missed, chance = 1.0, 1.0, [], 1 - promise.confidence
+    for name, units, bound in zip([None, *promise.min_recall], evidence, promise.bounds, strict=True):
+        if bound < 1 and not units.shows_below(bound, chance):
             if units.shows_above(bound, _MISSED_LEVEL):
-                missed.append(names[rate])
-            growth = max(growth, 1.1, units.units_needed(bound, 1 - promise.confidence) / len(units.mass))
+                missed.append(name)
+            growth = max(growth, 1.1, units.units_needed(bound, chance) / len(units.mass))
             flawless = replace(units, loss=np.zeros(len(units.loss)))
             if units.mass.any():
-                if_flawless = max(if_flawless, flawless.units_needed(bound, 1 - promise.confidence) / len(units.mass))
-    n_items, nearest = len(log), _nearest(certification, promise)
-    needed = min(map(certifying.share, failed.passed), default=0)
-    instead = nearest and nearest.rule
-    return Shortfall(
-        budget_needed=min(rounded_up(needed), 1) if needed else None,
-        attainable=nearest and nearest.promise,
-        attainable_rule=rates_of(instead) if instead else None,
+                if_flawless = max(if_flawless, flawless.units_needed(bound, chance) / len(units.mass))
+    return Shortage(
         more_items=round(rounded_up((growth - 1) * n_items)) if 1 < growth < math.inf else None,
         fewest_items=round(rounded_up(if_flawless * n_items)) if if_flawless > 1 else None,
         missed=missed,
+    )
+
+
+def shortfall_of(certification: Certification, failed: Attempt, rates_of: Callable[[Rule], RuleRates]) -> Shortfall:
+    certifying, promise, log = certification.certifying, failed.promise, certification.request.log
+    safest = failed.table.safest(certification.budget)
+    evidence = [certifying.evidence(safest, rate) for rate in range(len(promise.bounds))]
+    attainable = nearest_promise(promise, lambda looser: certification.attempt(looser).rule is not None)
+    instead = attainable and certification.attempt(attainable).rule
+    needed = min(map(certifying.share, failed.passed), default=0)
+    return Shortfall(
+        **shortage_of(evidence, promise, len(log))._asdict(),
+        budget_needed=min(rounded_up(needed), 1) if needed else None,
+        attainable=attainable,
+        attainable_rule=rates_of(instead) if instead else None,
         too_few_to_fit=bool((log.truth[certification.fitting] != MISSING).sum() < FEWEST_TRUTHS),
         n_without_truth=int((chances_of(log)[0] == 0).sum()),
     )
 
 
-def _nearest(certification: Certification, promise: Promise) -> Attempt | None:
+def nearest_promise(promise: Promise, is_certified: Callable[[Promise], bool]) -> Promise | None:
     """Loosen all bounds alike until the promise is certified, then take back each that need not be loosened.
 
     Every step runs the whole procedure, so planning again with the result does certify it.
     """
     asked = promise.bounds
 
-    def attempt(bounds: list[float]) -> Attempt | None:
+    def attempt(bounds: list[float]) -> Promise | None:
         floors = {name: round(1 - bound, 12) for name, bound in zip(promise.min_recall, bounds[1:], strict=True)}
         looser = promise.model_copy(update={"max_error": promise.max_error and bounds[0], "min_recall": floors})
-        found = certification.attempt(looser)
-        return found if found.rule else None
+        return looser if is_certified(looser) else None
 
     def loosened(log_factor: float) -> list[float]:
         return [max(bound, min(rounded_up(bound * math.exp(log_factor)), _LOOSEST)) for bound in asked]
@@ -168,7 +188,7 @@ def _nearest(certification: Certification, promise: Promise) -> Attempt | None:
         else:
             low = middle
     for rate in range(len(asked)):
-        bounds = best.promise.bounds
+        bounds = best.bounds
         if bounds[rate] != asked[rate]:
             best = attempt([*bounds[:rate], asked[rate], *bounds[rate + 1 :]]) or best
     return best

@@ -50,47 +50,63 @@ def _least(holds: Callable[[float], bool], lowest: float, highest: float) -> flo
     return high
 
 
-def fit_for(router: Router, aim: CascadeAim) -> Cascade:
-    """The best cascade that keeps the limits on the trials that it is fitted on.
+class Tuner:
+    """Finds the multipliers under which cascades keep their limits, on the trials that they are fitted on.
 
     A limit is a Lagrange multiplier: on all prices for the spend, and on an item's first review for the budget.
     """
-    free, trials = Multipliers(aim.price_weight), router.trials
+
+    def __init__(self, router: Router) -> None:
+        self.router, trials = router, router.trials
+        self._dearest_mistake = float(np.ptp(router.costs.extremes()) * trials.stake.max())
+        self._cheapest = min([source.price for source in trials.sources if source.price > 0], default=1.0)
+        self.used = cache(self._used)
+
+    def keeps(self, times: State, multipliers: Multipliers, aim: CascadeAim) -> bool:
+        spend, reviewed = self.used(times, multipliers)
+        return spend <= aim.max_spend * (1 + 1e-9) and reviewed <= aim.budget + 1e-9
+
+    def within_budget(self, times: State, start: Multipliers, budget: float) -> Multipliers:
+        def holds(surcharge: float) -> bool:
+            return budget == 1 or self.keeps(
+                times, Multipliers(start.price_weight, surcharge), CascadeAim(0, budget=budget)
+            )
+
+        return Multipliers(start.price_weight, _least(holds, start.review_surcharge, 2 * self._dearest_mistake))
+
+    def within_spend(self, times: State, start: Multipliers, max_spend: float) -> Multipliers:
+        def holds(weight: float) -> bool:
+            return self.keeps(times, Multipliers(weight, start.review_surcharge), CascadeAim(0, max_spend, np.inf))
+
+        highest = 2 * self._dearest_mistake / self._cheapest
+        return Multipliers(_least(holds, start.price_weight, highest), start.review_surcharge)
+
+    def within(self, times: State, aim: CascadeAim) -> Multipliers:
+        multipliers = Multipliers(aim.price_weight)
+        for _ in range(_ROUNDS):
+            multipliers = self.within_spend(times, self.within_budget(times, multipliers, aim.budget), aim.max_spend)
+            if self.keeps(times, multipliers, aim):
+                break
+        return multipliers
+
+    def _used(self, times: State, multipliers: Multipliers) -> tuple[float, float]:
+        """The mean spend, and the share of the items that people see."""
+        router, share = self.router, self.router.trials.share
+        paths = replay_cascade(router.fit(multipliers, times), router.costs, router.trials)
+        return float(share @ paths.spend / share.sum()), min(float(share @ paths.reviewed / share.sum()), 1)
+
+
+def fit_for(router: Router, aim: CascadeAim) -> Cascade:
+    """The best cascade that keeps the limits on the trials that it is fitted on."""
+    free, trials, tuner = Multipliers(aim.price_weight), router.trials, Tuner(router)
     if aim.max_spend == np.inf and aim.budget == 1:
         return router.fit(free)
-    share, stakes = trials.share / trials.share.sum(), np.ptp(router.costs.extremes()) * trials.stake.max()
-    cheapest = min([source.price for source in trials.sources if source.price > 0], default=1.0)
-
-    @cache
-    def used(times: State, multipliers: Multipliers) -> tuple[float, float]:
-        paths = replay_cascade(router.fit(multipliers, times), router.costs, trials)
-        return float(share @ paths.spend), float(share @ paths.reviewed)
-
-    def is_within(times: State, multipliers: Multipliers) -> bool:
-        spend, reviewed = used(times, multipliers)
-        return spend <= aim.max_spend and reviewed <= aim.budget + 1e-9
-
-    def within_budget(times: State, weight: float, lowest: float) -> float:
-        return _least(lambda x: used(times, Multipliers(weight, x))[1] <= aim.budget + 1e-9, lowest, 2 * stakes)
-
-    def within_spend(times: State, lowest: float, surcharge: float) -> float:
-        return _least(
-            lambda x: used(times, Multipliers(x, surcharge))[0] <= aim.max_spend, lowest, 2 * stakes / cheapest
-        )
-
-    @cache
-    def within(times: State) -> Multipliers:
-        weight, surcharge = free
-        for _ in range(_ROUNDS):
-            surcharge = within_budget(times, weight, surcharge)
-            weight = within_spend(times, weight, surcharge)
-            if is_within(times, Multipliers(weight, surcharge)):
-                break
-        return Multipliers(weight, surcharge)
+    share, within = trials.share / trials.share.sum(), cache(lambda times: tuner.within(times, aim))
 
     def total(times: State) -> float:
         multipliers = within(times)
-        (spend, reviewed), priced = used(times, multipliers), float(share @ router.totals(times, multipliers))
+        spend, reviewed = tuner.used(times, multipliers)
+        priced = float(share @ router.totals(times, multipliers))
         return priced - (multipliers.price_weight - aim.price_weight) * spend - multipliers.review_surcharge * reviewed
 
     # The sources that are best depend on the multipliers, and those on the sources.
@@ -101,13 +117,13 @@ def fit_for(router: Router, aim: CascadeAim) -> Cascade:
 
         def is_affordable(weight: float) -> bool:
             multipliers = within(tried[0])._replace(price_weight=weight)
-            return used(router.select(multipliers), multipliers)[0] <= aim.max_spend
+            return tuner.used(router.select(multipliers), multipliers)[0] <= aim.max_spend
 
         weights = [weight for weight in price_weights(trials, router.costs, 10) if weight > aim.price_weight]
         first = next((at for at, weight in enumerate(weights) if is_affordable(weight)), len(weights))
         tried += [
             router.select(within(tried[0])._replace(price_weight=w)) for w in weights[max(first - 1, 0) : first + 1]
         ]
-    kept = [times for times in dict.fromkeys([*tried, (0,) * len(trials.sources)]) if is_within(times, within(times))]
-    best = min(kept, key=total)
+    options = dict.fromkeys([*tried, (0,) * len(trials.sources)])
+    best = min((times for times in options if tuner.keeps(times, within(times), aim)), key=total)
     return router.fit(within(best), best)

@@ -1,7 +1,7 @@
 """From a log to the trials of a cascade: which answers it has, and what their chances were."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ...teaming._strata import traits_of
 
 _MOST_ORDERS = 6
 _ENOUGH_TRIALS = 20_000
+_NEARLY_ALL = 0.9
 
 
 def as_first_scored(log: CascadeLog) -> ReviewLog:
@@ -22,13 +23,15 @@ def as_first_scored(log: CascadeLog) -> ReviewLog:
     return log.scored_by([name for name, model in log.models.items() if len(model.answers) == len(log)][:1])
 
 
-def opinions_shown(log: CascadeLog) -> tuple[int, bool]:
+def opinions_shown(log: CascadeLog, *, for_guarantee: bool) -> tuple[int, bool]:
     """How many people's opinions on one item the log can vouch for, and whether it has more that it cannot.
 
-    It cannot where the later ones were sought because of the first, since they are then no fair sample.
+    It cannot where the later ones were sought because of the first, since they are then no fair sample. No log gives
+    the chance of a later opinion, so a guarantee needs nearly every reviewed item to have it.
     """
     counts = np.bincount(log.reviews.item, minlength=len(log))[log.log.truth != MISSING]
-    n = int(counts.any()) + sum(int((counts > turn).sum() >= FEWEST_TRUTHS) for turn in range(1, MOST_OPINIONS))
+    enough = max(_NEARLY_ALL * (counts > 0).sum() * for_guarantee, FEWEST_TRUTHS)
+    n = int(counts.any()) + sum(int((counts > turn).sum() >= enough) for turn in range(1, MOST_OPINIONS))
     is_biased = n > 1 and second_votes_follow_dissent(as_first_scored(log).probs, log.log.votes, log.log.clusters)
     return 1 if is_biased else n, is_biased
 
@@ -45,8 +48,13 @@ class Coverage:
     n_without_chance: int
 
 
-def trials_of(log: CascadeLog, sources: Sequence[Source], seed: int) -> tuple[Trials, list[Coverage]]:
-    """Each item's votes are shuffled, and each of up to a few trials starts at another of them."""
+def trials_of(
+    log: CascadeLog, sources: Sequence[Source], seed: int, *, estimating: bool = True
+) -> tuple[Trials, list[Coverage]]:
+    """Each item's votes are shuffled, and each of up to a few trials starts at another of them.
+
+    Unless `estimating`, whatever is missing without a logged chance had none.
+    """
     n, rng, review = len(log), np.random.default_rng([seed, 2]), log.log
     answers = [answers_of(log, source.name) for source in sources]
     counts = [np.bincount(each.item, minlength=n) for each in answers]
@@ -54,11 +62,13 @@ def trials_of(log: CascadeLog, sources: Sequence[Source], seed: int) -> tuple[Tr
     item = np.repeat(np.arange(n), n_orders)
     first = np.arange(len(item)) - (np.cumsum(n_orders) - n_orders)[item]
 
-    chances, parts, coverage = _Chances(log), [], []
+    chances, parts, coverage = _Chances(log, estimating), [], []
     for source, count in zip(sources, counts, strict=True):
         logged = review.review_prob if source.name == PERSON else log.models[source.name].chance
         chance, covered = chances.of(source.name, count > 0, logged)
         later = [(count > turn).sum() / max((count > 0).sum(), 1) for turn in range(source.times)]
+        if not estimating:
+            later = [(count > turn) | (count == 0) for turn in range(source.times)]
         parts.append([chances.sampled(count > turn, chance * share, item) for turn, share in enumerate(later)])
         coverage.append(covered)
     chance, covered = chances.of(None, review.truth != MISSING, review.truth_prob)
@@ -68,7 +78,7 @@ def trials_of(log: CascadeLog, sources: Sequence[Source], seed: int) -> tuple[Tr
         sources=tuple(sources),
         answers=tuple(answers),
         turns=tuple(_turns(a, s.times, item, first, rng) for a, s in zip(answers, sources, strict=True)),
-        sampled=tuple(tuple(map(_failing_without_chance, turns)) for turns in parts),
+        sampled=tuple(tuple(map(Sampled.failing_without_chance, turns)) for turns in parts),
         item=item,
         share=1 / n_orders[item],
         y=review.truth[item],
@@ -87,20 +97,15 @@ def _turns(answers: Answers, times: int, item: Ints, first: Ints, rng: np.random
     return np.asarray(shuffled[np.where(turn < count, start + (first + turn) % np.maximum(count, 1), MISSING)])
 
 
-def _failing_without_chance(part: Sampled) -> Sampled:
-    never = part.chance == 0
-    return replace(part, present=part.present | never, chance=np.where(never, 1, part.chance))
-
-
 class _Chances:
     """Takes the chances that were logged, estimates the others, and finds which things were drawn by one lot."""
 
-    def __init__(self, log: CascadeLog) -> None:
-        self._log, self._drawn = log, list[Sampled]()
+    def __init__(self, log: CascadeLog, estimating: bool) -> None:
+        self._log, self._estimating, self._drawn = log, estimating, list[Sampled]()
 
     def of(self, name: str | None, present: Bools, logged: Floats | None) -> tuple[Floats, Coverage]:
         """What was certain to be there and is not gets the chance 0."""
-        is_estimated = logged is None and bool(present.any() and not present.all())
+        is_estimated = self._estimating and logged is None and bool(present.any() and not present.all())
         chance = self._estimated(present) if is_estimated else present * 1.0 if logged is None else logged
         chance = np.where(chance == 1, present, chance)
         return np.asarray(chance, np.float64), Coverage(

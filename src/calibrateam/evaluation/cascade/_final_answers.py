@@ -25,7 +25,10 @@ class Replayed:
 
 
 HeldOutRuns: TypeAlias = dict[tuple[str, int], list[Replayed]]
-"""A part for each fold: of ("cascade", 0), of ("chain", 0), and of ("alone", s) for each source s."""
+"""A part for each fold: of ("cascade", 0), of ("chain", 0), and of ("alone", s) for each source s.
+
+Under a guarantee there is one part, which has only the certifying items.
+"""
 
 
 def losses_of(parts: Sequence[Replayed], costs: Costs, n_items: int) -> CascadeLosses:

@@ -1,15 +1,17 @@
 """Cross-validating a cascade beside its baselines. All choices are made anew in each fold."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ..._base.arrays import MISSING, Floats
+from ..._base.arrays import MISSING, Bools, Floats
 from ..._base.progress import steps
 from ..._base.stored import Stored
 from ...data import AnswerForm, CascadeLog, ReviewLog, Wanted
+from ...policy._guarantee import Promise
 from ...policy._record import PlanningRecord
 from ...policy.cascade._beliefs import Beliefs
 from ...policy.cascade._cascade import PERSON, Cascade
@@ -126,7 +128,8 @@ class SourceUse(Stored):
     price: float
     times: int
     """How often it may be asked about one item; 0 where it was dropped."""
-    folds_kept: int
+    folds_kept: int | None
+    """Null under a guarantee, which has no folds."""
     calls: float
     """For one item."""
     spend: float
@@ -134,10 +137,54 @@ class SourceUse(Stored):
     failed_share: float
 
 
+class CascadeRates(Stored):
+    """How one cascade did on the certifying items. A rate is null where none of them counts towards it."""
+
+    miss_weights: dict[str, float]
+    """For each class with a floor: how many times its usual cost a miss is taken to have."""
+    spend: float
+    review_share: float
+    error: Interval | None
+    recall: dict[str, Interval | None]
+    false_alarms: dict[str, Interval | None]
+    """The share of the other items that are answered as if they were of the class."""
+    n_taken_as_wrong: float
+    """The items that lack their truth, or an answer that was asked for, and have no logged chance of it."""
+
+
+class CascadeShortfall(Stored):
+    """What could be done instead, where nothing is certified."""
+
+    beyond_limits: CascadeRates | None
+    """The cheapest cascade that passed the test, where only `max_spend` or the budget stands in the way."""
+    attainable: Promise | None
+    """The nearest promise that this log does certify."""
+    attainable_rates: CascadeRates | None
+    more_items: int | None
+    """Roughly how many more, labelled like the log's, would give four chances in five; null if none might."""
+    fewest_items: int | None
+    """About how many the promise takes even without one mistake; null where the log has that many."""
+    missed: list[str | None]
+    """The bounds that even the safest cascade probably broke: each a floor's class, or null for that on errors."""
+
+
+class CascadeProof(Stored):
+    """The test of a guarantee."""
+
+    n_fitting: int
+    n_certifying: int
+    test: Literal["binomial", "betting"]
+    rates: CascadeRates
+    """Of the certified cascade or, where there is none, of the safest within the limits."""
+    shortfall: CascadeShortfall | None
+
+
 class CascadeFindings(Stored):
+    """Under a guarantee, everything was fitted on the fitting items and scored on the certifying ones."""
+
     recommended: CascadePerformance
     chain: CascadePerformance | None
-    """None where no chain keeps the limits."""
+    """None where no chain keeps the limits. Under a guarantee, it is the best that spends no more than the cascade."""
     chain_sources: list[str]
     """Those of the chain that most folds chose."""
     alone: list[CascadePerformance]
@@ -147,6 +194,8 @@ class CascadeFindings(Stored):
     flow: list[Flow]
     n_unlogged: float
     """The held-out items for which the cascade asked for an answer that had no chance of being logged."""
+    proof: CascadeProof | None = None
+    """Null where no guarantee was asked for."""
 
     @property
     def best_alone(self) -> CascadePerformance:
@@ -175,7 +224,7 @@ class Run:
 class Scorer:
     """Intervals for the means of runs over some items."""
 
-    def __init__(self, request: CascadeRequest, items: np.typing.NDArray[np.bool_] | slice = slice(None)) -> None:
+    def __init__(self, request: CascadeRequest, items: Bools | slice = slice(None)) -> None:
         log, self._items = request.log, items
         self._sample, self._stake = ClusterSample(log.clusters[items]), request.mistake_cost * log.stake[items]
         self._extremes = request.costs.extremes()
@@ -227,34 +276,62 @@ class Scorer:
         return float(np.ptp(self._extremes) ** 2 * (variance * self._stake.mean() ** 2 + stake_variance(self._stake)))
 
 
-def validate(request: CascadeRequest, saved: Cascade) -> tuple[CascadeFindings, HeldOutRuns]:
-    """Plan on all folds but one, and replay that one. `saved` gives only the flow of items and the sources' parts."""
-    trials, costs, aim, n = request.trials, request.costs, request.aim, len(request.log)
-    weights, names = price_weights(trials, costs, _FRONTIER_POINTS).tolist(), [s.name for s in trials.sources]
+@dataclass(frozen=True)
+class Round:
+    """What was fitted without some items, to be scored on them."""
+
+    beliefs: Beliefs
+    held_out: Bools
+    cascade: Cascade
+    costs: Costs
+    """Those that the cascade decides by."""
+    chain_aim: CascadeAim
+
+
+def cross_validated(request: CascadeRequest) -> Iterable[Round]:
     folds = assign_folds(request.log.clusters, OUTER_FOLDS, request.seed)
-    runs, kept, chosen, n_unlogged = dict[tuple[str, int], list[Run]](), Counter[str](), list[Chain](), 0.0
-    held: HeldOutRuns = {}
     for fold in steps("Testing out of sample", range(OUTER_FOLDS)):
-        beliefs, test = Beliefs(trials.of_items(folds != fold)), trials.of_items(folds == fold)
+        beliefs = Beliefs(request.trials.of_items(folds != fold))
+        cascade = fit_for(Router(beliefs, request.costs), request.aim)
+        yield Round(beliefs, folds == fold, cascade, request.costs, request.aim)
+
+
+def validate(request: CascadeRequest, saved: Cascade) -> tuple[CascadeFindings, HeldOutRuns]:
+    """Plan on all folds but one, and replay that one."""
+    return findings_of(request, cross_validated(request), saved, request.costs)
+
+
+def findings_of(
+    request: CascadeRequest, rounds: Iterable[Round], saved: Cascade, saved_costs: Costs
+) -> tuple[CascadeFindings, HeldOutRuns]:
+    """`saved` gives only the flow of items and the sources' parts."""
+    trials, costs, n = request.trials, request.costs, len(request.log)
+    weights, names = price_weights(trials, costs, _FRONTIER_POINTS).tolist(), [s.name for s in trials.sources]
+    aims = [CascadeAim(weight, budget=request.aim.budget) for weight in weights]
+    runs, kept, chosen, n_unlogged = dict[tuple[str, int], list[Run]](), Counter[str](), list[Chain](), 0.0
+    scored, held = np.zeros(n, bool), HeldOutRuns()
+    for each in rounds:
+        beliefs, test = each.beliefs, trials.of_items(each.held_out)
         router, chains = Router(beliefs, costs), Chains(beliefs, costs)
-        aims = [aim, *(CascadeAim(weight, budget=aim.budget) for weight in weights)]
-        cascades = [fit_for(router, each) for each in aims]
-        found = {("chain", at): chains.best(a.price_weight, a.max_spend, a.budget) for at, a in enumerate(aims)}
-        baselines = {key: chain for key, chain in found.items() if chain}
+        found = [chains.best(aim.price_weight, aim.max_spend, aim.budget) for aim in (each.chain_aim, *aims)]
+        baselines = {("chain", at): chain for at, chain in enumerate(found) if chain}
         baselines |= {("alone", s): Chain((s,)) for s in range(len(names))}
-        paths = {("cascade", at): replay_cascade(cascade, costs, test) for at, cascade in enumerate(cascades)}
+        paths = {("cascade", at): replay_cascade(fit_for(router, aim), costs, test) for at, aim in enumerate(aims, 1)}
+        paths["cascade", 0] = replay_cascade(each.cascade, each.costs, test)
         paths |= zip(baselines, chains.replays(list(baselines.values()), test), strict=True)
         guess = beliefs.probs_on(test, trials.always_logged)
-        for key, each in paths.items():
-            runs.setdefault(key, []).append(Run.of(each, costs, guess, n))
+        for key, path in paths.items():
+            runs.setdefault(key, []).append(Run.of(path, costs, guess, n))
             if key[0] == "alone" or not key[1]:
-                held.setdefault(key, []).append(Replayed(each, guess))
-        kept.update(source.name for source in cascades[0].sources)
-        chosen += filter(None, [found["chain", 0]])
+                held.setdefault(key, []).append(Replayed(path, guess))
+        kept.update(source.name for source in each.cascade.sources)
+        chosen += filter(None, found[:1])
         n_unlogged += float(test.share @ paths["cascade", 0].unlogged)
+        scored |= each.held_out
 
-    whole = {key: Run.added(parts) for key, parts in runs.items() if len(parts) == OUTER_FOLDS}
-    scorer, planned, on_log = Scorer(request), whole["cascade", 0], replay_cascade(saved, costs, trials)
+    n_rounds = len(runs["cascade", 0])
+    whole = {key: Run.added(parts) for key, parts in runs.items() if len(parts) == n_rounds}
+    scorer, planned, on_log = Scorer(request, scored), whole["cascade", 0], replay_cascade(saved, saved_costs, trials)
 
     def frontier(kind: Kind) -> list[FrontierPoint]:
         return [scorer.point(whole[kind, at], weight) for at, weight in enumerate(weights, 1) if (kind, at) in whole]
@@ -267,14 +344,14 @@ def validate(request: CascadeRequest, saved: Cascade) -> tuple[CascadeFindings, 
         alone=[scorer.performance(whole["alone", s], planned, "alone", name) for s, name in enumerate(names)],
         frontier=frontier("cascade"),
         chain_frontier=frontier("chain"),
-        sources=source_uses(on_log, saved, kept, n),
+        sources=source_uses(on_log, saved, kept if n_rounds > 1 else None, n),
         flow=flow_of(on_log),
         n_unlogged=n_unlogged,
     )
     return findings, {key: parts for key, parts in held.items() if key in whole}
 
 
-def source_uses(paths: Paths, cascade: Cascade, folds_kept: Counter[str], n_items: int) -> list[SourceUse]:
+def source_uses(paths: Paths, cascade: Cascade, folds_kept: Counter[str] | None, n_items: int) -> list[SourceUse]:
     trials, times, uses = paths.trials, {source.name: source.times for source in cascade.sources}, []
     for s, (source, answers) in enumerate(zip(trials.sources, trials.answers, strict=True)):
         calls = (paths.weight * (paths.source == s)).sum(axis=0) * trials.share / trials.share.sum()
@@ -283,7 +360,7 @@ def source_uses(paths: Paths, cascade: Cascade, folds_kept: Counter[str], n_item
             form=source.form,
             price=source.price,
             times=times.get(source.name, 0),
-            folds_kept=folds_kept[source.name],
+            folds_kept=None if folds_kept is None else folds_kept[source.name],
             calls=float(calls.sum()),
             spend=float(calls @ trials.prices[s]),
             logged_share=len(np.unique(answers.item)) / n_items,

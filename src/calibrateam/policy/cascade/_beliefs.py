@@ -101,6 +101,16 @@ class Beliefs:
         evidence = [self._mean_evidence(others, s)[count - 1] for s, count in enumerate(state) if count]
         return pooled(self.log_prior, self.pool(state), evidence, len(others))
 
+    def after_all(self, trials: Trials) -> Floats:
+        """The belief after all the answers that the log has on each of some trials."""
+        probs = np.empty((len(trials), trials.n_classes), order="F")
+        logged = np.array([(turns != MISSING).sum(axis=0) for turns in trials.turns])
+        states, place = np.unique(logged, axis=1, return_inverse=True)
+        for index, state in enumerate(states.T):
+            rows = np.flatnonzero(place == index)
+            probs[rows] = self.probs_on(trials[rows], tuple(state.tolist()))
+        return probs
+
     @cached_property
     def targets(self) -> Floats:
         """(trials, classes): stand-ins for the truths, whose losses vary far less than those of the truths do.
@@ -108,11 +118,7 @@ class Beliefs:
         They are the belief after all that the log has on a trial, moved towards the truth by the share n / (n + n_0),
         so that what the beliefs get wrong fades as the number n of truths grows.
         """
-        trials, probs = self.trials, np.empty((len(self.trials), self.trials.n_classes), order="F")
-        logged = np.array([(turns != MISSING).sum(axis=0) for turns in trials.turns])
-        states, place = np.unique(logged, axis=1, return_inverse=True)
-        for index, state in enumerate(states.T):
-            probs[place == index] = self.probs(tuple(state.tolist()))[place == index]
+        trials, probs = self.trials, self.after_all(self.trials)
         known = trials.y != MISSING
         n = float(trials.share @ known)
         pull = n / (n + _TRUTHS_TO_TRUST) * known

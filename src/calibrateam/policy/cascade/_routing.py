@@ -125,7 +125,9 @@ class Router:
             # A source that saves nothing beside some others is not tried beside more.
             hopeful = [s for s in hopeful if gains[s].mean > 0 or not any(times)]
             times = _after(times, max(clear, key=lambda s: gains[s].mean))
-            has_room = sum(count for count, person in zip(times, self._is_person, strict=True) if not person) < MOST_MODELS
+            has_room = (
+                sum(count for count, person in zip(times, self._is_person, strict=True) if not person) < MOST_MODELS
+            )
             hopeful = [s for s in hopeful if times[s] < sources[s].times and (has_room or self._is_person[s])]
         for s in np.flatnonzero(times):
             if not gain(without := (*times[:s], 0, *times[s + 1 :]), times).is_clear:

@@ -22,6 +22,11 @@ class Sampled:
     def __getitem__(self, rows: Ints) -> "Sampled":
         return Sampled(self.present[rows], self.chance[rows], self.draw)
 
+    def failing_without_chance(self) -> "Sampled":
+        """Where it had no chance of being logged, it counts as present, and as of no use."""
+        never = self.chance == 0
+        return Sampled(self.present | never, np.where(never, 1, self.chance), self.draw)
+
 
 @dataclass(frozen=True)
 class Trials:

@@ -149,5 +149,5 @@ def _cautions(summary: CascadeSummary, request: CascadeRequest) -> Iterator[str]
             f"For {counted(round(summary.n_unlogged), 'item')} the cascade asked for an answer that had no chance of "
             "being in the log. Those were scored as paid for and failed."
         )
-    if unsteady := [quote(u.name) for u in summary.sources if u.times and u.folds_kept < OUTER_FOLDS / 2]:
+    if unsteady := [quote(u.name) for u in summary.sources if u.times and u.folds_kept in range(-(-OUTER_FOLDS // 2))]:
         yield f"Most folds did without {joined(unsteady)}, so other sources may serve about as well."

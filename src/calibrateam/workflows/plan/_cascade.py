@@ -27,6 +27,7 @@ from ...data import (
 from ...evaluation._inputs import costs_of, counts_of
 from ...evaluation._validation import OUTER_FOLDS
 from ...evaluation.cascade._aims import CascadeAim, fit_for
+from ...evaluation.cascade._certification import CascadeCertification
 from ...evaluation.cascade._design import opinions_shown, trials_of
 from ...evaluation.cascade._final_answers import HeldOutRuns
 from ...evaluation.cascade._validation import CascadeRequest, validate
@@ -36,6 +37,7 @@ from ...policy.cascade._cascade import PERSON, Source
 from ...policy.cascade._file import CascadeFile
 from ...policy.cascade._routing import Router
 from ...report.cascade._plan import CascadeSummary
+from ._promises import promise_for
 
 
 @dataclass(frozen=True)
@@ -89,14 +91,25 @@ def refuse_beside_prices(**options: object) -> None:
 
 
 def plan_cascade(request: CascadeRequest, promise: Promise | None) -> tuple[CascadeSummary, CascadeFile, HeldOutRuns]:
-    if promise is not None:
-        raise InputError("A cascade takes no max_error or min_recall. Leave those out, or the prices.")
-    with stage("Fitting the cascade"):
-        cascade = fit_for(Router(Beliefs(request.trials), request.costs), request.aim)
-    policy, log = request.policy(cascade), request.log
-    findings, held = validate(request, cascade)
+    """Where a promise is not certified, the policy is the safest that was tried, and not to be deployed."""
+    certified = None
+    if promise is None:
+        with stage("Fitting the cascade"):
+            cascade = fit_for(Router(Beliefs(request.trials), request.costs), request.aim)
+        policy, (found, held) = request.policy(cascade), validate(request, cascade)
+    else:
+        promise = promise_for(request, promise)
+        with stage("Fitting the cascade"):
+            certification = CascadeCertification(request, list(map(request.log.classes.index, promise.min_recall)))
+        attempt = certification.attempt(promise)
+        policy, certified = certification.policy(attempt.rule or attempt.safest, promise), attempt.rule is not None
+        policy = policy if certified else policy.model_copy(update={"guarantee": None})
+        found, held = certification.findings(attempt, promise)
+    log = request.log
     summary = CascadeSummary(
-        **dict(findings),
+        **dict(found),
+        certified=certified,
+        guarantee=promise,
         **policy.model_dump(include={"budget", "max_spend", "mistake_cost", "agree_with"}),
         source=log.items.table.name,
         counts=counts_of(log),
@@ -124,7 +137,14 @@ def cascade_table(summary: CascadeSummary) -> pl.DataFrame:
 
 
 def read_request(
-    log: LogLike, wanted: Wanted, pricing: Pricing, costs: CostsLike | None, budget: float | None, seed: int
+    log: LogLike,
+    wanted: Wanted,
+    pricing: Pricing,
+    costs: CostsLike | None,
+    budget: float | None,
+    seed: int,
+    *,
+    for_guarantee: bool = False,
 ) -> CascadeRequest:
     """Further `models`, and one whose columns have no prefix, are free unless they have a price."""
     if costs is not None and pricing.mistake_cost is not None:
@@ -147,7 +167,7 @@ def read_request(
         read = agreeing_with(read, pricing.agree_with, notes)
     _check(read, wanted)
     actions, matrix = costs_of(costs, read.log.classes, notes)
-    trials, coverage = trials_of(read, _sources(read, prices, notes), seed)
+    trials, coverage = trials_of(read, _sources(read, prices, notes, for_guarantee), seed)
     mistake_cost, has_worth = pricing.mistake_cost or 1.0, pricing.mistake_cost is not None or costs is not None
     max_spend = np.inf if pricing.max_spend is None else pricing.max_spend
     return CascadeRequest(
@@ -158,7 +178,9 @@ def read_request(
         actions=actions,
         costs=matrix,
         mistake_cost=mistake_cost,
-        aim=CascadeAim(float(has_worth or max_spend == np.inf), max_spend, 1 if budget is None else budget),
+        aim=CascadeAim(
+            float(has_worth or (max_spend == np.inf and not for_guarantee)), max_spend, 1 if budget is None else budget
+        ),
         agree_with=pricing.agree_with,
         seed=seed,
     )
@@ -180,7 +202,9 @@ def _check(read: CascadeLog, wanted: Wanted) -> None:
             )
 
 
-def _sources(read: CascadeLog, prices: Mapping[str, float | str], notes: list[str]) -> list[Source]:
+def _sources(
+    read: CascadeLog, prices: Mapping[str, float | str], notes: list[str], for_guarantee: bool
+) -> list[Source]:
     def priced(name: str) -> dict[str, object]:
         if not isinstance(column := prices[name], str):
             return {"name": name, "price": column}
@@ -191,12 +215,14 @@ def _sources(read: CascadeLog, prices: Mapping[str, float | str], notes: list[st
         return {"name": name, "price": float(np.nanmean(read.prices[column])), "price_column": column}
 
     sources = [Source.model_validate(priced(name) | {"form": model.form}) for name, model in read.models.items()]
-    times, is_biased = opinions_shown(read)
+    times, is_biased = opinions_shown(read, for_guarantee=for_guarantee)
     if is_biased:
         notes.append(
             "Items have more votes where people disagree with a model, so second opinions seem to have been sought "
             "because of the first. Only one opinion was planned for; keep only first votes for unbiased figures."
         )
+    if for_guarantee and times < opinions_shown(read, for_guarantee=False)[0]:
+        notes.append("A guarantee covers only as many opinions as nine in ten of the reviewed items have.")
     if times:
         form = "label" if read.log.votes.confidence is None else "rating"
         sources.append(Source.model_validate(priced(PERSON) | {"form": form, "times": times}))

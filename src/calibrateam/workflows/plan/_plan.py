@@ -286,7 +286,7 @@ def plan(
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
         if pricing is not None:
-            priced = read_request(log, wanted, pricing, costs, limit, seed)
+            priced = read_request(log, wanted, pricing, costs, limit, seed, for_guarantee=promise is not None)
             return Plan(priced, *plan_cascade(priced, promise)[:2])
         as_logged = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
         refuse_bare_label(as_logged, wanted)

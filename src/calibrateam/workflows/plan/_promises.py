@@ -1,6 +1,7 @@
 """The door of a guarantee: its options, and whether a log can bear one."""
 
 from collections.abc import Mapping
+from itertools import combinations_with_replacement
 from numbers import Real
 from typing import Any
 
@@ -14,7 +15,10 @@ from ...data import Names, missing_role
 from ...evaluation._certification import FITTING_SHARE, places_of
 from ...evaluation._inputs import Request
 from ...evaluation._validation import OUTER_FOLDS
+from ...evaluation.cascade._design import trials_of
+from ...evaluation.cascade._validation import CascadeRequest
 from ...policy._guarantee import Promise
+from ...policy.cascade._cascade import PERSON
 from ...teaming._design import second_votes_follow_dissent
 
 USUAL_CONFIDENCE = 0.95
@@ -46,7 +50,7 @@ def as_promise(max_error: float | None, min_recall: Mapping[Any, float] | None, 
     return Promise(max_error=bound, min_recall=floors, confidence=level)
 
 
-def promise_for(request: Request, promise: Promise) -> Promise:
+def promise_for(request: Request | CascadeRequest, promise: Promise) -> Promise:
     """Check that the log can test the promise, and spell and order its classes as the log does."""
     log, floors = request.log, dict[int, float]()
     for name, floor in promise.min_recall.items():
@@ -61,11 +65,14 @@ def promise_for(request: Request, promise: Promise) -> Promise:
             raise log.items.table.error(
                 f"no item's truth is {quote(log.classes[k])}, so its recall cannot be measured. Add such items."
             )
-    _check_chances(request)
+    if isinstance(request, Request):
+        _check_chances(request)
+    else:
+        _check_cascade_chances(request)
     return promise.model_copy(update={"min_recall": {log.classes[k]: floors[k] for k in sorted(floors)}})
 
 
-def _check_truths(request: Request, loosest: float) -> None:
+def _check_truths(request: Request | CascadeRequest, loosest: float) -> None:
     log, table = request.log, request.log.items.table
     known = log.truth != MISSING
     if not known.any():
@@ -84,6 +91,26 @@ def _check_truths(request: Request, loosest: float) -> None:
             f"Even with no mistake at all, this takes about {3 / loosest / (1 - FITTING_SHARE):,.0f}. Collect more.",
             request.wanted.cluster,
         )
+
+
+def _check_cascade_chances(request: CascadeRequest) -> None:
+    """Refuse the chances of the sources and the truth where what happened belies one, or the way two go together."""
+    log, sources = request.log, request.trials.sources
+    trials = trials_of(request.answers, sources, request.seed, estimating=False)[0]
+    columns = [*("review_prob" if each.name == PERSON else f"{each.name}_prob" for each in sources), "truth_prob"]
+    for pair in sorted(combinations_with_replacement(range(len(columns)), 2), key=lambda pair: pair[0] != pair[1]):
+        asked, with_truth = tuple(int(s in pair) for s in range(len(sources))), len(sources) in pair
+        chance, happened = trials.chance(asked, with_truth=with_truth), trials.weight(asked, with_truth=with_truth) > 0
+        surplus = np.bincount(log.clusters[trials.item], trials.share * (happened - chance))
+        if abs(surplus.sum()) > _IMPLAUSIBLE * np.linalg.norm(surplus):
+            first, second = (columns[s] for s in pair)
+            beside = f" and those in {second}" * (first != second)
+            raise log.items.table.error(
+                f"by these chances{beside}, {trials.share @ chance:,.0f} items would be chosen, but "
+                f"{trials.share @ happened:,.0f} were. A guarantee needs the real chances, drawn separately or all by "
+                "one lot, and a row for every item, chosen or not. Correct the log.",
+                first,
+            )
 
 
 def _check_chances(request: Request) -> None:
