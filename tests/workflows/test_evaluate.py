@@ -208,8 +208,12 @@ def test_the_votes_that_a_verdict_asks_for_give_the_whole_logs_figures():
     lacking = pair(log).to_dict()["policies"][1]["n_unreviewed"]
     assert lacking == (asked & log["human"].is_null()).sum()
     either = log["human"].is_not_null() | asked | (planned().apply(unreviewed(LOG))["action"] == "ask")
-    made_up = pair(log.with_columns(human=pl.when(either).then(LOG["human"])), columns={"review_prob": ""})
-    assert_frame_equal(made_up.summary, whole)
+    made_up = log.with_columns(human=pl.when(either).then(LOG["human"]))
+    assert_frame_equal(pair(made_up, columns={"review_prob": ""}).summary, whole)
+    with_old_chances = pair(made_up)
+    assert_frame_equal(with_old_chances.summary, whole)
+    assert sum("review_prob" in warning for warning in with_old_chances.warnings) == 1
+    assert not any("set aside" in warning for warning in pair(log).warnings)
 
 
 def test_a_policy_cannot_win_on_the_log_that_it_was_planned_on():

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.errors import InputError, listing, quote
@@ -34,6 +34,7 @@ LIVE, NEW = "live", "new"
 """The names of the policy that a plan starts from, and of the one that it makes."""
 MODEL_ALONE, THRESHOLDING = "the model alone", "thresholding"
 """The names of the baselines that an evaluation shows beside its policies."""
+_FALSE_TOP_UPS = 1e-4
 _FALSE_MATCHES = 0.005
 """A record of fitted items takes a few others for its own. Three matches, and this share of truths, may be such."""
 
@@ -116,9 +117,13 @@ class Standard:
     """The answer of least expected cost before any vote, by the mean of their priors."""
     if_reviewed: Floats
     """(measures, items): what stands in for a missing review. It is that answer's loss, less their mean gain."""
+    topped_up: bool
+    """Whether reviews were added after their chances were logged. The chances are then estimated instead."""
 
     @classmethod
     def of(cls, log: ReviewLog, actions: tuple[str, ...], prices: Prices, all_: Sequence[Contender]) -> "Standard":
+        if topped_up := any(_is_topped_up(log, each) for each in all_):
+            log = replace(log, review_prob=None)
         costs, design = prices.costs, _design(log, all_)
         assumes_right = not len(log.votes) and all(each.strategy in WITHOUT_VOTES for each in all_)
         if assumes_right:
@@ -135,7 +140,21 @@ class Standard:
         answer = costs.best(np.asfortranarray(prior))
         unaided = ExpectedLoss(costs, labels).of(np.arange(len(log)), answer)
         if_reviewed = unaided - np.array([[costs.matrix is None], [1]]) * gain
-        return cls(log, actions, prices, design, assumes_right, belief, answer, if_reviewed)
+        return cls(log, actions, prices, design, assumes_right, belief, answer, if_reviewed, topped_up)
+
+
+def _is_topped_up(log: ReviewLog, policy: Contender) -> bool:
+    """Whether the items that a policy asks about have far more reviews than their logged chances can explain.
+
+    That is so once people have made up the reviews that a comparison lacked. Each would count as many, and could
+    prove any gain. The Poisson tail is above that of the sum of the draws.
+    """
+    if log.review_prob is None:
+        return False
+    rows = np.concatenate([batch.rows[batch.asked > 0] for batch in policy.batches])
+    rows = rows[log.review_prob[rows] < 1]
+    n_reviewed = int(log.reviewed[rows].sum())
+    return bool(n_reviewed and special.pdtrc(n_reviewed - 1, log.review_prob[rows].sum()) < _FALSE_TOP_UPS)
 
 
 def _design(log: ReviewLog, contenders: Sequence[Contender]) -> Design:

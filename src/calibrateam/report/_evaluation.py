@@ -32,6 +32,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DECISIONS = {"switch": "better", "keep": "no better", "undecided": "not settled"}
+_TOPPED_UP = (
+    "The items that a policy asks about have far more reviews than their review_prob allows, as when missing reviews "
+    "were made up later. So that column was set aside, and the chances were estimated from what each policy asks."
+)
 _COLOURS = {"switch": GREEN, "keep": RED, "undecided": BLUE}
 
 
@@ -90,7 +94,7 @@ class EvaluationSummary(VerbSummary):
     ) -> Self:
         """`findings` are about the log as each policy reads it."""
         warnings = [*_fitted_cautions(self), *_unreviewed_cautions(self), *_unequal_cautions(self), *worded(cautions)]
-        warnings += _own_cautions(findings)
+        warnings += [*_own_cautions(findings), *[_TOPPED_UP] * standard.topped_up]
         notes = [*standard.log.notes, *notes, *_method_notes(self, standard, wanted)]
         verdict, weekly, gaps = _verdict(self), "", ""
         if self.week:

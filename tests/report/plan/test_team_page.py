@@ -56,6 +56,9 @@ def test_users_text_stays_text(open_page, html, plan):
 
 def test_the_page_is_complete_without_javascript(open_page, html):
     with_script, without = open_page(html), open_page(html, java_script_enabled=False)
+    assert without.locator(".tab:visible").count() == with_script.locator(".tab").count() > 0
+    # A script shows one tab at a time, and its controls in place of the tabs' names.
+    with_script.add_style_tag(content=".tab, .tab-name { display: block !important } fieldset { display: none }")
     assert without.inner_text("main") == with_script.inner_text("main")
     assert not without.locator("input[type=range]").is_visible()
     assert without.locator("svg:visible").count() == without.locator("figure").count() >= 7
