@@ -16,7 +16,6 @@ ITEMS = [
     ITEM | {"item": 1.5, "p_fine": "0.5"},
     ITEM | {"p_fine": 7},
 ]
-policy = ct.Policy.load(sys.argv[1])
 
 
 def attempt(call, argument):
@@ -31,9 +30,11 @@ def work():
     return {"decided": [attempt(policy.decide, item) for item in ITEMS], "applied": applied}
 
 
-if sys.argv[2] == "decides":
-    policy.decide(ITEM)
-elif sys.argv[2] == "uses polars":
-    pl.LazyFrame({"a": [1, 2, 2]}).group_by("a").len().collect()
-with multiprocessing.get_context("fork").Pool(1) as pool:
-    print(json.dumps({"child": pool.apply_async(work).get(120), "parent": work()}))
+if __name__ == "__main__":
+    policy = ct.Policy.load(sys.argv[1])
+    if sys.argv[2] == "decides":
+        policy.decide(ITEM)
+    elif sys.argv[2] == "uses polars":
+        pl.LazyFrame({"a": [1, 2, 2]}).group_by("a").len().collect()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        print(json.dumps({"child": pool.apply_async(work).get(120), "parent": work()}))

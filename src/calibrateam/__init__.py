@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .workflows._evaluate import Evaluation as Evaluation
     from .workflows._evaluate import evaluate as evaluate
     from .workflows._policy import Policy as Policy
+    from .workflows._stores import export as export
     from .workflows.plan._plan import Plan as Plan
     from .workflows.plan._plan import plan as plan
 
@@ -70,6 +71,7 @@ _HOMES = {
     "delegation_risk": "teaming._rejector",
     "estimate": "workflows._estimate",
     "evaluate": "workflows._evaluate",
+    "export": "workflows._stores",
     "plan": "workflows.plan._plan",
     "simulate": "experiments._simulation",
 }

@@ -15,6 +15,8 @@ from ._failures import reporting_failures, supervised
 from ._options import Command
 from ._plan import plan
 from ._reproduce import reproduce
+from ._serve import serve
+from ._store import export, store
 
 app = typer.Typer(
     help="Find, prove and deploy the best way to team a classifier with human reviewers.",
@@ -24,8 +26,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for _command in (demo, plan, apply, audit, estimate, evaluate, reproduce):
+for _command in (demo, plan, apply, audit, estimate, evaluate, serve, export, reproduce):
     app.command(cls=Command)(_command)
+app.add_typer(store, name="store")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,7 +1,6 @@
 """calibrateam apply."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +13,7 @@ from ._shell import progress, say
 
 
 def apply(
-    policy: Annotated[Path, typer.Argument(metavar="POLICY", help="The policy.json that plan wrote.")],
+    policy: Annotated[str, typer.Argument(metavar="POLICY", help="The policy.json that plan wrote, or a store.")],
     items: Annotated[list[str], typer.Argument(metavar="ITEMS...", help="New items, with any votes they have so far.")],
     out: Annotated[
         str, typer.Option(metavar="FILE", help="A .csv, .parquet or .jsonl file; - is CSV on standard output.")
@@ -41,6 +40,10 @@ def apply(
     roster: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A table of reviewer, capacity and cost: assign each review to someone."),
+    ] = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="FILE|URL", help="Record the items, votes and truths in this store, as the service does."),
     ] = None,
     columns: Columns = None,
     dask: Dask = None,
@@ -70,6 +73,7 @@ def apply(
             audit=audit,
             keep=names(keep),
             only=names(only),
+            store=store,
         )
     for warning in remarks.warnings:
         say(f"Caution: {warning}", aside=True)

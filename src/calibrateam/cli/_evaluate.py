@@ -32,9 +32,12 @@ def evaluate(
         list[str], typer.Argument(metavar="LOG...", help="The review log. Several files are joined on the item.")
     ],
     policy: Annotated[
-        list[str],
-        typer.Option(metavar="[NAME=]FILE", help="A policy.json. Repeat it; the first is the one to beat."),
-    ],
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]FILE",
+            help="A policy.json. Repeat it; the first is the one to beat. For a store, by default live and shadow.",
+        ),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where to write evaluate.json and report.html.")
     ] = None,
@@ -73,12 +76,12 @@ def evaluate(
 
     check_folder(out)
     listed = None if items_to_label is None else list_path(out)
-    named = [_split(text) for text in policy]
+    named = [_split(text) for text in policy or ()]
     unnamed = iter(names_of([file for name, file in named if not name]))
     with progress(quiet=as_json):
         result = _evaluate.evaluate(
             tables(log),
-            _by_name("--policy", [(name or next(unnamed), file) for name, file in named]),
+            _by_name("--policy", [(name or next(unnamed), file) for name, file in named]) or None,
             budget,
             by=names(by),
             volume=volume,

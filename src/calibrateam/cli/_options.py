@@ -57,6 +57,17 @@ def renames(pairs: list[str] | None) -> dict[str, str]:
     return found
 
 
+def floors(pairs: list[str] | None) -> dict[str, float]:
+    found: dict[str, float] = {}
+    for pair in pairs or ():
+        name, sign, floor = pair.rpartition("=")
+        if not sign or name in found:
+            problem = "names its class a second time" if sign else "has no equals sign"
+            raise InputError(f"--min-recall {quote(pair)} {problem}. Write CLASS=SHARE once a class, as in ill=95%.")
+        found[name] = parse_share(floor)
+    return found
+
+
 def tables(paths: list[str]) -> str | list[str]:
     return paths[0] if len(paths) == 1 else paths
 

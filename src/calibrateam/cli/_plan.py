@@ -18,8 +18,8 @@ from ._options import (
     Seed,
     Stake,
     Volume,
+    floors,
     names,
-    parse_share,
     renames,
     share_option,
     tables,
@@ -68,8 +68,8 @@ def plan(
         typer.Option(metavar="NAMES", help="Further models, each with scores in columns like NAME_p_<class>."),
     ] = None,
     incumbent: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The live policy: plan with its options, and keep it unless beaten."),
+        str | None,
+        typer.Option(metavar="FILE", help="The live policy or its store: plan as it was, and keep it unless beaten."),
     ] = None,
     prices: Annotated[
         list[str] | None,
@@ -122,7 +122,7 @@ def plan(
             features=names(features),
             strategy=strategy,
             max_error=max_error,
-            min_recall=_floors(min_recall),
+            min_recall=floors(min_recall),
             confidence=confidence,
             models=names(models),
             abstentions=names(abstentions),
@@ -161,14 +161,3 @@ def _prices(pairs: list[str] | None) -> dict[str, float | str] | None:
         except ValueError:
             prices[name] = price
     return prices or None
-
-
-def _floors(pairs: list[str] | None) -> dict[str, float]:
-    floors: dict[str, float] = {}
-    for pair in pairs or ():
-        name, sign, floor = pair.rpartition("=")
-        if not sign or name in floors:
-            problem = "names its class a second time" if sign else "has no equals sign"
-            raise InputError(f"--min-recall {quote(pair)} {problem}. Write CLASS=SHARE once a class, as in ill=95%.")
-        floors[name] = parse_share(floor)
-    return floors

@@ -1,12 +1,14 @@
 """The review log: reading and validation. The other packages import it through the names listed here."""
 
-from ._labels import Names, in_natural_order, labels_seen, spelling
-from ._layout import PREFIXES, Layout, check_renames, find_column, need_column, role_of
+from ._cells import as_cell
+from ._labels import Names, in_natural_order, labels_seen, means_unknown, spelling
+from ._layout import PREFIXES, ROLES, WHY_UNSCORED, Layout, check_renames, find_column, need_column, role_of
 from ._table import Rows, Table
 from .formats._formats import with_partition
 from .formats._sources import File, find_files
-from .formats._stacking import aligned, stacked
+from .formats._stacking import aligned, stacked, with_all
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
+from .importers._operation import BOOKKEEPING, DRAWN, RECEIVED_AT, WAITING_FOR
 from .log._answers import (
     UNNAMED,
     AnswerForm,
@@ -40,6 +42,7 @@ from .log._other_scores import is_score_role, with_other_scores
 from .log._parts import is_bare_output
 from .log._ratings import RatingScale
 from .log._reading import BATCH_ROWS, TableLike, has_mixed_columns, read_batches, read_table
+from .log._records import records_table
 from .log._returned import Returned, read_returned
 from .log._roster import Roster, read_roster
 from .log._row import CascadeRowReader, Row, RowReader, UnusualError, table_of
@@ -49,11 +52,17 @@ from .log._versions import item_times, read_current
 
 __all__ = [
     "BATCH_ROWS",
+    "BOOKKEEPING",
+    "DRAWN",
     "LOGGED",
     "MAX_CLASSES",
     "MAX_LEVELS",
     "PREFIXES",
+    "RECEIVED_AT",
+    "ROLES",
     "UNNAMED",
+    "WAITING_FOR",
+    "WHY_UNSCORED",
     "AnswerForm",
     "Answers",
     "BatchReader",
@@ -89,6 +98,7 @@ __all__ = [
     "agreeing_with",
     "aligned",
     "among",
+    "as_cell",
     "check_output_path",
     "check_renames",
     "check_shared",
@@ -108,6 +118,7 @@ __all__ = [
     "learn_features",
     "load_table",
     "log_odds",
+    "means_unknown",
     "missing_role",
     "need_column",
     "on_items",
@@ -121,6 +132,7 @@ __all__ = [
     "read_returned",
     "read_roster",
     "read_table",
+    "records_table",
     "refuse_bare_label",
     "role_of",
     "spelling",
@@ -130,6 +142,7 @@ __all__ = [
     "table_writer",
     "unread_labels",
     "whole_items",
+    "with_all",
     "with_every_label",
     "with_other_scores",
     "with_partition",

@@ -37,6 +37,8 @@ class Origin:
     separator: str | None = None
     """None unless it is delimited text."""
     unit: str = "row"
+    ids: Sequence[str] | None = None
+    """Where rows are known by the ids of their items, and not by number."""
     _surveys: dict[object, Any] = field(default_factory=dict)
 
     def survey(self, look: Callable[[pl.Series], set[Found]]) -> dict[str, set[Found]]:
@@ -102,6 +104,8 @@ class Rows:
         if which == MISSING:
             return None
         origin = self.origins[which]
+        if origin.ids is not None:
+            return origin.name, f"item {quote(origin.ids[number - 1])}"
         return origin.name, f"{origin.unit} {number}" + ("" if line == number else f" (line {line})")
 
 

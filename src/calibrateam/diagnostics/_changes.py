@@ -63,7 +63,7 @@ class _Series:
         residuals = self.weights * (self.values - usual)
         variances = self.weights**2 * (np.bincount(band, (self.values - usual) ** 2) / np.bincount(band))[band]
         by_cluster = np.bincount(clusters[self.items], residuals)
-        design_effect = max(1, by_cluster @ by_cluster / max(residuals @ residuals, 1e-12))
+        design_effect = max(1, float(by_cluster @ by_cluster) / max(float(residuals @ residuals), 1e-12))
         places, place = np.unique(position[self.items], return_inverse=True)
         terms = (np.ones(len(place)), self.weights, self.weights**2, residuals, variances, residuals**2)
         running = np.array([np.cumsum(np.bincount(place, term)) for term in terms])

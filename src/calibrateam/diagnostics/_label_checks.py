@@ -61,7 +61,7 @@ class _Pairs:
             np.bincount(group, each, n_groups) for each in (self.weights, self.weights**2, self.weights * hit)
         )
         count, rate = mass**2 / np.maximum(squares, 1e-300), hits / np.maximum(mass, 1e-300)
-        level = 1 - _FALSE_ALARMS / max(np.count_nonzero(mass), 1)
+        level = 1 - _FALSE_ALARMS / max(int(np.count_nonzero(mass)), 1)
         return rate, betaincinv(rate * count + 1, np.maximum((1 - rate) * count, 1e-9), level)
 
     def swaps(self, k: int) -> list[tuple[int, int]]:

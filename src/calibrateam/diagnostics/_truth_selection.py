@@ -84,7 +84,7 @@ class CellCounts:
     @classmethod
     def of(cls, cell: np.ndarray, n_cells: int, among: Bools, weights: Floats) -> Self:
         values = (np.ones(len(weights)), weights > 0, weights, weights**2)
-        return cls(*(np.bincount(cell, among * each, n_cells) for each in values))
+        return cls(*(np.bincount(cell, among * each, n_cells).astype(np.float64) for each in values))
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
@@ -144,7 +144,7 @@ class TruthTally:
 
     @property
     def n_truths(self) -> int:
-        return round(self.by_answer.truths.sum())
+        return round(float(self.by_answer.truths.sum()))
 
     def selection(self, classes: tuple[str, ...]) -> SelectedTruth | None:
         if not _FEWEST_EXPECTED <= self.n_truths < self.by_answer.items.sum():

@@ -150,7 +150,7 @@ def review_weight(held: HeldOut, n_items: int | None = None) -> Floats:
     design, known = held.design, held.y != MISSING
     weight = inverse(design.review_prob) * (held.n_reviews > 0)
     if design.jointly_sampled.any():
-        return weight * inverse(design.truth_prob) * known
+        return np.asarray(weight * inverse(design.truth_prob) * known)
     # Reviews without a truth make up for what those with one lose, so that the votes still count in full.
     kept, truth_prob = kept_weight(design, n_items or len(held)), design.truth_prob
     return weight * np.where(known, kept, 1 + (1 - kept) * truth_prob * inverse(1 - truth_prob))

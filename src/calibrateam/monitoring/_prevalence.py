@@ -139,7 +139,7 @@ class PrevalenceTally:
                     add_rows(totals, groups[items], values.reshape(len(values), -1))
             if cluster_draws is not None:
                 bucket, side = np.divmod((cluster_draws[known] * 2 * sketch.shape[2]).astype(np.int64), 2)
-                np.add.at(sketch, (groups[known], slice(None), bucket), (2 * side - 1)[:, None, None] * w * xy)
+                np.add.at(sketch.swapaxes(1, 2), (groups[known], bucket), (2 * side - 1)[:, None, None] * w * xy)
 
 
 def _symmetric(triangles: Floats) -> Floats:

@@ -72,7 +72,16 @@ def policy_schema() -> dict[str, Any]:
 def read_policy(path: PathLike) -> PolicyFile | CascadeFile:
     """Load and check a policy file. No code in it is ever run."""
     name = quote(path, 200)
-    fields = _read_json(path, name)
+    return parse_policy(_content(path, name), name)
+
+
+def parse_policy(content: str | bytes, name: str) -> PolicyFile | CascadeFile:
+    """The same for a policy's text. Messages call it `name`."""
+    try:
+        fields = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        where = f" (line {error.lineno}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
+        raise InputError(f"{name} is damaged or not a policy: it is not complete JSON{where}. {_REMEDY}") from None
     if not isinstance(fields, dict) or fields.get("format") != FORMAT:
         raise InputError(f"{name} is not a calibrateam policy. Give the policy.json that plan wrote.")
     version = fields.get("version")
@@ -97,7 +106,7 @@ def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {"version": VERSION}
 
 
-def _read_json(path: PathLike, name: str) -> Any:
+def _content(path: PathLike, name: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
             too_large = Path(path).stat().st_size > MAX_BYTES
@@ -109,8 +118,4 @@ def _read_json(path: PathLike, name: str) -> Any:
         raise InputError(
             f"{name} is over {MAX_BYTES >> 20} MB, too large for a policy. Give the policy.json that plan wrote."
         )
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        where = f" (line {error.lineno}, column {error.colno})" if isinstance(error, json.JSONDecodeError) else ""
-        raise InputError(f"{name} is damaged or not a policy: it is not complete JSON{where}. {_REMEDY}") from None
+    return content

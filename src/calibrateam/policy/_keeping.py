@@ -1,15 +1,17 @@
 """Carrying the user's own columns into a list of items."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from ..data import LOGGED, ReviewLog, Wanted, find_column, need_column
+from ..data import LOGGED, ReviewLog, Table, Wanted, find_column, need_column
 from ..data._layout import PREFIXES, role_of
 
 _ALWAYS_KEPT = "model_version"
 _ON_A_CLASH = "kept_"
+_OF_A_MODEL = ("score", "prediction", "confidence", "confidence_percent", "rating", "failed", "prob")
 
 
 def without_roles(names: Sequence[str], wanted: Wanted) -> list[str]:
@@ -17,6 +19,17 @@ def without_roles(names: Sequence[str], wanted: Wanted) -> list[str]:
     starts = [*PREFIXES, LOGGED, *wanted.models, *filter(None, wanted.columns.values()), "human", "reviewer"]
     stems = tuple(start.casefold() for start in starts)
     return [name for name in names if not role_of(name) and not name.casefold().replace(" ", "_").startswith(stems)]
+
+
+def read_columns(names: Sequence[str], wanted: Wanted) -> set[str]:
+    """Those of some columns that hold scores or a model's answer, or that `wanted` names."""
+    layout = replace(wanted, lenient=wanted.columns).layout(table := Table(pl.DataFrame(schema=names), "the item"))
+    for stem in ("", LOGGED, *(f"{name}_" for name in wanted.models)):
+        for prefix in ("p_", "logit_"):
+            layout.family(stem + prefix)
+        for role in _OF_A_MODEL:
+            layout.one(stem + role)
+    return {*layout.used, *filter(None, (find_column(table, name) for name in (*wanted.names(), _ALWAYS_KEPT)))}
 
 
 def kept_columns(

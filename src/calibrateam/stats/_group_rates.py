@@ -101,7 +101,7 @@ class GroupRates:
     def _bernoulli(self) -> Floats:
         """n r (1 - r): the variance of the number of events, were the cases independent."""
         rate = self._unclipped.clip(0, 1)
-        return self.count.clip(0) * rate * (1 - rate)
+        return np.asarray(self.count.clip(0) * rate * (1 - rate))
 
     @cached_property
     def event_weight(self) -> Floats:

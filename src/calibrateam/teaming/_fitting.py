@@ -251,7 +251,7 @@ def _fit_reviewer_mix(fit: Fit, y: Ints, votes: Votes, weights: Floats) -> dict[
     mass = np.bincount(votes.reviewer[named], (votes.shares() * weights[votes.item])[named], len(team.accuracy.skill))
     if np.count_nonzero(mass) < 2 or named.mean() < 0.5:
         return {}
-    mix = representative_reviewers(team.accuracy.skill, mass)
+    mix = representative_reviewers(team.accuracy.skill, mass.astype(np.float64))
     prior = fit.prior[np.flatnonzero(subsample(np.ones(len(y), bool), _MOST_VALUED_CELLS // team.n_classes + 100, 0))]
     value = partial(fast_value_of_information, team, prior, Costs(n_classes=team.n_classes))
     return {"reviewer_mix": mix} if mix.mean(value, len(prior)).sum() > _MIX_MATTERS * value(None).sum() else {}

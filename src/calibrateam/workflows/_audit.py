@@ -39,6 +39,7 @@ from ._cascade_reading import read_to_judge, wanted_by_all
 from ._evidence import refuse_selected_truth
 from ._policy import Policy, as_any_policy, with_its_cluster
 from ._result import VerbResult
+from ._stores import opened
 
 _FROM_A_REVIEW = ("human", "assisted", "human_confidence", "reviewer")
 _PLAIN = {
@@ -151,6 +152,7 @@ def audit(
         cluster=as_name(cluster, "cluster"),
         abstentions=as_names(abstentions, "abstentions"),
     )
+    log = opened(log)
     by, hidden, seed = as_names(by, "by"), as_names(hidden, "hidden"), as_whole(seed, "seed")
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):

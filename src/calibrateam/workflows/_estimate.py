@@ -29,6 +29,7 @@ from ._estimate_reading import EstimateRequest, prepare, tally_batches
 from ._evidence import checked_reference
 from ._policy import Policy, as_any_policy
 from ._result import VerbResult
+from ._stores import opened
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -213,6 +214,7 @@ def estimate(
     )
     request = EstimateRequest(wanted, chunking, as_any_policy(policy), costs, as_whole(seed, "seed"), positive_class)
     request.check(reference)
+    items, reference = opened(items), None if reference is None else opened(reference)
     if not (width := as_share(width, "width")):
         raise InputError("width is 0, which takes the truth of every item. Give a share such as 0.02.")
     check_shared(client, items)

@@ -27,6 +27,7 @@ from ._evaluate_reading import Policies, named_policies, read_for_all
 from ._evidence import comparable_evidence
 from ._labelling import disagreements_to_label
 from ._result import VerbResult
+from ._stores import opened, policies_in_use
 from ._subgroups import as_volume, groups_table
 
 _FIGURES = ("error", "cost", "gain", "error_gain")
@@ -102,7 +103,7 @@ class Evaluation(VerbResult[EvaluationSummary]):
 
 def evaluate(
     log: LogLike,
-    policies: Policies,
+    policies: Policies | None = None,
     budget: float | None = None,
     *,
     by: str | Sequence[str] = (),
@@ -121,7 +122,7 @@ def evaluate(
     Args:
         log: A path or a data frame, with a row for each vote; or a list of them, to be joined on the item.
         policies: Policies or their paths, by name, as in `{"live": a, "new": b}`. The first is the one to beat. A list
-            of them, or one alone, is named by its files.
+            of them, or one alone, is named by its files. For a store, they are by default its live and shadow ones.
         budget: Give each policy this share of the items to review, as `apply` would. By default each runs as planned.
         by: Columns, such as the language, whose groups' error rates are compared.
         volume: Items a week, to state reviews, mistakes and cost by the week.
@@ -139,7 +140,7 @@ def evaluate(
         InputError: The log, a policy or an option cannot be used. The message says where and why.
     """
     require_tables()
-    files, seed = named_policies(policies), as_whole(seed, "seed")
+    files, seed = named_policies(policies) if policies is not None else policies_in_use(log), as_whole(seed, "seed")
     first, limit = next(iter(files.values())), None if budget is None else as_share(budget, "budget")
     price = first.review_cost if review_cost is None else as_number(review_cost, "review_cost", 0)
     wanted = Wanted(
@@ -152,7 +153,7 @@ def evaluate(
     volume = as_volume(volume)
     with threadpool_limits(1):
         notes: list[str] = []
-        shared, own = read_for_all(log, files, scores, wanted, notes)
+        shared, own = read_for_all(opened(log), files, scores, wanted, notes)
         shared, selected = comparable_evidence(shared)
         actions, charged = (
             (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)

@@ -24,8 +24,9 @@ from ..data import (
     read_roster,
 )
 from ..policy._decisions import RunOptions, check_run, count_actions, decisions
-from ..policy._format import PolicyFile, read_policy
+from ..policy._format import PolicyFile
 from ..policy._keeping import without_roles
+from ..policy._pacing import Pace
 from ..policy._reading import read_for, wanted_by
 from ..policy._staffing import staffed_decisions
 from ..policy._terms import PolicyTerms
@@ -34,6 +35,7 @@ from ..report._run import remark_on, run_caution
 from ._cascade import CascadeDecider, CascadeOptions, apply_cascade, refuse_for_cascade, write_cascade
 from ._cascade_calls import run_cascade
 from ._decide import Decider
+from ._stores import apply_in_store, opened, policy_at, refuse_for_store
 from ._streaming import Output, check_apart, stream, write_whole
 
 if TYPE_CHECKING:
@@ -51,8 +53,8 @@ class Policy:
 
     @classmethod
     def load(cls, path: PathLike) -> "Policy":
-        """Open a saved policy. The file is plain data; loading runs no code."""
-        return cls(read_policy(path))
+        """Open a saved policy, or the live one of a store. It is plain data; loading runs no code."""
+        return cls(policy_at(path))
 
     def save(self, path: PathLike) -> None:
         """Write the policy as JSON, whole or not at all."""
@@ -93,6 +95,7 @@ class Policy:
         columns: Mapping[str, str] | None = None,
         audit: float | None = None,
         keep: str | Sequence[str] = (),
+        store: PathLike | None = None,
     ) -> pl.DataFrame:
         """Decide items.
 
@@ -112,6 +115,8 @@ class Policy:
                 `audit`, which is true for the drawn items, and `truth_prob`.
             keep: Columns of the items to carry into the result, as `model_version` always is. One whose name is
                 taken gets the prefix `kept_`.
+            store: A store's file or URL, in which to record the items with any votes and truths. The policy becomes
+                its live one, and runs as in the service: the budget holds, and a few items are explored and audited.
 
         Returns:
             One row for each item, in input order: `item`; `action` ("auto", "ask" or "reviewed"); `label`, the
@@ -123,6 +128,10 @@ class Policy:
         Warns:
             RunWarning: The run differs from what was planned.
         """
+        items = opened(items)
+        if store is not None:
+            refuse_for_store(roster=roster)
+            return apply_in_store(self._file, items, store, Pace(budget, explore, audit, max_reviews), columns, keep)
         if isinstance(file := self._file, CascadeFile):
             refuse_for_cascade(max_reviews=None if max_reviews == 1 else True, roster=roster)
             return apply_cascade(file, items, CascadeOptions.checked(budget, explore, audit, keep), columns)
@@ -151,11 +160,13 @@ class Policy:
         audit: float | None = None,
         keep: str | Sequence[str] = (),
         only: str | Sequence[str] = (),
+        store: PathLike | None = None,
     ) -> dict[str, int]:
         """Write the table that `apply` would return, whole or not at all, for items that need not fit in memory.
 
         Args:
-            items: As in `apply`, like the options not listed here. A path is read in batches, unless there is a roster.
+            items: As in `apply`, like the options not listed here. A path is read in batches, unless there is a roster
+                or a store.
             out: A .csv, .tsv, .parquet or .jsonl file, or "-" for CSV on standard output.
             client: A Dask client, whose workers then read and decide the files of `items`.
             only: Write just the items to "ask" about, those to "audit", or both. The counts are still of all.
@@ -165,13 +176,19 @@ class Policy:
             is how many need a truth. A cascade adds `ask_<source>` for each of its sources.
         """
         check_output_path(out)
+        check_apart(out, items, store)
+        items = opened(items)
+        if store is not None:
+            refuse_for_store(roster=roster, Dask=client)
+            output = Output.checked(out, only, audited := RunOptions(audit=0))
+            pace = Pace(budget, explore, audit, max_reviews)
+            return write_whole(apply_in_store(self._file, items, store, pace, columns, keep), audited, output)
         if isinstance(file := self._file, CascadeFile):
             refuse_for_cascade(max_reviews=None if max_reviews == 1 else True, roster=roster, Dask=client)
-            check_apart(out, items)
             return write_cascade(file, items, CascadeOptions.checked(budget, explore, audit, keep), columns, out, only)
         options, wanted = _checked(file, budget, explore, max_reviews, columns, audit, keep)
         output = Output.checked(out, only, options)
-        check_apart(out, items, roster)
+        check_apart(out, roster)
         if roster is not None:
             if client is not None:
                 raise InputError(
@@ -287,7 +304,7 @@ def as_policy(policy: Policy | PathLike | None) -> PolicyFile | None:
 
 def as_any_policy(policy: Policy | PathLike | None) -> PolicyFile | CascadeFile | None:
     if isinstance(policy, str | os.PathLike):
-        return read_policy(policy)
+        return policy_at(policy)
     if policy is not None and not isinstance(policy, Policy):
         raise InputError(f"policy must be a Policy or the path of one, not {type(policy).__name__}.")
     return None if policy is None else policy._file

@@ -11,6 +11,7 @@ from ._argilla import from_argilla, is_argilla
 from ._hugging_face import LONE_LABEL
 from ._label_studio import from_flat_label_studio, from_label_studio, is_flat_label_studio, is_label_studio
 from ._mturk import from_mturk, is_mturk
+from ._operation import from_operation, is_operation
 
 
 def from_tools(pieces: Iterator[Table], notes: Notes) -> Iterator[Table]:
@@ -19,7 +20,9 @@ def from_tools(pieces: Iterator[Table], notes: Notes) -> Iterator[Table]:
     while not len(first) and (following := next(pieces, None)) is not None:
         first = following
     pieces = chain([first], pieces)
-    if is_label_studio(first):
+    if is_operation(first):
+        yield from_operation(stacked(list(pieces)), notes)
+    elif is_label_studio(first):
         yield from_label_studio(stacked(list(pieces)), notes)
     elif is_mturk(first):
         yield from_mturk(stacked(list(pieces)), notes)

@@ -122,7 +122,7 @@ def _beside_originals(tables: list[Table], wanted: Wanted, key: str) -> list[Tab
 
 def _scoring_different_items(tables: list[Table], wanted: Wanted, key: str) -> tuple[list[Table], list[Table]]:
     """The first table and those with scores of items that no earlier one has; and the rest."""
-    heads, others = tables[:1], []
+    heads, others = tables[:1], list[Table]()
     for table in tables[1:]:
         is_scored = score_columns(table, wanted) and score_columns(tables[0], wanted)
         (heads if is_scored and _are_apart(table, heads, key) else others).append(table)

@@ -130,7 +130,7 @@ class _Files:
 
     def count(self, marked: Bools | Floats) -> Floats:
         """For each item, the total over its file."""
-        return np.bincount(self.file, marked)[self.file]
+        return np.bincount(self.file, marked)[self.file].astype(np.float64)
 
     def named(self, marked: Bools) -> str:
         return _named([self.items.table.rows.origins[index].name for index in np.unique(self.file[marked])])

@@ -21,7 +21,7 @@ from ..importers._tools import from_tools
 if TYPE_CHECKING:
     import pandas as pd
 
-TableLike: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
+TableLike: TypeAlias = Union[str, os.PathLike[str], pl.DataFrame, pl.LazyFrame, "pd.DataFrame", Table]
 
 BATCH_ROWS = 100_000
 _MOST_COMPARED = 8
@@ -72,10 +72,14 @@ def read_batches(source: TableLike, what: str, rows: int = BATCH_ROWS) -> Iterat
 
 
 def _name(source: TableLike, what: str) -> str:
+    if isinstance(source, Table):
+        return source.name
     return source_name(source) if isinstance(source, str | os.PathLike) else what
 
 
 def _pieces(source: TableLike, what: str, notes: Notes, *, whole: bool) -> Iterator[Table]:
+    if isinstance(source, Table):
+        return from_tools(iter([source]), notes)
     if not isinstance(source, str | os.PathLike):
         return from_tools(iter([from_frame(source, what, notes)]), notes)
     files = find_files(source)

@@ -10,6 +10,7 @@ from ..._base.errors import listing, quote
 from ..._base.words import counted
 from .._layout import find_column, need_column
 from .._table import Table
+from ..importers._operation import RECEIVED_AT
 from ._items import Items
 from ._log import ReviewLog, Wanted, read_log
 
@@ -41,7 +42,7 @@ def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
             note = f"Rows with an empty {quote(column)} were taken to be of the only version named, {quote(names[0])}."
             return replace(log, notes=(*log.notes, note))
         return log
-    if time is None:
+    if (time := time or find_column(table, RECEIVED_AT)) is None:
         raise table.error(
             f"the scores come from several versions of the model, {listing(names, 6)}, and nothing says which is the "
             "current one. Name a column of dates with --time COLUMN or, if the scores mean the same in all of them, "

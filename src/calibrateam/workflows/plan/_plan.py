@@ -45,6 +45,7 @@ from .._evidence import usable_evidence
 from .._labelling import disagreements_to_label, label_list
 from .._policy import Policy, as_policy
 from .._result import VerbResult
+from .._stores import opened
 from .._subgroups import as_volume, groups_table
 from ._cascade import Pricing, cascade_table, plan_cascade, read_request, refuse_beside_prices
 from ._guarantee import plan_guarantee
@@ -256,7 +257,7 @@ def plan(
         InputError: The log or an option cannot be used. The message says where and why.
     """
     require_tables()
-    time = as_name(time, "time")
+    log, time = opened(log), as_name(time, "time")
     wanted = Wanted(
         columns={} if columns is None else columns,
         features=as_names(features, "features"),

@@ -1,0 +1,116 @@
+"""calibrateam export and calibrateam store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+
+from ._options import Command
+from ._shell import say
+
+if TYPE_CHECKING:
+    from ..store._desk import Desk
+
+store = typer.Typer(
+    help="Look at a store, and change its policies and people. A running service follows at once.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+Address: TypeAlias = Annotated[str, typer.Argument(metavar="STORE", help="The store's file, or its PostgreSQL URL.")]
+
+
+def export(
+    address: Address,
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="A .csv, .parquet or .jsonl file; - is CSV on standard output.")
+    ] = "-",
+) -> None:
+    """Write out all that a store holds, as a log."""
+    from ..data import check_output_path, write_table
+    from ..workflows import _stores
+    from ..workflows._streaming import check_apart
+
+    check_output_path(out)
+    check_apart(out, address)
+    write_table(log := _stores.export(address), out)
+    if out != "-":
+        say(f"{log['item'].n_unique():,} items in {len(log):,} rows. Wrote: {out}")
+
+
+@contextmanager
+def _desk(address: str) -> Iterator["Desk"]:
+    from ..workflows._stores import open_store
+
+    with open_store(address) as opened:
+        from ..store._desk import Desk
+
+        yield Desk(opened)
+
+
+@store.command(cls=Command)
+def shadow(
+    address: Address,
+    policy: Annotated[str | None, typer.Argument(metavar="[POLICY]", help="Without one, shadowing stops.")] = None,
+) -> None:
+    """Run a policy beside the live one, without effect."""
+    from ..workflows._stores import policy_at
+
+    with _desk(address) as desk:
+        desk.policies.shadow(None if policy is None else policy_at(policy))
+    say("The policy runs in shadow. Compare the two with calibrateam evaluate." if policy else "None runs in shadow.")
+
+
+@store.command(cls=Command)
+def promote(
+    address: Address,
+    policy: Annotated[str | None, typer.Argument(metavar="[POLICY]", help="By default, the one in shadow.")] = None,
+) -> None:
+    """Let a policy decide all new items."""
+    from ..workflows._stores import policy_at
+
+    with _desk(address) as desk:
+        replaced = desk.policies.promote(None if policy is None else policy_at(policy))
+    say("The policy is live. calibrateam store roll-back undoes that." if replaced else "The policy was live already.")
+
+
+@store.command("roll-back", cls=Command)
+def roll_back(address: Address) -> None:
+    """Return to the policy that the live one replaced."""
+    with _desk(address) as desk:
+        desk.policies.roll_back()
+    say("The earlier policy is live again.")
+
+
+@store.command(cls=Command)
+def invite(
+    address: Address,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="As in the log's column reviewer.")],
+    auditor: Annotated[bool, typer.Option("--auditor", help="They give truths too.")] = False,
+) -> None:
+    """Print a new key for a reviewer. Any key that they had stops working."""
+    with _desk(address) as desk:
+        from ..store._people import issue_key
+
+        say(issue_key(desk.store, name, is_auditor=auditor))
+    say("They sign in with this key at the service's address. It cannot be shown again.", aside=True)
+
+
+@store.command(cls=Command)
+def revoke(address: Address, name: Annotated[str, typer.Argument(metavar="NAME", help="The reviewer.")]) -> None:
+    """End a reviewer's access. Their votes stay."""
+    with _desk(address) as desk:
+        from ..store import _people
+
+        _people.revoke(desk.store, name)
+    say("The key no longer works.")
+
+
+@store.command(cls=Command)
+def erase(address: Address, items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="Their ids.")]) -> None:
+    """Delete items' text, image and every other column that no policy reads."""
+    with _desk(address) as desk:
+        from ..store._entries import as_name
+
+        desk.erase([as_name(item, "The id") for item in items])
+    say("The content is deleted. The scores, votes and truths stay.")

@@ -1,0 +1,71 @@
+"""The log of a running operation, as a store or its export gives it.
+
+It records what was drawn, and with what chance. What came back may differ: some reviews are still waiting, and some
+truths arrive unasked. The chances are brought into line with that here, so that every verb can weight by them.
+"""
+
+import numpy as np
+import polars as pl
+
+from ..._base.arrays import Bools
+from ..._base.words import counted, share
+from .._table import Notes, Table
+
+RECEIVED_AT = "received_at"
+WAITING_FOR = "waiting_for"
+DRAWN = {"human": "drawn_for_review", "truth": "drawn_for_audit"}
+BOOKKEEPING = (*DRAWN.values(), WAITING_FOR, "team_answer", "answered_at", "voted_at", "audited_at", "auditor")
+"""The columns that no verb reads."""
+
+_CHANCE = {"human": "review_prob", "truth": "truth_prob"}
+_NOUN = {"human": "vote", "truth": "truth"}
+
+
+def is_operation(table: Table) -> bool:
+    return {"item", WAITING_FOR, *DRAWN, *DRAWN.values(), *_CHANCE.values()} <= set(table.columns)
+
+
+def from_operation(table: Table, notes: Notes) -> Table:
+    if (midway := (table.text(WAITING_FOR) != "human").fill_null(False).to_numpy()).any():
+        notes.add(f"Left out {counted(int(midway.sum()), 'row')} whose item still waits for a model's answer.")
+        table = table.take(np.flatnonzero(~midway))
+    first = table.text("item").is_first_distinct().to_numpy()
+    for role in DRAWN:
+        table = _as_answered(table, role, first, notes)
+    return table.without(BOOKKEEPING)
+
+
+def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
+    """chance = that of the draw x the share of such draws that were answered.
+
+    Answers that came unasked have no known chance. If they are about as common as those that were asked for, the draw
+    was not followed, and all chances are left to be estimated. Otherwise only the drawn answers are a sample.
+    """
+    column, noun = _CHANCE[role], _NOUN[role]
+    chance, given = table.numbers(column), table.text(role).is_not_null().to_numpy()
+    drawn = table.text(DRAWN[role]).str.to_lowercase().is_in(["true", "1"]).fill_null(False).to_numpy()
+    if not given.any():
+        return table
+
+    def answered(among: Bools, otherwise: float) -> float:
+        return float(given[among & first].mean()) if (among & first).any() else otherwise
+
+    of_certain = answered(drawn & (chance == 1), 1)
+    of_lots, unasked = answered(drawn & (chance < 1), of_certain), given & ~drawn
+    if unasked.any() and answered(~drawn, 0) >= of_lots / 2:
+        notes.add(f"The {noun}s did not follow the draw, so {column} was set aside and the chances were estimated.")
+        return table.without([column])
+    if unasked.any():
+        notes.add(
+            f"Set aside {counted(int(unasked.sum()), noun)} that nobody had asked for, since only the drawn ones are a "
+            "fair sample."
+        )
+        kept = table.frame.select(pl.when(pl.Series(~unasked)).then(role)).to_series()
+        table = table.with_columns({role: kept}, role)
+    if (answered_share := answered(drawn, 1)) == 1:
+        return table
+    notes.add(
+        f"{share(1 - answered_share)} of the items that were drawn for a {noun} have none yet. They were taken to be "
+        f"like those that have, and {column} was lowered to match."
+    )
+    return table.with_columns({column: pl.Series(chance * np.where(chance == 1, of_certain, of_lots))}, column)

@@ -1,0 +1,1 @@
+"""The HTTP service and its pages. It needs the extra `serve`."""

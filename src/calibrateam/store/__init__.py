@@ -1,0 +1,1 @@
+"""The record of a running operation, in SQLite or PostgreSQL. All but `_address` needs the extra `serve`."""
