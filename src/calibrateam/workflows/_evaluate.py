@@ -26,6 +26,7 @@ from ..report._evaluation import EvaluationSummary, leading
 from ._evaluate_reading import Policies, named_policies, read_for_all
 from ._evidence import comparable_evidence
 from ._labelling import disagreements_to_label
+from ._policy import Policy
 from ._result import VerbResult
 from ._stores import opened, policies_in_use
 from ._subgroups import as_volume, groups_table
@@ -140,7 +141,9 @@ def evaluate(
         InputError: The log, a policy or an option cannot be used. The message says where and why.
     """
     require_tables()
-    files, seed = named_policies(policies) if policies is not None else policies_in_use(log), as_whole(seed, "seed")
+    if policies is None:
+        policies = {name: Policy(file) for name, file in policies_in_use(log).items()}
+    files, seed = named_policies(policies), as_whole(seed, "seed")
     first, limit = next(iter(files.values())), None if budget is None else as_share(budget, "budget")
     price = first.review_cost if review_cost is None else as_number(review_cost, "review_cost", 0)
     wanted = Wanted(
