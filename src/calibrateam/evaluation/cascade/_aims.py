@@ -11,7 +11,6 @@ from ...policy.cascade._cascade import Cascade, State
 from ...policy.cascade._routing import Multipliers, Router
 from ...policy.cascade._trials import Trials
 from ...teaming._costs import Costs
-from ._replay import replay_cascade
 
 _HALVINGS = 11
 _SPAN = 1e6
@@ -39,12 +38,12 @@ def price_weights(trials: Trials, costs: Costs, n: int) -> Floats:
     return usual_mistake(trials, costs) * np.geomspace(0.002 / max(prices), max(1 / max(prices), 0.05 / min(prices)), n)
 
 
-def _least(holds: Callable[[float], bool], lowest: float, highest: float) -> float:
+def _least(holds: Callable[[float], bool], lowest: float, highest: float, n_halvings: int) -> float:
     """About the least value from `lowest` up at which something holds, by halving on a logarithmic scale."""
     if holds(lowest):
         return lowest
     low, high = max(lowest, highest / _SPAN), max(lowest, highest)
-    for _ in range(_HALVINGS):
+    for _ in range(n_halvings):
         middle = float(np.sqrt(low * high))
         low, high = (low, middle) if holds(middle) else (middle, high)
     return high
@@ -56,8 +55,8 @@ class Tuner:
     A limit is a Lagrange multiplier: on all prices for the spend, and on an item's first review for the budget.
     """
 
-    def __init__(self, router: Router) -> None:
-        self.router, trials = router, router.trials
+    def __init__(self, router: Router, n_halvings: int = _HALVINGS) -> None:
+        self.router, self._n_halvings, trials = router, n_halvings, router.trials
         self._dearest_mistake = float(np.ptp(router.costs.extremes()) * trials.stake.max())
         self._cheapest = min([source.price for source in trials.sources if source.price > 0], default=1.0)
         self.used = cache(self._used)
@@ -72,14 +71,16 @@ class Tuner:
                 times, Multipliers(start.price_weight, surcharge), CascadeAim(0, budget=budget)
             )
 
-        return Multipliers(start.price_weight, _least(holds, start.review_surcharge, 2 * self._dearest_mistake))
+        return Multipliers(
+            start.price_weight, _least(holds, start.review_surcharge, 2 * self._dearest_mistake, self._n_halvings)
+        )
 
     def within_spend(self, times: State, start: Multipliers, max_spend: float) -> Multipliers:
         def holds(weight: float) -> bool:
             return self.keeps(times, Multipliers(weight, start.review_surcharge), CascadeAim(0, max_spend, np.inf))
 
         highest = 2 * self._dearest_mistake / self._cheapest
-        return Multipliers(_least(holds, start.price_weight, highest), start.review_surcharge)
+        return Multipliers(_least(holds, start.price_weight, highest, self._n_halvings), start.review_surcharge)
 
     def within(self, times: State, aim: CascadeAim) -> Multipliers:
         multipliers = Multipliers(aim.price_weight)
@@ -91,9 +92,8 @@ class Tuner:
 
     def _used(self, times: State, multipliers: Multipliers) -> tuple[float, float]:
         """The mean spend, and the share of the items that people see."""
-        router, share = self.router, self.router.trials.share
-        paths = replay_cascade(router.fit(multipliers, times), router.costs, router.trials)
-        return float(share @ paths.spend / share.sum()), min(float(share @ paths.reviewed / share.sum()), 1)
+        (_, spend, reviewed), share = self.router.outcome(times, multipliers), self.router.trials.share
+        return float(share @ spend / share.sum()), min(float(share @ reviewed / share.sum()), 1)
 
 
 def fit_for(router: Router, aim: CascadeAim) -> Cascade:
@@ -104,10 +104,7 @@ def fit_for(router: Router, aim: CascadeAim) -> Cascade:
     share, within = trials.share / trials.share.sum(), cache(lambda times: tuner.within(times, aim))
 
     def total(times: State) -> float:
-        multipliers = within(times)
-        spend, reviewed = tuner.used(times, multipliers)
-        priced = float(share @ router.totals(times, multipliers))
-        return priced - (multipliers.price_weight - aim.price_weight) * spend - multipliers.review_surcharge * reviewed
+        return float(share @ router.outcome(times, within(times)).total(free))
 
     # The sources that are best depend on the multipliers, and those on the sources.
     tried = [router.select(free)]

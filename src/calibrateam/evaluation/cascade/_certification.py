@@ -44,6 +44,7 @@ _MOST_LEANS = 32
 _LIKELY = 2
 """The margin, in standard errors, at which a test will probably pass."""
 _SURE = 6
+_HALVINGS = 6
 _MOST_CELLS = 60_000
 _FEWEST_TRIED = 3000
 
@@ -212,7 +213,7 @@ class CascadeCertification:
     def _forecast(self, row: list[Rule]) -> list[_Forecast]:
         """For rules of one lean, which are fitted here."""
         costs = self.costs(row[0])
-        tuner = cache(lambda: Tuner(Router(self.beliefs, costs)))
+        tuner = cache(lambda: Tuner(Router(self.beliefs, costs), _HALVINGS))
         for rule in (each for each in row if each not in self._forecasts):
             near = Rule(tuple(n_steps // _COARSE for n_steps in rule.lean), rule.rung // _COARSE)
             weight, router = self._weights[rule.rung], tuner().router

@@ -296,17 +296,23 @@ def cross_validated(request: CascadeRequest) -> Iterable[Round]:
         yield Round(beliefs, folds == fold, cascade, request.costs, request.aim)
 
 
-def validate(request: CascadeRequest, saved: Cascade) -> tuple[CascadeFindings, HeldOutRuns]:
-    """Plan on all folds but one, and replay that one."""
-    return findings_of(request, cross_validated(request), saved, request.costs)
+def validate(
+    request: CascadeRequest, saved: Cascade, n_points: int = _FRONTIER_POINTS
+) -> tuple[CascadeFindings, HeldOutRuns]:
+    """Plan on all folds but one, and replay that one. The frontiers have `n_points`."""
+    return findings_of(request, cross_validated(request), saved, request.costs, n_points)
 
 
 def findings_of(
-    request: CascadeRequest, rounds: Iterable[Round], saved: Cascade, saved_costs: Costs
+    request: CascadeRequest,
+    rounds: Iterable[Round],
+    saved: Cascade,
+    saved_costs: Costs,
+    n_points: int = _FRONTIER_POINTS,
 ) -> tuple[CascadeFindings, HeldOutRuns]:
     """`saved` gives only the flow of items and the sources' parts."""
     trials, costs, n = request.trials, request.costs, len(request.log)
-    weights, names = price_weights(trials, costs, _FRONTIER_POINTS).tolist(), [s.name for s in trials.sources]
+    weights, names = price_weights(trials, costs, n_points).tolist(), [s.name for s in trials.sources]
     aims = [CascadeAim(weight, budget=request.aim.budget) for weight in weights]
     runs, kept, chosen, n_unlogged = dict[tuple[str, int], list[Run]](), Counter[str](), list[Chain](), 0.0
     scored, held = np.zeros(n, bool), HeldOutRuns()

@@ -6,6 +6,7 @@ what a source and the best steps after it really saved is regressed on features 
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,10 @@ _KNOTS = 7
 _PENALTY = 30.0
 """Of the ridge, in mistakes: a feature needs about so many behind it to count half."""
 _RAMP_PENALTY = 5.0
+_NEGLIGIBLE = 1e-3
+"""A saving below this share of the avoidable cost is never worth another source."""
+_LARGE = 0.02
+"""One above this share need not be proven: on a thin log, waiting for proof loses more than it saves."""
 
 
 class Multipliers(NamedTuple):
@@ -53,16 +58,28 @@ class _Move(NamedTuple):
     inverse_gram: Floats
 
 
+class Outcome(NamedTuple):
+    """For each trial, under a routing that was fitted on it."""
+
+    mistakes: Floats
+    """Their cost."""
+    spend: Floats
+    reviewed: Floats
+
+    def total(self, multipliers: Multipliers) -> Floats:
+        return self.mistakes + multipliers.price_weight * self.spend + multipliers.review_surcharge * self.reviewed
+
+
 class _Gain(NamedTuple):
-    """What one more source saves on an item."""
+    """What further sources save on an item."""
 
     mean: float
     is_clear: bool
-    """Whether that is more than its standard error."""
+    """Whether that is large, or more than its standard error."""
 
 
-def _after(state: State, source: int) -> State:
-    return (*state[:source], state[source] + 1, *state[source + 1 :])
+def _after(state: State, source: int, n_answers: int = 1) -> State:
+    return (*state[:source], state[source] + n_answers, *state[source + 1 :])
 
 
 class Router:
@@ -72,6 +89,8 @@ class Router:
         self.beliefs, self.trials, self.costs = beliefs, beliefs.trials, costs
         self._expected = costs.expected(beliefs.targets)
         self._usual_stake = float(np.average(self.trials.stake, weights=self.trials.share)) or 1.0
+        least = beliefs.targets @ costs.expected(np.eye(costs.n_classes)).min(axis=1)
+        self._unavoidable = float(np.average(self.trials.stake * least, weights=self.trials.share))
         self._is_person = [source.name == PERSON for source in self.trials.sources]
         self._unit = 1.0 if costs.matrix is None else float(np.ptp(costs.matrix, axis=1).mean()) or 1.0
         self._position, self._move = cache(self._position_in), cache(self._move_from)
@@ -86,7 +105,7 @@ class Router:
                 pool=self.beliefs.pool(state),
                 knots=self._position(state).knots,
                 saving=coefficients[state][kept, 0],
-                later_spend=coefficients[state][kept, 1],
+                later_spend=np.array(multipliers) @ coefficients[state][kept, 1:],
             )
             for state in states_of(times)
         ]
@@ -99,50 +118,58 @@ class Router:
             **multipliers._asdict(),
         )
 
-    def totals(self, times: State, multipliers: Multipliers) -> Floats:
-        """Each trial's cost of mistakes plus weighted prices, under the routing that is fitted for those sources."""
+    def outcome(self, times: State, multipliers: Multipliers) -> Outcome:
         return self._induce(times, multipliers)[0]
 
     def select(self, multipliers: Multipliers) -> State:
-        """Add the source that helps most while one clearly does, and then drop any that no longer does."""
-        sources, share = self.trials.sources, self.trials.share / self.trials.share.sum()
+        """Add the source that helps most while one clearly does, and then drop any that no longer does.
 
-        @cache
-        def totals(times: State) -> Floats:
-            return self._induce(times, multipliers)[0]
+        Some things pay only together: a third opinion with the second, and a dear source with the cheap one that picks
+        its items. A first source need not be proven, since thin evidence is no reason to answer blind.
+        """
+        sources, share = self.trials.sources, self.trials.share / self.trials.share.sum()
+        totals = cache(lambda times: self.outcome(times, multipliers).total(multipliers))
 
         def gain(smaller: State, larger: State) -> _Gain:
             saved = totals(smaller) - totals(larger)
             mean = float(share @ saved)
-            return _Gain(mean, mean > float(np.linalg.norm(np.bincount(self.trials.item, share * (saved - mean)))))
+            error = float(np.linalg.norm(np.bincount(self.trials.item, share * (saved - mean))))
+            avoidable = float(share @ totals(smaller)) - self._unavoidable
+            return _Gain(mean, mean > max(min(error, _LARGE * avoidable) * any(smaller), _NEGLIGIBLE * avoidable, 0))
 
         times, hopeful = (0,) * len(sources), list(range(len(sources)))
         while hopeful:
-            gains = {s: gain(times, _after(times, s)) for s in hopeful}
-            clear = [s for s in hopeful if gains[s].is_clear]
-            if not clear:
+            larger = [(s, _after(times, s, n + 1)) for s in hopeful for n in range(sources[s].times - times[s])]
+            gains = {each: gain(times, each) for _, each in larger}
+            if not any(times) and not any(each.is_clear for each in gains.values()):
+                pairs = (_after(_after(times, a), b) for a, b in combinations(hopeful, 2))
+                gains = {each: gain(times, each) for each in pairs}
+            if not (clear := [each for each in gains if gains[each].is_clear]):
                 break
-            # A source that saves nothing beside some others is not tried beside more.
-            hopeful = [s for s in hopeful if gains[s].mean > 0 or not any(times)]
-            times = _after(times, max(clear, key=lambda s: gains[s].mean))
-            has_room = (
-                sum(count for count, person in zip(times, self._is_person, strict=True) if not person) < MOST_MODELS
-            )
+            if any(times):
+                # A source that saves nothing beside some others is not tried beside more.
+                hopeful = sorted({s for s, each in larger if gains[each].mean > 0})
+            times = max(clear, key=lambda each: gains[each].mean)
+            has_room = sum(n for n, person in zip(times, self._is_person, strict=True) if not person) < MOST_MODELS
             hopeful = [s for s in hopeful if times[s] < sources[s].times and (has_room or self._is_person[s])]
-        for s in np.flatnonzero(times):
-            if not gain(without := (*times[:s], 0, *times[s + 1 :]), times).is_clear:
-                times = without
+        for s in np.flatnonzero(times).tolist():
+            fewer = (_after(times, s, n - times[s]) for n in range(times[s]))
+            times = next((each for each in fewer if not gain(each, times).is_clear), times)
         return times
 
-    def _induce(self, times: State, multipliers: Multipliers) -> tuple[Floats, dict[State, Floats]]:
-        """Each trial's cost with prices, and in each state the (sources, 2, features) coefficients of the forecasts."""
-        stake, n = self.trials.stake, len(self.trials)
+    def _induce(self, times: State, multipliers: Multipliers) -> tuple[Outcome, dict[State, Floats]]:
+        """In each state, the (sources, 3, features) coefficients that forecast the saving, later spend and reviews.
+
+        to_go(state) = the outcome of the option of highest priority, which is nothing for stopping
+        outcome(source) = price + forecast + ratio * (loss(state) - loss(next) + to_go(next) - forecast)
+        """
+        stake, n, weights = self.trials.stake, len(self.trials), np.array(multipliers)
         to_go, coefficients = dict[State, Floats](), dict[State, Floats]()
         for state in reversed(states_of(times)):
             here, open_ = self._position(state), [s for s, count in enumerate(state) if count < times[s]]
-            coefficients[state] = np.zeros((len(times), 2, len(here.features)))
-            # (options, 2, trials): what is saved on mistakes and what is spent. The first option is to stop.
-            outcome, priority = np.zeros((len(open_) + 1, 2, n)), np.zeros((len(open_) + 1, n))
+            coefficients[state] = np.zeros((len(times), 3, len(here.features)))
+            # The first option is to stop.
+            outcome, priority = np.zeros((len(open_) + 1, 3, n)), np.zeros((len(open_) + 1, n))
             fails = [self._move(state, s).failed is not None for s in open_]
             # After a failure the next best option is taken, which is known only once all have been fitted.
             for again in range(1 + any(fails)):
@@ -157,14 +184,15 @@ class Router:
                         seen += move.failed * ((_best(outcome, priority) if again else 0) - seen)
                     coefficients[state][s] = fitted = (seen * move.weight) @ here.features.T @ move.inverse_gram
                     forecast = fitted @ here.features * here.risk
-                    price = multipliers.price_weight * self.trials.prices[s]
-                    price = price + multipliers.review_surcharge * (self._is_person[s] and not state[s])
-                    priority[option] = stake * forecast[0] - np.maximum(forecast[1], 0) - price
+                    price, is_first_review = self.trials.prices[s], self._is_person[s] and not state[s]
+                    paid = multipliers.price_weight * price + multipliers.review_surcharge * is_first_review
+                    priority[option] = stake * forecast[0] - np.maximum(weights @ forecast[1:], 0) - paid
                     outcome[option] = forecast + move.ratio * (seen - forecast)
                     outcome[option, 1] += price
+                    outcome[option, 2] += is_first_review
             to_go[state] = _best(outcome, priority)
-        saved, spent = to_go[start := (0,) * len(times)]
-        return stake * (self._position(start).loss - saved) + spent, coefficients
+        saved, spend, reviewed = to_go[start := (0,) * len(times)]
+        return Outcome(stake * (self._position(start).loss - saved), spend, reviewed), coefficients
 
     def _position_in(self, state: State) -> _Position:
         trials, costs, probs = self.trials, self.costs, self.beliefs.probs(state)
@@ -191,7 +219,7 @@ class Router:
 
 
 def _best(outcome: Floats, priority: Floats) -> Floats:
-    """(2, trials): the outcome of the option of highest priority."""
+    """(3, trials): the outcome of the option of highest priority."""
     best, highest = outcome[0], priority[0]
     for each, its in zip(outcome[1:], priority[1:], strict=True):
         best, highest = np.where(its > highest, each, best), np.maximum(its, highest)
