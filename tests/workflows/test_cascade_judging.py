@@ -94,3 +94,85 @@ def test_a_log_without_a_source_is_refused_and_one_with_gaps_gets_a_caution():
     gone = np.arange(600) % 2 == 0
     holed = without(log, "large", gone).with_columns(large_prob=1.0 * ~gone)
     assert any("no chance of being in the log" in text for text in ct.audit(holed, policy=policy()).warnings)
+
+
+@cache
+def other_policy(kind):
+    log = make_cascade_log(1200)
+    if kind == "thrifty":
+        return ct.plan(log, prices=PRICES, review_cost=REVIEW, mistake_cost=0.1).policy
+    return ct.plan(
+        log.select("item", "human", "truth", "^small_.*$"), review_cost=REVIEW, columns={"p_": "small_p_"}
+    ).policy
+
+
+@cache
+def thrifty_week():
+    decided, calls = run_by_apply(other_policy("thrifty"), week()[0])
+    return decided["wrong"].mean(), sum(calls[name].mean() * price for name, price in ALL_PRICES.items())
+
+
+def test_evaluate_gives_what_running_each_cascade_does():
+    log, decided = week()
+    found = ct.evaluate(log, {"live": policy(), "thrifty": other_policy("thrifty")}, by="side", volume=1000)
+    live, thrifty = found.summary.to_dicts()
+    assert (live["error"], live["spend"]) == pytest.approx((decided["wrong"].mean(), decided["spend"].mean()))
+    assert (thrifty["error"], thrifty["spend"]) == pytest.approx(thrifty_week())
+    assert thrifty["gain"] == pytest.approx(live["error"] + live["spend"] - sum(thrifty_week()))
+    assert found.decision == "keep"
+    recall = found.groups.filter(policy="live", metric="recall", group="1", **{"class": "c2"})["estimate"].item()
+    assert recall == pytest.approx(1 - decided.filter(side=1, truth="c2")["wrong"].mean())
+    assert "Spend per 1,000" in found.to_html()
+
+
+def test_evaluate_makes_up_for_what_a_running_cascade_did_not_ask():
+    _, decided = week()
+    found = ct.evaluate(running_log(), {"live": policy(), "thrifty": other_policy("thrifty")})
+    live, thrifty = found.summary.to_dicts()
+    assert live["spend"] == pytest.approx(decided["spend"].mean())
+    assert live["error_low"] < decided["wrong"].mean() < live["error_high"]
+    real_gain = (decided["wrong"] + decided["spend"]).mean() - sum(thrifty_week())
+    assert thrifty["gain_low"] < real_gain < thrifty["gain_high"] < 0
+    recall = found.groups.filter(policy="thrifty", metric="recall")
+    assert recall["estimate"].mean() == pytest.approx(1 - thrifty["error"], abs=0.005)
+
+
+def test_a_plain_policy_pays_for_the_source_whose_columns_it_reads():
+    log, plain = week()[0], other_policy("plain")
+    found, alone = ct.evaluate(log, {"plain": plain, "cascade": policy()}), ct.evaluate(log, plain).summary
+    row = found.summary.row(0, named=True)
+    assert row["cost"] == pytest.approx(alone["cost"].item() + PRICES["small"])
+    assert row["spend"] == pytest.approx(PRICES["small"] + REVIEW * alone["review_share"].item())
+    assert found.decision == "switch"
+    partly = ct.evaluate(running_log(), {"plain": plain, "cascade": policy()}).summary
+    assert partly["gain_low"][1] < found.summary["gain"][1] < partly["gain_high"][1]
+    assert partly["error_low"][0] < row["error"] < partly["error_high"][0]
+    with pytest.raises(ct.InputError, match="Leave out the budget"):
+        ct.evaluate(log, {"plain": plain, "cascade": policy()}, 0.1)
+
+
+def test_a_cascade_cannot_win_on_the_log_that_it_was_planned_on():
+    found = ct.evaluate(make_cascade_log(1200), {"plain": other_policy("plain"), "cascade": policy()})
+    assert found.decision == "undecided"
+    assert any("'cascade' was planned on this very log" in text for text in found.warnings)
+
+
+def test_a_live_cascade_gives_the_prices_and_stays_until_its_sources_change():
+    same = ct.plan(running_log(), incumbent=policy())
+    assert same.policy == policy()
+    assert same.verdict.startswith("Keep the live policy")
+    assert {use["name"]: use["price"] for use in same.to_dict()["sources"]} == ALL_PRICES
+    assert same.summary.filter("recommended")["strategy"].item() == "incumbent"
+
+    changed = ct.plan(make_cascade_log(1200, large=0.3, seed=4), incumbent=policy())
+    assert changed.verdict.startswith("Replace the live policy")
+    assert "'large'" not in repr(changed.policy)
+    assert "The live policy and a new one" in changed.to_html()
+
+
+def test_a_cascade_replaces_a_plain_policy_or_one_beyond_its_limit():
+    log = week()[0]
+    assert ct.plan(log, incumbent=other_policy("plain"), prices=PRICES).policy.strategy == "cascade"
+    tight = ct.plan(log[:600], incumbent=policy(), max_spend=0.004)
+    assert tight.policy != policy()
+    assert any("beyond the limits of this plan" in text for text in tight.notes)

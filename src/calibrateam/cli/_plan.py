@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .._base.errors import InputError, quote
+from .._base.money import read_money
 from ._options import (
     Abstentions,
     AsJson,
@@ -27,6 +28,12 @@ from ._options import (
 from ._shell import check_folder, deliver, list_path, progress, say
 
 
+def _money(text: str | float) -> float:
+    if (found := read_money(str(text))) is None:
+        raise typer.BadParameter(f"{quote(text)} is not a cost. Write a number, such as 0.1.")
+    return found[0]
+
+
 def plan(
     log: Annotated[
         list[str],
@@ -39,7 +46,8 @@ def plan(
         float | None, share_option("The largest share of items that may be reviewed, as 0.2 or 20%.")
     ] = None,
     review_cost: Annotated[
-        float, typer.Option(metavar="COST", help="What one review costs. Without --costs, a mistake costs 1.")
+        float,
+        typer.Option(parser=_money, metavar="COST", help="What one review costs. Without --costs, a mistake costs 1."),
     ] = 0.0,
     costs: Costs = None,
     stake: Stake = None,
@@ -73,13 +81,16 @@ def plan(
     ] = None,
     prices: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=PRICE", help="Plan a cascade of these models. A price is a number or a column."),
+        typer.Option(
+            metavar="NAME=PRICE",
+            help="Plan a cascade of these models. A price is for a call, as in 0.002, 2usd/1k or a column's name.",
+        ),
     ] = None,
     mistake_cost: Annotated[
-        float | None, typer.Option(metavar="COST", help="What a wrong answer costs, in the unit of --prices.")
+        str | None, typer.Option(metavar="COST", help="What a wrong answer costs, in the unit of --prices.")
     ] = None,
     max_spend: Annotated[
-        float | None, typer.Option(metavar="PRICE", help="The most that a cascade may spend per item, on average.")
+        str | None, typer.Option(metavar="PRICE", help="The most that a cascade may spend per item, on average.")
     ] = None,
     agree_with: Annotated[
         str | None, typer.Option(metavar="NAME", help="A model of --prices whose answers stand for the truth.")
@@ -149,15 +160,12 @@ def plan(
 
 
 def _prices(pairs: list[str] | None) -> dict[str, float | str] | None:
-    """A price that is no number names a column."""
+    """A name alone has its prices in the column <name>_cost."""
     prices: dict[str, float | str] = {}
     for pair in names(pairs):
         name, sign, price = (part.strip() for part in pair.partition("="))
-        if not (sign and price) or name in prices:
+        if (sign and not price) or name in prices:
             problem = "names its model a second time" if name in prices else "has no price"
             raise InputError(f"--prices {quote(pair)} {problem}. Write NAME=PRICE once a model, as in small=0.001.")
-        try:
-            prices[name] = float(price.lstrip("$€£"))
-        except ValueError:
-            prices[name] = price
+        prices[name] = price or f"{name}_cost"
     return prices or None

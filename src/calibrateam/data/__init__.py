@@ -39,7 +39,7 @@ from .log._log import (
     unread_labels,
 )
 from .log._other_scores import is_score_role, with_other_scores
-from .log._parts import is_bare_output
+from .log._parts import is_bare_output, score_columns
 from .log._ratings import RatingScale
 from .log._reading import BATCH_ROWS, TableLike, has_mixed_columns, read_batches, read_table
 from .log._records import records_table
@@ -135,6 +135,7 @@ __all__ = [
     "records_table",
     "refuse_bare_label",
     "role_of",
+    "score_columns",
     "spelling",
     "stacked",
     "survey",

@@ -7,6 +7,7 @@ policies that do the same on an item therefore have the same loss on it, whateve
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from scipy import sparse, special
@@ -17,6 +18,7 @@ from ..data import ReviewLog
 from ..policy._budget import Queue
 from ..policy._decisions import RunOptions, allocation_for, claims_of, one_part
 from ..policy._format import PolicyFile
+from ..policy._record import PlanningRecord
 from ..policy._step import without_reviews
 from ..policy._strategies import BY_NAME, StrategyName
 from ..teaming._costs import Costs
@@ -55,10 +57,11 @@ class Contender:
     """A policy's work on every item of a log."""
 
     name: str
-    strategy: StrategyName
+    strategy: StrategyName | Literal["cascade"]
     classes: tuple[str, ...]
     actions: tuple[str, ...]
     batches: list[Batch]
+    """A cascade has none."""
     fitted: Bools | None
     """The items whose truth it was fitted on. None where it keeps no record of them."""
 
@@ -74,12 +77,15 @@ def saved(name: str, policy: PolicyFile, log: ReviewLog, rows: Ints, budget: flo
     fitted = None
     if policy.planned_on is not None:
         fitted = np.zeros(len(log), bool)
-        fitted[rows] = policy.planned_on.fitted_on(log)
-        n_truths = int((log.truth != MISSING).sum())
-        fitted &= fitted.sum() > min(3 + _FALSE_MATCHES * n_truths, n_truths / 2)
+        fitted[rows] = fitted_items(policy.planned_on, log)
     return Contender(
         name, policy.strategy, policy.classes, policy.actions, [Batch(rows, run, asked.astype(np.float64))], fitted
     )
+
+
+def fitted_items(record: PlanningRecord, log: ReviewLog) -> Bools:
+    fitted, n_truths = record.fitted_on(log), int((log.truth != MISSING).sum())
+    return np.asarray(fitted & (fitted.sum() > min(3 + _FALSE_MATCHES * n_truths, n_truths / 2)))
 
 
 def cross_validated(request: Request, strategy: StrategyName, validation: Validation) -> Contender:
@@ -219,6 +225,10 @@ class Scored:
     """(items, actions): the weight of each answer in the item's loss. Where two policies' rows agree, so do the parts
     of their losses that depend on the truth.
     """
+    final: Answers | None = None
+    """A cascade's answers. Those of another policy follow from its batches."""
+    spend: float | None = None
+    """For one item, where sources have prices."""
 
 
 def scored(contender: Contender, standard: Standard) -> Scored:
@@ -259,7 +269,7 @@ def subgroups_under(standard: Standard, results: Sequence[Scored], breakdown: Br
     baselines = [
         scored(each, standard) for each in _baselines(results[0].contender, standard) if each.name not in names
     ]
-    policies = {each.contender.name: _answers(each, standard) for each in (*results, *baselines)}
+    policies = {each.contender.name: each.final or _answers(each, standard) for each in (*results, *baselines)}
     truths = Truths(
         np.asfortranarray(pseudo_labels(standard.belief, log.truth, standard.design.truth_prob)), log.clusters
     )
@@ -269,6 +279,8 @@ def subgroups_under(standard: Standard, results: Sequence[Scored], breakdown: Br
 
 def _baselines(policy: Contender, standard: Standard) -> list[Contender]:
     """A policy's model alone, and thresholding its logged scores with as many reviews. Both go by the shared costs."""
+    if not policy.batches:
+        return []
     costs = _in_own_terms(policy, standard.log.classes, standard.actions, standard.prices.costs)[2]
 
     def following(strategy: StrategyName, batch: Batch) -> Batch:

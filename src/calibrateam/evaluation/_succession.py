@@ -46,8 +46,10 @@ class PolicyPerformance(Stored):
     """How a policy does on the whole log."""
 
     policy: str
-    strategy: StrategyName
+    strategy: StrategyName | Literal["cascade"]
     review_share: float
+    spend: float | None = None
+    """On the sources of one item, which `cost` includes. Null unless a cascade is among the policies."""
     error: IntervalOrBounds
     cost: IntervalOrBounds
     n_fitted: int | None
@@ -105,6 +107,7 @@ def performance(policy: Scored, standard: Standard) -> PolicyPerformance:
         policy=contender.name,
         strategy=contender.strategy,
         review_share=float(losses.reviewed.mean()),
+        spend=policy.spend,
         error=sample.error(losses),
         cost=sample.cost(losses),
         n_fitted=None if contender.fitted is None else int(contender.fitted.sum()),

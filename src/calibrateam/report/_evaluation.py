@@ -52,6 +52,8 @@ class EvaluationSummary(VerbSummary):
     budget: float | None
     """Null where each policy ran as it was planned."""
     review_cost: float
+    mistake_cost: float = 1
+    """It multiplies the costs of answers, to put them in the unit of a cascade's prices."""
     measure: Measure
     policies: list[PolicyPerformance]
     contrasts: list[Contrast]
@@ -148,7 +150,13 @@ def leading(contrasts: Sequence[Contrast]) -> Contrast:
 # The sentences.
 
 
+def _spend(found: PolicyPerformance) -> str:
+    return amount(1000 * (found.spend or 0))
+
+
 def outcome(found: PolicyPerformance, measure: Measure) -> str:
+    if found.spend is not None:
+        return f"{in_full(found.error, percent, ' wrong answers')} and a spend of {_spend(found)} per 1,000 items"
     if measure == "error":
         return in_full(found.error, percent, " wrong answers")
     return f"a cost per item of {in_full(found.cost, amount)}"
@@ -299,6 +307,8 @@ def _method_notes(summary: EvaluationSummary, standard: Standard, wanted: Wanted
     how = "as it was planned" if summary.budget is None else f"with a budget of {share(summary.budget)}"
     mistakes = "every wrong answer costs 1" if standard.prices.costs.matrix is None else "answers cost as in the table"
     mistakes += "" if wanted.stake is None else f", times the item's {quote(wanted.stake)}"
+    mistakes += f", times {amount(summary.mistake_cost)} in the unit of the prices" * (summary.mistake_cost != 1)
+    mistakes += ", each call of a model costs its price" * (summary.policies[0].spend is not None)
     review = f"a review costs {summary.review_cost:g}" if summary.review_cost else "reviews are free"
     notes = [
         f"Each policy ran {how}, and saw a vote only where it asked for one. Ranges are 95% intervals.",
@@ -332,6 +342,7 @@ def _tiles(summary: EvaluationSummary) -> list[Tile]:
     first, measure = summary.policies[0], summary.measure
     if not summary.contrasts:
         cost = [tile("Cost per item", first.cost, amount)] * (measure == "cost")
+        cost = [Tile("Spend per 1,000 items", _spend(first))] * (first.spend is not None) + cost
         return [Tile("Items reviewed", share(first.review_share)), tile("Wrong answers", first.error, percent), *cost]
     found = summary.leading
     tiles = [
@@ -350,13 +361,23 @@ def _tiles(summary: EvaluationSummary) -> list[Tile]:
 def policy_grid(
     policies: Sequence[PolicyPerformance], contrasts: Sequence[Contrast], measure: Measure, recommended: str
 ) -> Grid:
-    first, rows = policies[0].policy, []
+    first, rows, has_spend = policies[0].policy, [], policies[0].spend is not None
     for each, found in zip(policies, [None, *contrasts], strict=True):
         row = [Cell(each.policy, _DECISIONS[found.decision] if found else ""), Cell(percent(each.review_share))]
-        row += [cell(each.error, percent), *[cell(each.cost, amount)] * (measure == "cost")]
+        row += [
+            cell(each.error, percent),
+            *[Cell(_spend(each))] * has_spend,
+            *[cell(each.cost, amount)] * (measure == "cost"),
+        ]
         rows.append(row + [cell(found.gain, _gain_format(measure)) if found else Cell("")] * bool(contrasts))
-    columns = ["Policy", "Reviewed", "Wrong answers", *["Cost per item"] * (measure == "cost")]
-    caption = "With 95% intervals."
+    columns = [
+        "Policy",
+        "Reviewed",
+        "Wrong answers",
+        *["Spend per 1,000"] * has_spend,
+        *["Cost per item"] * (measure == "cost"),
+    ]
+    caption = "With 95% intervals." + " The cost is that of the mistakes, plus the spend." * has_spend
     if contrasts:
         columns.append("Mistakes saved in 100 items" if measure == "error" else "Cost saved per item")
         caption += (

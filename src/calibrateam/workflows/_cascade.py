@@ -62,6 +62,11 @@ class CascadeOptions:
                 "A cascade cannot explore or audit under a run's budget, which would hide each item's chance of being "
                 "asked about. Leave out the budget; one that is given to plan holds on average."
             )
+        if explore and audit and audit > explore:
+            raise InputError(
+                f"audit is {audit:g}, but the audited items are among the explored ones, which are {explore:g}. "
+                "Explore as much, or not at all."
+            )
         return cls(budget, explore, audit, as_names(keep, "keep"))
 
     def step(self, policy: CascadeFile, log: CascadeLog) -> CascadeStep:

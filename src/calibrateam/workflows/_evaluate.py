@@ -1,32 +1,42 @@
 """evaluate: how saved policies do on a log, and whether one should replace the first."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import polars as pl
 from threadpoolctl import threadpool_limits
 
+from .._base.errors import InputError
 from .._base.forks import require_tables
 from .._base.options import as_name, as_names, as_number, as_share, as_whole
 from .._base.progress import steps
-from ..data import CostsLike, LogLike, ReviewLog, TableLike, Wanted
+from ..data import CostsLike, LogLike, ReviewLog, TableLike, Wanted, load_table
 from ..diagnostics._label_checks import check_labels
 from ..diagnostics._log_checks import Caution, check_evaluated_log
 from ..evaluation._groupings import groupings_by
 from ..evaluation._inputs import costs_of, counts_of
 from ..evaluation._losses import Prices
-from ..evaluation._policies import Standard, saved, scored, subgroups_under
+from ..evaluation._policies import Scored, Standard, saved, scored, subgroups_under
 from ..evaluation._subgroups import Breakdown
 from ..evaluation._succession import Pair, judged, performance
 from ..evaluation._workload import week_of
+from ..evaluation.cascade._contenders import worth_of_a_mistake
+from ..evaluation.cascade._saved import belief_in_common, sources_of
 from ..policy._format import PolicyFile
 from ..policy._reading import InputFinding, check_items, check_scores, count_scores, score_marks, wanted_by
 from ..policy._step import without_reviews
+from ..policy.cascade._cascade import PERSON
+from ..policy.cascade._file import CascadeFile
 from ..report._document import Document
 from ..report._evaluation import EvaluationSummary, leading
-from ._evaluate_reading import Policies, named_policies, read_for_all
+from ..report.cascade._gaps import gap_cautions
+from ..report.cascade._plan import worth_note
+from ._cascade_comparison import Terms, compared
+from ._cascade_reading import read_to_judge, wanted_by_all
+from ._evaluate_reading import Policies, check_comparable, named_policies, read_for_all
 from ._evidence import comparable_evidence
 from ._labelling import disagreements_to_label
-from ._policy import Policy
+from ._policy import Policy, with_its_cluster
 from ._result import VerbResult
 from ._stores import opened, policies_in_use
 from ._subgroups import as_volume, groups_table
@@ -60,7 +70,7 @@ class Evaluation(VerbResult[EvaluationSummary]):
         The columns are `policy`, `strategy`, `recommended`, `decision`, `review_share`, and `error`, `cost`, `gain`
         and `error_gain`, each with its 95% interval in `_low` and `_high`. The gains are the cost and the mistakes
         that a policy saves against the first, an item. They and `decision` are null for the first. Where the log gives
-        only bounds, the figure itself is null.
+        only bounds, the figure itself is null. With a cascade among the policies there is also `spend`, an item.
         """
         found = self._summary
         contrasts = [{}, *map(dict, found.contrasts)]
@@ -76,6 +86,7 @@ class Evaluation(VerbResult[EvaluationSummary]):
             for suffix, part in (("", "estimate"), ("_low", "low"), ("_high", "high")):
                 values = [getattr(row.get(name), part, None) for row in rows]
                 columns.append(pl.Series(name + suffix, values, pl.Float64))
+        columns += [pl.Series("spend", [row["spend"] for row in rows])] * (rows[0]["spend"] is not None)
         return pl.DataFrame(columns)
 
     @property
@@ -120,6 +131,8 @@ def evaluate(
 ) -> Evaluation:
     """Replay saved policies on a log, each seeing only the votes that it asks for, and compare them with the first.
 
+    With a cascade among them, the cost is that of mistakes plus spending, at the first cascade's prices.
+
     Args:
         log: A path or a data frame, with a row for each vote; or a list of them, to be joined on the item.
         policies: Policies or their paths, by name, as in `{"live": a, "new": b}`. The first is the one to beat. A list
@@ -144,53 +157,122 @@ def evaluate(
     if policies is None:
         policies = {name: Policy(file) for name, file in policies_in_use(log).items()}
     files, seed = named_policies(policies), as_whole(seed, "seed")
-    first, limit = next(iter(files.values())), None if budget is None else as_share(budget, "budget")
-    price = first.review_cost if review_cost is None else as_number(review_cost, "review_cost", 0)
+    limit = None if budget is None else as_share(budget, "budget")
+    price = None if review_cost is None else as_number(review_cost, "review_cost", 0)
     wanted = Wanted(
         columns={} if columns is None else columns,
         cluster=as_name(cluster, "cluster"),
-        stake=as_name(stake, "stake") or first.stake,
+        stake=as_name(stake, "stake"),
         abstentions=as_names(abstentions, "abstentions"),
         others=(by := as_names(by, "by")),
     )
-    volume = as_volume(volume)
+    volume, plain = as_volume(volume), {name: file for name, file in files.items() if isinstance(file, PolicyFile)}
     with threadpool_limits(1):
-        notes: list[str] = []
-        shared, own = read_for_all(opened(log), files, scores, wanted, notes)
-        shared, selected = comparable_evidence(shared)
-        actions, charged = (
-            (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)
-        )
-        breakdown = Breakdown.of(
-            shared, wanted_by(first, wanted), actions, charged, groupings_by(shared, wanted_by(first, wanted), by)
-        )
-        contenders = [
-            saved(name, files[name], own[name], shared.items.of_row[own[name].items.first_row], limit)
-            for name in steps("Replaying", list(files))
-        ]
-        standard = Standard.of(shared, actions, Prices(charged, price), contenders)
-        results = [scored(each, standard) for each in contenders]
-        pairs = [Pair(standard, results[0], challenger) for challenger in results[1:]]
-        contrasts = [judged(pair, len(pairs), seed) for pair in pairs]
-        best = leading(contrasts) if contrasts else None
-        summary = EvaluationSummary(
-            decision=best and best.decision,
-            recommended=best.policy if best and best.decision == "switch" else contenders[0].name,
-            budget=limit,
-            review_cost=price,
-            measure="error" if charged.matrix is None and wanted.stake is None and not price else "cost",
-            policies=[performance(each, standard) for each in results],
-            contrasts=contrasts,
-            source=shared.items.table.name,
-            counts=counts_of(shared),
-            classes=list(shared.classes),
-        )
-        week = week_of(volume, {each.policy: each for each in summary.policies}, summary.measure)
-        summary = summary.model_copy(update={"subgroups": subgroups_under(standard, results, breakdown), "week": week})
-        cautions = check_evaluated_log(standard, wanted, results)
-        findings = {name: _findings(files[name], own[name]) for name in files}
-        summary = summary.in_words(standard, wanted, cautions, findings, notes)
-        return Evaluation(summary.model_copy(update={"warnings": [*selected, *summary.warnings]}), pairs, seed)
+        if len(plain) == len(files):
+            return _evaluation(_replayed(log, plain, scores, wanted, costs, limit, price), by, volume, seed)
+        if limit is not None or scores:
+            option = "scores" if scores else "the budget"
+            raise InputError(f"A cascade runs as it was planned, on the log's own columns. Leave out {option}.")
+        return _evaluation(_replayed_with_cascades(log, files, wanted, costs, price, seed), by, volume, seed)
+
+
+@dataclass(frozen=True)
+class _Replayed:
+    """Every policy's work on the log, with what is to be said of it."""
+
+    standard: Standard
+    results: list[Scored]
+    wanted: Wanted
+    """As the first policy reads the log."""
+    budget: float | None
+    mistake_cost: float
+    findings: Mapping[str, Sequence[InputFinding | Caution]]
+    warnings: list[str]
+    notes: list[str]
+
+
+def _replayed(
+    log: LogLike,
+    files: dict[str, PolicyFile],
+    scores: Mapping[str, TableLike] | None,
+    wanted: Wanted,
+    costs: CostsLike | None,
+    budget: float | None,
+    review_cost: float | None,
+) -> _Replayed:
+    first, notes = next(iter(files.values())), list[str]()
+    wanted = replace(wanted, stake=wanted.stake or first.stake)
+    shared, own = read_for_all(opened(log), files, scores, wanted, notes)
+    shared, selected = comparable_evidence(shared)
+    actions, charged = (first.actions, first.stated_costs) if costs is None else costs_of(costs, shared.classes, notes)
+    contenders = [
+        saved(name, files[name], own[name], shared.items.of_row[own[name].items.first_row], budget)
+        for name in steps("Replaying", list(files))
+    ]
+    prices = Prices(charged, first.review_cost if review_cost is None else review_cost)
+    standard = Standard.of(shared, actions, prices, contenders)
+    results, findings = [scored(each, standard) for each in contenders], {n: _findings(files[n], own[n]) for n in files}
+    return _Replayed(standard, results, wanted_by(first, wanted), budget, 1, findings, selected, notes)
+
+
+def _replayed_with_cascades(
+    log: LogLike,
+    files: dict[str, PolicyFile | CascadeFile],
+    wanted: Wanted,
+    costs: CostsLike | None,
+    review_cost: float | None,
+    seed: int,
+) -> _Replayed:
+    """The prices and costs are those of the first cascade that has them."""
+    cascades, notes = [file for file in files.values() if isinstance(file, CascadeFile)], list[str]()
+    first, sources = cascades[0], sources_of(cascades)
+    features = [each.name for file in files.values() if isinstance(file, PolicyFile) for each in file.features]
+    wanted = replace(wanted, others=(*wanted.others, *features))
+    table = load_table(opened(log), "the log", wanted_by_all(cascades, wanted), sample=True)
+    wanted = with_its_cluster(wanted, first, [table], notes)
+    answers = read_to_judge(cascades, table, wanted, notes)
+    check_comparable(answers.log, wanted := wanted_by_all(cascades, wanted))
+    worth = worth_of_a_mistake(first.cascade, first.mistake_cost)
+    notes += [worth_note(worth)] * (worth != first.mistake_cost)
+    if review_cost is None:
+        known = [source.price for source in sources if source.name == PERSON]
+        review_cost = [*known, *(worth * f.review_cost for f in files.values() if isinstance(f, PolicyFile)), 0][0]
+    else:
+        repriced = {"price": review_cost, "price_column": None}
+        sources = [each.model_copy(update=repriced) if each.name == PERSON else each for each in sources]
+    actions, charged = (first.actions, first.stated_costs) if costs is None else costs_of(costs, first.classes, notes)
+    terms = Terms(wanted, sources, actions, charged, worth, review_cost, seed)
+    found = compared(answers, files, terms, belief_in_common(cascades, answers))
+    cautions = [*found.cautions, *gap_cautions(found.gaps, named=True)]
+    return _Replayed(found.standard, found.results, wanted, None, worth, {}, cautions, [*notes, *found.notes])
+
+
+def _evaluation(replayed: _Replayed, by: Sequence[str], volume: float | None, seed: int) -> Evaluation:
+    standard, results, wanted = replayed.standard, replayed.results, replayed.wanted
+    log, prices = standard.log, standard.prices
+    breakdown = Breakdown.of(log, wanted, standard.actions, prices.costs, groupings_by(log, wanted, by))
+    pairs = [Pair(standard, results[0], challenger) for challenger in results[1:]]
+    contrasts = [judged(pair, len(pairs), seed) for pair in pairs]
+    best = leading(contrasts) if contrasts else None
+    is_priced = prices.costs.matrix is not None or wanted.stake or prices.review or results[0].spend is not None
+    summary = EvaluationSummary(
+        decision=best and best.decision,
+        recommended=best.policy if best and best.decision == "switch" else results[0].contender.name,
+        budget=replayed.budget,
+        review_cost=prices.review,
+        mistake_cost=replayed.mistake_cost,
+        measure="cost" if is_priced else "error",
+        policies=[performance(each, standard) for each in results],
+        contrasts=contrasts,
+        source=log.items.table.name,
+        counts=counts_of(log),
+        classes=list(log.classes),
+    )
+    week = week_of(volume, {each.policy: each for each in summary.policies}, summary.measure)
+    summary = summary.model_copy(update={"subgroups": subgroups_under(standard, results, breakdown), "week": week})
+    cautions = check_evaluated_log(standard, wanted, results)
+    summary = summary.in_words(standard, wanted, cautions, replayed.findings, replayed.notes)
+    return Evaluation(summary.model_copy(update={"warnings": [*replayed.warnings, *summary.warnings]}), pairs, seed)
 
 
 def _findings(policy: PolicyFile, log: ReviewLog) -> list[InputFinding | Caution]:

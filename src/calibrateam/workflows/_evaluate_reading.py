@@ -26,7 +26,8 @@ from ..data import (
 from ..evaluation._validation import OUTER_FOLDS
 from ..policy._format import PolicyFile
 from ..policy._reading import read_for, wanted_by
-from ._policy import Policy, as_policy, with_its_cluster
+from ..policy.cascade._file import CascadeFile
+from ._policy import Policy, as_any_policy, with_its_cluster
 
 Policies: TypeAlias = Mapping[str, Policy | PathLike] | Sequence[Policy | PathLike] | Policy | PathLike
 
@@ -42,11 +43,11 @@ def names_of(policies: Sequence[object]) -> list[str]:
     raise InputError("One policy file was given twice. Give different policies, or a name for each.")
 
 
-def named_policies(policies: Policies) -> dict[str, PolicyFile]:
+def named_policies(policies: Policies) -> dict[str, PolicyFile | CascadeFile]:
     if not isinstance(policies, Mapping):
         listed = list(policies) if isinstance(policies, list | tuple) else [policies]
         policies = dict(zip(names_of(listed), listed, strict=True))  # type: ignore[arg-type]
-    files = {name: file for name, policy in policies.items() if (file := as_policy(policy)) is not None}
+    files = {name: file for name, policy in policies.items() if (file := as_any_policy(policy)) is not None}
     if not files or len(files) < len(policies) or not all(isinstance(name, str) and name.strip() for name in files):
         raise InputError('policies must give one policy or more, each under a name, as in {"live": a, "new": b}.')
     (first, classes), *others = ((name, file.classes) for name, file in files.items())
@@ -98,6 +99,12 @@ def read_for_all(
         tables = {name: table if own is whole else own.take(rows) for name, own in tables.items()}
         logs = read_each()
     shared = read_for(first, tables[first_name], _for(wanted, tables[first_name] is not table), deciding=False)
+    check_comparable(shared, wanted)
+    return shared, logs
+
+
+def check_comparable(shared: ReviewLog, wanted: Wanted) -> None:
+    table = shared.items.table
     if not shared.stake.any():
         raise table.error("every stake is 0, so nothing is at stake. Name another column.", wanted.stake)
     if wanted.cluster is not None and (n_clusters := int(shared.clusters.max()) + 1) < OUTER_FOLDS:
@@ -106,7 +113,6 @@ def read_for_all(
             f"be trusted with fewer than {OUTER_FOLDS}. Collect more, or name a finer cluster.",
             wanted.cluster,
         )
-    return shared, logs
 
 
 def _columns_of(policy: PolicyFile) -> list[str]:

@@ -294,14 +294,6 @@ def _checked(
     return options, replace(wanted, others=without_roles(options.keep or (), wanted_by(file, wanted)))
 
 
-def as_policy(policy: Policy | PathLike | None) -> PolicyFile | None:
-    if isinstance(file := as_any_policy(policy), CascadeFile):
-        raise InputError(
-            "This policy is a cascade, which cannot be used here. Give one that was planned without prices."
-        )
-    return file
-
-
 def as_any_policy(policy: Policy | PathLike | None) -> PolicyFile | CascadeFile | None:
     if isinstance(policy, str | os.PathLike):
         return policy_at(policy)

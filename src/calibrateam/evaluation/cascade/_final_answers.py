@@ -1,7 +1,7 @@
 """A cascade's final answers on a log, in the form that rates by class and group, and comparisons, start from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -33,6 +33,15 @@ Under a guarantee there is one part, which has only the certifying items.
 
 def losses_of(parts: Sequence[Replayed], costs: Costs, n_items: int) -> CascadeLosses:
     return CascadeLosses.added([part.paths.losses(costs, part.guess, n_items) for part in parts])
+
+
+def with_only_its_items(parts: Sequence[Replayed], items: Ints) -> list[Replayed]:
+    """Numbered by their places among `items`, which rise."""
+
+    def renumbered(paths: Paths) -> Paths:
+        return replace(paths, trials=replace(paths.trials, item=items.searchsorted(paths.trials.item)))
+
+    return [Replayed(renumbered(part.paths), part.guess) for part in parts]
 
 
 def guess_by_item(parts: Sequence[Replayed], n_items: int) -> Floats:

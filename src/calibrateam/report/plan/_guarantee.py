@@ -145,7 +145,7 @@ def _explanation(plan: GuaranteeSummary) -> str:
         short, reviewed = plan.shortfall, share(plan.rule.review_share)
         tried = f"even the most cautious rule gave no proof: it reviewed {reviewed}, and had {_figures(plan.rule)}"
         tried = f"the most cautious rule within the budget had {_figures(plan.rule)}" if short.budget_needed else tried
-        offer = f" For the weaker guarantee, plan again with {_flags(short.attainable)}." if short.attainable else ""
+        offer = f" For the weaker guarantee, plan again with {flags_for(short.attainable)}." if short.attainable else ""
         return f"{items}, {tried}. {_remedies(plan, short)} No policy was made.{offer}"
     explanation = f"{items}, the policy had {_figures(plan.rule)}."
     if (plain := plan.without_favouring) is None:
@@ -164,7 +164,7 @@ def _explanation(plan: GuaranteeSummary) -> str:
     return f"{explanation} Favouring has a price: with about as many reviews, {'; '.join(changes)}."
 
 
-def _flags(promise: Promise) -> str:
+def flags_for(promise: Promise) -> str:
     flags = [f"--min-recall {shlex.quote(f'{name}={exactly(floor)}')}" for name, floor in promise.min_recall.items()]
     return " ".join(flags if promise.max_error is None else [f"--max-error {exactly(promise.max_error)}", *flags])
 

@@ -1,13 +1,16 @@
 """A plan that starts from the live policy: whether to replace it, in sentences and on the page."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, Protocol, Self, TypeVar
 
 from ..._base.words import amount, share
+from ...evaluation._inputs import Counts, Measure
 from ...evaluation._succession import Succession
+from ...stats._intervals import IntervalOrBounds
 from .._document import Block, Document, Paragraph, Section, Tile
 from .._evaluation import difference, evidence, gain_chart, gain_tile, outcome, policy_grid, what_would_settle, why_open
 from .._figures import brief
-from ._summary import PlanSummary
 
 UNDER_A_GUARANTEE = (
     "The live policy gave the options only. A guarantee is certified afresh on this log, so the two policies were not "
@@ -15,7 +18,37 @@ UNDER_A_GUARANTEE = (
 )
 
 
-def with_succession(summary: PlanSummary, found: Succession, live_budget: float | None) -> PlanSummary:
+class _Costed(Protocol):
+    @property
+    def cost(self) -> IntervalOrBounds: ...
+
+
+class _Planned(Protocol):
+    """The summary of a plain plan, or of a cascade's."""
+
+    @property
+    def verdict(self) -> str: ...
+    @property
+    def explanation(self) -> str: ...
+    @property
+    def notes(self) -> list[str]: ...
+    @property
+    def measure(self) -> Measure: ...
+    @property
+    def budget(self) -> float | None: ...
+    @property
+    def counts(self) -> Counts: ...
+    @property
+    def recommended(self) -> _Costed | None: ...
+    @property
+    def incumbent(self) -> Succession | None: ...
+    def model_copy(self, *, update: Mapping[str, Any] | None = None) -> Self: ...
+
+
+_S = TypeVar("_S", bound=_Planned)
+
+
+def with_succession(summary: _S, found: Succession, live_budget: float | None) -> _S:
     """The summary, with a verdict that first says whether to change anything."""
     contrast, measure = found.contrast, summary.measure
     does, rests_on = difference(contrast, measure), evidence(contrast, summary.counts.n_items)
@@ -40,13 +73,23 @@ def with_succession(summary: PlanSummary, found: Succession, live_budget: float 
     return summary.model_copy(update=words | {"incumbent": found})
 
 
-def _notes(summary: PlanSummary, found: Succession) -> list[str]:
+def _notes(summary: _Planned, found: Succession) -> list[str]:
     n_fitted, n_truths = found.incumbent.n_fitted, summary.counts.n_truths
     notes = [
         "The live policy gave the options that were not named. The new one was scored only on items that it had not "
-        "been fitted on" + ("." if summary.budget is None else f", and both had a budget of {share(summary.budget)}.")
+        "been fitted on"
+        + (
+            "."
+            if summary.budget is None or found.challenger.spend is not None
+            else f", and both had a budget of {share(summary.budget)}."
+        )
     ]
-    if summary.recommended and brief(summary.recommended.cost, amount) != brief(found.challenger.cost, amount):
+    is_plain = found.challenger.spend is None
+    if (
+        is_plain
+        and summary.recommended
+        and brief(summary.recommended.cost, amount) != brief(found.challenger.cost, amount)
+    ):
         notes.append(
             "Beside the live policy, the new one's figures differ a little from the plan's own. There, both share one "
             "stand-in for what the log lacks, and each part of the log follows the strategy chosen without it."
@@ -66,7 +109,7 @@ def _notes(summary: PlanSummary, found: Succession) -> list[str]:
     return notes
 
 
-def with_incumbent(document: Document, summary: PlanSummary) -> Document:
+def with_incumbent(document: Document, summary: _Planned) -> Document:
     """The plan's page, with the comparison first. Where the live policy stays, that leads the page."""
     if (found := summary.incumbent) is None:
         return document

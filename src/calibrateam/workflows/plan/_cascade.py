@@ -55,8 +55,8 @@ class Pricing:
         cls,
         prices: Mapping[str, float | str] | None,
         review_cost: float,
-        mistake_cost: float | None,
-        max_spend: float | None,
+        mistake_cost: float | str | None,
+        max_spend: float | str | None,
         agree_with: str | None,
     ) -> Self | None:
         """None where no prices are given."""
@@ -115,15 +115,16 @@ def plan_cascade(request: CascadeRequest, promise: Promise | None) -> tuple[Casc
         counts=counts_of(log),
         classes=list(log.classes),
     )
-    return summary.in_words(request), policy, held
+    return summary, policy, held
 
 
 def cascade_table(summary: CascadeSummary) -> pl.DataFrame:
-    rows = [
+    found = summary.incumbent
+    rows: list[dict[str, object]] = [
         {
             "strategy": row.kind,
             "source": row.source,
-            "recommended": row.kind == "cascade" and summary.certified is not False,
+            "recommended": row.kind == "cascade" and summary.certified is not False and (not found or found.replaces),
         }
         | {"review_share": row.review_share}
         | {
@@ -133,6 +134,23 @@ def cascade_table(summary: CascadeSummary) -> pl.DataFrame:
         }
         for row in summary.rows
     ]
+    if found:
+        live = found.incumbent
+        errors = {
+            f"error{suffix}": value
+            for suffix, value in zip(
+                ("", "_low", "_high"), (live.error.estimate, live.error.low, live.error.high), strict=True
+            )
+        }
+        rows.append(
+            {
+                "strategy": "incumbent",
+                "recommended": not found.replaces,
+                "review_share": live.review_share,
+                "spend": live.spend,
+                **errors,
+            }
+        )
     return pl.DataFrame(rows, schema_overrides={"source": pl.String})
 
 

@@ -10,6 +10,7 @@ from ...evaluation._policies import LIVE, Contender, Standard, saved, scored
 from ...evaluation._succession import Pair
 from ...policy._format import PolicyFile
 from ...policy._reading import read_for
+from ...policy._terms import PolicyTerms
 from .._evidence import comparable_evidence
 
 
@@ -29,7 +30,7 @@ def wanted_like(incumbent: PolicyFile, wanted: Wanted) -> Wanted:
     )
 
 
-def costs_like(incumbent: PolicyFile) -> CostsLike | None:
+def costs_like(incumbent: PolicyTerms) -> CostsLike | None:
     if (matrix := incumbent.stated_costs.matrix) is None:
         return None
     rows = (dict(zip(incumbent.actions, row, strict=True)) for row in matrix.tolist())

@@ -35,6 +35,7 @@ from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
 from ...policy._step import step
 from ...policy._strategies import BY_NAME, StrategyName
+from ...policy.cascade._cascade import PERSON
 from ...policy.cascade._deciding import step_within
 from ...policy.cascade._file import CascadeFile
 from ...report._document import Document
@@ -43,13 +44,16 @@ from ...report.plan._incumbent import UNDER_A_GUARANTEE, with_incumbent, with_su
 from ...report.plan._summary import PlanSummary
 from .._evidence import usable_evidence
 from .._labelling import disagreements_to_label, label_list
-from .._policy import Policy, as_policy
+from .._policy import Policy, as_any_policy
 from .._result import VerbResult
 from .._stores import opened
 from .._subgroups import as_volume, groups_table
 from ._cascade import Pricing, cascade_table, plan_cascade, read_request, refuse_beside_prices
+from ._cascade_groups import cascade_subgroups
+from ._cascade_incumbent import against_live, prices_like, wanted_beside
 from ._guarantee import plan_guarantee
 from ._incumbent import costs_like, live_contender, paired, wanted_like
+from ._prices import Currency
 from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
 from ._team import plan_team
 from ._without_votes import plan_without_votes
@@ -144,11 +148,12 @@ class Plan(VerbResult[PlanSummary | CascadeSummary]):
         """Whom the policy fails: a row for each `policy`, `by`, `group`, `class` and `metric`.
 
         The policies are "team", which is the recommended one, "model" alone, and "threshold" with as many reviews.
+        A cascade's are "cascade", "chain" and "alone", which is the best single source.
         `by` and `group` are null over all items. The metrics are `error` and `review_share`, whose class is null, and
         `precision`, `recall`, `false_positive_rate` and `false_negative_rate`. Each has its `estimate`, its 95%
         interval from `low` to `high`, and the `count` of items that it is a share of.
         """
-        return groups_table(None if isinstance(self._summary, CascadeSummary) else self._summary.subgroups)
+        return groups_table(self._summary.subgroups)
 
     def items_to_label(self, n: int, *, keep: str | Sequence[str] = ()) -> pl.DataFrame:
         """The next `n` items whose truth is most worth having: `item`, `truth_prob` and an empty `truth`.
@@ -175,7 +180,7 @@ class Plan(VerbResult[PlanSummary | CascadeSummary]):
 
     def _document(self) -> Document:
         if isinstance(self._summary, CascadeSummary):
-            return self._summary.document()
+            return with_incumbent(self._summary.document(), self._summary)
         return with_incumbent(self._summary.full_document(), self._summary)
 
     def _files(self) -> dict[str, str]:
@@ -209,8 +214,8 @@ def plan(
     by: str | Sequence[str] = (),
     volume: float | None = None,
     prices: Mapping[str, float | str] | None = None,
-    mistake_cost: float | None = None,
-    max_spend: float | None = None,
+    mistake_cost: float | str | None = None,
+    max_spend: float | str | None = None,
     agree_with: str | None = None,
 ) -> Plan:
     """Compare the ways of teaming a model with its reviewers, out of sample, and recommend one.
@@ -249,6 +254,7 @@ def plan(
         volume: Items a week, to state reviews, mistakes and cost by the week.
         prices: Plan a cascade: whom to ask first, whom next, and when to stop. It maps each model's name to what one
             call costs, or to a column of such prices. Its answers are in columns such as `<name>_prediction`.
+            A price, like the next two options, may be written as money for many calls: "$2.50/1k".
         mistake_cost: For a cascade, what one wrong answer costs in the unit of the prices.
         max_spend: For a cascade, the most to spend on an item, on average.
         agree_with: For a cascade, a model whose answers stand for the truth.
@@ -267,28 +273,38 @@ def plan(
         abstentions=as_names(abstentions, "abstentions"),
         others=(*(by := as_names(by, "by")), *filter(None, [time])),
         rated=True,
-        by_source=prices is not None,
     )
     limit = None if budget is None else as_share(budget, "budget")
     price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
-    pricing = Pricing.checked(prices, price, mistake_cost, max_spend, agree_with)
-    if pricing is not None:
-        refuse_beside_prices(
-            strategy=forced, features=wanted.features, incumbent=incumbent, by=by, volume=volume, time=time
-        )
-    volume = as_volume(volume)
-    if (live := as_policy(incumbent)) is not None:
+    volume, live = as_volume(volume), as_any_policy(incumbent)
+    if live is not None:
         promise = promise or (live.guarantee.promise if live.guarantee else None)
-        # Under a guarantee, a policy's budget is the share that it turned out to need, and no limit.
-        limit = live.budget if limit is None and live.guarantee is None else limit
-        wanted, price, forced = wanted_like(live, wanted), price or live.review_cost, _as_strategy(strategy, limit)
-        costs = costs_like(live) if costs is None else costs
+        # Under a guarantee, a plain policy's budget is the share that it turned out to need, and no limit.
+        is_limit = live.guarantee is None or isinstance(live, CascadeFile)
+        limit = live.budget if limit is None and is_limit else limit
+        costs = costs_like(live) if costs is None and mistake_cost is None else costs
+    currency = Currency()
+    prices, mistake_cost, max_spend = currency.prices(prices), currency.number(mistake_cost), currency.number(max_spend)
+    if isinstance(live, CascadeFile):
+        prices, agree_with = prices_like(live, prices, price), agree_with or live.agree_with
+        mistake_cost = (
+            live.mistake_cost if mistake_cost is None and costs is None and live.mistake_cost != 1 else mistake_cost
+        )
+        max_spend = live.max_spend if max_spend is None else max_spend
+    elif live is not None and mistake_cost is None and PERSON not in (prices or ()):
+        price = price or live.review_cost
+    pricing = Pricing.checked(prices, price, mistake_cost, max_spend, agree_with)
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
         if pricing is not None:
+            refuse_beside_prices(strategy=forced, features=wanted.features, time=time)
+            wanted = replace(wanted if live is None else wanted_beside(live, wanted, pricing.prices), by_source=True)
             priced = read_request(log, wanted, pricing, costs, limit, seed, for_guarantee=promise is not None)
-            return Plan(priced, *plan_cascade(priced, promise)[:2])
+            return _planned_cascade(priced, promise, live, by, {"volume": volume, "currency": currency.sign})
+        assert not isinstance(live, CascadeFile)
+        if live is not None:
+            wanted, forced = wanted_like(live, wanted), _as_strategy(strategy, limit)
         as_logged = read_current(load_table(log, "the log", wanted, sample=True), wanted, time)
         refuse_bare_label(as_logged, wanted)
         read, cautions = usable_evidence(as_logged, time, for_guarantee=promise is not None)
@@ -309,6 +325,22 @@ def _planned(request: Request, promise: Promise | None, live: PolicyFile | None,
         return Plan(request, summary, policy)
     found = succession(pair := paired(contender, challenger, request, as_logged), request.seed)
     return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair)
+
+
+def _planned_cascade(
+    request: CascadeRequest,
+    promise: Promise | None,
+    live: PolicyFile | CascadeFile | None,
+    by: Sequence[str],
+    for_the_report: Mapping[str, object],
+) -> Plan:
+    summary, policy, held = plan_cascade(request, promise)
+    subgroups = cascade_subgroups(request, summary, held, by)
+    summary = summary.model_copy(update={"subgroups": subgroups, **for_the_report}).in_words(request)
+    if live is None or promise is not None:
+        notes = [*summary.notes, *[UNDER_A_GUARANTEE] * (live is not None)]
+        return Plan(request, summary.model_copy(update={"notes": notes}), policy)
+    return Plan(request, *against_live(live, request, summary, policy, held))
 
 
 def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:
