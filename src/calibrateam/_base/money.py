@@ -35,7 +35,9 @@ class Money:
 
     @classmethod
     def fitting(cls, typical: float, sign: str) -> Self:
-        return cls(sign, 1 if typical >= 0.5 or typical <= 0 else 1000 if typical >= 1e-5 else 10**6)
+        return cls(
+            sign, 1 if typical >= (0.1 if sign else 0.001) or typical <= 0 else 1000 if typical >= 1e-5 else 10**6
+        )
 
     def __call__(self, for_one: float) -> str:
         return "-" * (for_one < 0) + self.sign + amount(abs(for_one) * self.per)
@@ -50,6 +52,10 @@ class Money:
         '$0.470 per 1,000 items'
         """
         return f"{self(for_one)} {self.unit}"
+
+    def spent(self, for_one: float) -> str:
+        """Without a currency, a bare number would not read as money."""
+        return "a spend of " * (not self.sign) + self.in_full(for_one)
 
     def as_option(self, for_one: float) -> str:
         return f"{float(f'{for_one * self.per:.2g}'):.10g}" + {1: "", 1000: "/1k", 10**6: "/1M"}[self.per]

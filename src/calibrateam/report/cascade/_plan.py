@@ -149,7 +149,7 @@ def _verdict(summary: CascadeSummary) -> str:
     if summary.proof and summary.guarantee:
         is_limited = summary.budget is not None or summary.max_spend is not None
         return proof_verdict(summary.proof, summary.guarantee, money, is_limited=is_limited)
-    outcome = f"{in_full(own.error, percent)} {_wrong(summary)}, for {money.in_full(own.spend.estimate)}."
+    outcome = f"{in_full(own.error, percent)} {_wrong(summary)}, for {money.spent(own.spend.estimate)}."
     kept = [use for use in summary.sources if use.times]
     if not kept:
         return f"No source is worth its price. Giving every item the same answer makes {outcome}"
@@ -238,7 +238,7 @@ def _routing(summary: CascadeSummary) -> str:
     for use in kept:
         if use.times > 1 and (first := _share_asked(summary, use)):
             sentences.append(
-                f"An item that people see gets {amount(use.calls / first, 2)} opinions on average, and {use.times} at most."
+                f"People give {amount(use.calls / first, 2)} opinions on average, and {use.times} at most."
             )
     if dropped := [use for use in summary.sources if not use.times and kept]:
         is_full = sum(use.name != PERSON for use in kept) == MOST_MODELS and any(use.name != PERSON for use in dropped)

@@ -15,12 +15,12 @@ def proof_verdict(proof: CascadeProof, promise: Promise, money: Money, *, is_lim
     if (short := proof.shortfall) is None:
         leaning = [quote(name) for name, weight in proof.rates.miss_weights.items() if weight > 1]
         lean = f" In doubt, it favours {joined(leaning)}." * bool(leaning)
-        return f"Certified, {confidence}: {bounds}, for {money.in_full(proof.rates.spend)}.{lean}"
+        return f"Certified, {confidence}: {bounds}, for {money.spent(proof.rates.spend)}.{lean}"
     fails = "cannot" if short.fewest_items is None else "is too small to"
     refusal = f"Not certified: this log {fails} show {bounds}{' within your limits' * is_limited}, {confidence}."
     if short.attainable is None or short.attainable_rates is None:
         return f"{refusal} Nor can it show any weaker bound."
-    return f"{refusal} It can certify {promised(short.attainable)}, for {money.in_full(short.attainable_rates.spend)}."
+    return f"{refusal} It can certify {promised(short.attainable)}, for {money.spent(short.attainable_rates.spend)}."
 
 
 def proof_explanation(proof: CascadeProof, money: Money) -> str:
@@ -42,7 +42,7 @@ def _remedies(short: CascadeShortfall, rates: CascadeRates, money: Money) -> lis
         parts.append(f"Even without one mistake, this takes about {short.fewest_items:,} items like these.")
     if (beyond := short.beyond_limits) is not None:
         people = f", with {share(beyond.review_share)} of items sent to people" * (beyond.review_share > 0)
-        parts.append(f"What you asked for is certified at {money.in_full(beyond.spend)}{people}.")
+        parts.append(f"What you asked for is certified for {money.spent(beyond.spend)}{people}.")
     elif rates.n_taken_as_wrong >= 1:
         parts.append(
             f"{counted(round(rates.n_taken_as_wrong), 'item')} lacked a truth or an answer, with no logged chance of "
