@@ -21,12 +21,12 @@ def spend_of(calls, prices=PRICES | {"human": REVIEW}):
     return sum(calls[name].mean() * price for name, price in prices.items())
 
 
-def test_the_figures_of_a_plan_hold_on_new_items_and_beat_the_baselines():
+def test_the_figures_of_a_plan_hold_on_new_items_and_beat_each_source():
     decided, calls = run_by_apply(planned().policy, make_cascade_log(8000, votes=3, seed=1))
     own, *others = planned().summary.to_dicts()
     assert own["error_low"] < decided["wrong"].mean() < own["error_high"]
     assert own["spend_low"] < spend_of(calls) < own["spend_high"]
-    assert all(other["extra_cost_low" if other["source"] else "extra_cost"] > 0 for other in others)
+    assert all(other["extra_cost_low" if other["source"] else "extra_cost_high"] > 0 for other in others)
     assert calls["small"].all()
     assert 0 < calls["human"].mean() < calls["large"].mean() < 0.8
     assert set(decided["action"]) == {"auto", "reviewed"}

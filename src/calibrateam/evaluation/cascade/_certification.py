@@ -38,7 +38,7 @@ from ._validation import (
 
 _WEIGHTS = 49
 _COARSE = 4
-"""Sources are selected anew at every so many weights and leans. With leans, only those weights are tried."""
+"""Sources are selected anew at every so many weights and leans. A lean is tried with one weight in so many."""
 _LEAN_STEP = 1.25
 _MOST_LEANS = 32
 _LIKELY = 2
@@ -195,7 +195,8 @@ class CascadeCertification:
         layout, lean, rules, columns = self._layout, np.zeros(len(bounds), np.int64), list[Rule](), []
         leanable = np.array([bounds[0] < 1 and layout.costs.matrix is not None, *[True] * len(layout.floors)])
         for _ in range(_MOST_LEANS):
-            row = [Rule(tuple(lean.tolist()), rung) for rung in range(0, _WEIGHTS, _COARSE if lean.any() else 1)]
+            rungs = range(int(lean.max()) % _COARSE, _WEIGHTS, _COARSE if lean.any() else 1)
+            row = [Rule(tuple(lean.tolist()), rung) for rung in rungs]
             rates, n_units, spend = map(np.transpose, zip(*self._forecast(row), strict=True))
             margin = margins(rates[layout.bounded], np.array(bounds)[:, None], n_units[layout.bounded])
             useful = (rates[layout.alarms] <= MOST_ALARMS).all(axis=0) | (not rules and margin[0] == margin[0].max())
