@@ -1,6 +1,6 @@
 """Run the demo, the tests, the static checks or the docs in .venv, which is made on first use. Needs only Python.
 
-python run.py demo [OPTIONS]    calibrateam demo
+python run.py demo [OPTIONS]    calibrateam demo; add --serve to review a queue in the browser
 python run.py test [OPTIONS]    pytest; add -m slow for the simulations
 python run.py check             ruff, mypy and the import directions
 python run.py docs              build the manual into site/
@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 BIN = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
-EXTRAS = {"demo": "", "test": "[test]", "check": "[test,lint]", "docs": "[docs]"}
+EXTRAS = {"demo": "", "demo-serve": "[serve]", "test": "[test]", "check": "[test,lint]", "docs": "[docs]"}
 CHECKS = [["ruff", "check", "."], ["ruff", "format", "--check", "."], ["mypy"], ["lint-imports"]]
 
 
@@ -38,9 +38,9 @@ def install(task):
 def main(task="", *options):
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("calibrateam needs Python 3.11 or later.")
-    if task not in EXTRAS:
+    if task not in ("demo", "test", "check", "docs"):
         sys.exit(__doc__)
-    install(task)
+    install("demo-serve" if task == "demo" and "--serve" in options else task)
     if task == "demo":
         return subprocess.call([BIN / "python", "-m", "calibrateam", "demo", *options])
     if task == "test":
@@ -51,4 +51,7 @@ def main(task="", *options):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    try:
+        sys.exit(main(*sys.argv[1:]))
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -26,6 +26,13 @@ def say(text: str, *, aside: bool = False) -> None:
     print(visible(text), file=sys.stderr if aside else sys.stdout)
 
 
+def show(result: object) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal and "COLUMNS" not in os.environ:
+        console.width = 100
+    console.print(result)
+
+
 def complain(message: str) -> None:
     say(f"Error: {message}", aside=True)
 
@@ -83,10 +90,7 @@ def deliver(result: "Result[Any]", folder: Path | None, as_json: bool, also: Ite
     if as_json:
         sys.stdout.write(result.to_json())
         return
-    console = Console(highlight=False)
-    if not console.is_terminal and "COLUMNS" not in os.environ:
-        console.width = 100
-    console.print(result)
+    show(result)
     print()
     for path in written:
         say(f"{'Report' if path.suffix == '.html' else 'Wrote'}: {path}")

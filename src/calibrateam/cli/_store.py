@@ -1,13 +1,14 @@
 """calibrateam export and calibrateam store."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from ._options import Command
-from ._shell import say
+from ._options import AsJson, Command, floors, share_option
+from ._shell import say, show
 
 if TYPE_CHECKING:
     from ..store._desk import Desk
@@ -46,6 +47,30 @@ def _desk(address: str) -> Iterator["Desk"]:
         from ..store._desk import Desk
 
         yield Desk(opened)
+
+
+@store.command(cls=Command)
+def status(
+    address: Address,
+    max_error: Annotated[
+        float | None, share_option("Sound the alarm above this error. By default, that of the policy's guarantee.")
+    ] = None,
+    min_recall: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS=SHARE", help="Sound the alarm below this recall of a class.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the backlog, the spending, the error, the alarms, the policies and the reviewers."""
+    with _desk(address) as desk:
+        from ..report._operation import Overview
+        from ..report._terminal import terminal_of
+        from ..store._status import Bounds, status_of
+
+        overview = Overview.of(status_of(desk.store, desk.policies, Bounds(max_error, floors(min_recall))))
+    if as_json:
+        print(json.dumps(overview.to_dict(), indent=1))
+    else:
+        show(terminal_of(overview.document(desk.store.name)))
 
 
 @store.command(cls=Command)

@@ -9,6 +9,7 @@ from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked, with_all
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
 from .importers._operation import BOOKKEEPING, DRAWN, RECEIVED_AT, WAITING_FOR
+from .importers._outputs import output_columns
 from .log._answers import (
     UNNAMED,
     AnswerForm,
@@ -22,7 +23,7 @@ from .log._answers import (
     on_items,
     read_cascade_log,
 )
-from .log._ballots import VoteColumns
+from .log._ballots import CONFIDENCE_WORDS, VoteColumns
 from .log._batches import BatchReader, Hashes, among, hashed, survey, whole_items, with_every_label
 from .log._cost_table import CostsLike, read_costs
 from .log._dask import DaskReader, check_shared
@@ -53,6 +54,7 @@ from .log._versions import item_times, read_current
 __all__ = [
     "BATCH_ROWS",
     "BOOKKEEPING",
+    "CONFIDENCE_WORDS",
     "DRAWN",
     "LOGGED",
     "MAX_CLASSES",
@@ -122,6 +124,7 @@ __all__ = [
     "missing_role",
     "need_column",
     "on_items",
+    "output_columns",
     "own_stem",
     "read_batches",
     "read_cascade_log",

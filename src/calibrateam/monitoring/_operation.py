@@ -55,6 +55,8 @@ class PolicyStatus(Stored):
     number: int
     strategy: str
     is_certified: bool
+    replaced: int | None
+    """The policy to which a rollback from this one returns."""
     n_items: int
     n_reviews: int
     reviews_allowed: float

@@ -145,8 +145,8 @@ class Document:
     """Those without blocks are left out."""
     table: Grid | None
     """What a terminal shows under the verdict."""
-    chart: Chart
-    """What `plot()` draws."""
+    chart: Chart | None
+    """What `plot()` draws. Every verb's result has one."""
     notes: Sequence[str] = ()
     """What was read, dropped or assumed. It closes the page, and a terminal shows it too."""
     is_bad_news: bool = False

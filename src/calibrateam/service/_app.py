@@ -14,6 +14,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from .._base.errors import InputError, quote
 from ._api import router
 from ._context import Service, service_of, status_code_of
+from ._pages import create_pages
 from ._settings import MOST_BYTES, VARIABLE, Settings
 
 
@@ -30,6 +31,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.service = service
     app.include_router(router)
     app.get("/health")(health)
+    # Unlike a mount at the root, this leaves a wrong method on one of the routes above to be refused as such.
+    app.router.default = create_pages(service)
     app.exception_handler(InputError)(_refused)
     app.exception_handler(RequestValidationError)(_invalid)
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=MOST_BYTES)

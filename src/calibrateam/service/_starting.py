@@ -3,32 +3,35 @@
 import socket
 
 from .._base.errors import InputError, quote
-from .._base.options import as_level
 from ..report._operation import starting_notes
 from ..store._database import Store
 from ..store._policies import Policies
 from ..workflows._stores import policy_at
+from ._content import check_shown
 from ._settings import Settings
+
+
+def check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        reason = f"Cannot listen on {quote(host)}, port {port}: {error.strerror}."
+        raise InputError(f"{reason} Choose another --port{' or --host' * (host != '127.0.0.1')}.") from None
 
 
 def prepare(settings: Settings, policy: str | None, host: str, port: int) -> list[str]:
     """Check the options, and make the store with its live policy. Returns what to tell the operator."""
     given = None if policy is None else policy_at(policy)
-    for bound in (settings.bounds.max_error, *settings.bounds.min_recall.values()):
-        if bound is not None:
-            as_level(bound, "A bound")
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        reason = f"Cannot listen on {quote(host)}, port {port}: {error.strerror}."
-        raise InputError(f"{reason} Choose another --port or --host.") from None
+    check_port(host, port)
     if given is not None:
         settings.pace.check(given)
         settings.bounds.with_guarantee_of(given)
+        check_shown(settings.show, [given])
     with Store(settings.store, create=given is not None) as store:
         policies = Policies(store)
         is_live = given is None or policies.start_with(given)
         settings.pace.check(live := policies.in_use()["live"])
         settings.bounds.with_guarantee_of(live)
+        check_shown(settings.show, policies.in_use().values())
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         return starting_notes(live, settings.pace, store.name, url, is_given_live=is_live)

@@ -10,7 +10,7 @@ from sqlalchemy import delete, insert, select, update
 from .._base.errors import quote
 from ._database import NotFoundError, Store
 from ._entries import as_name
-from ._schema import people, tasks
+from ._schema import operation, people, tasks
 
 
 @dataclass(frozen=True)
@@ -47,3 +47,9 @@ def person_with(store: Store, digest: str) -> Person | None:
     with store.reading() as connection:
         row = connection.execute(select(people).where(people.c.key_digest == digest)).first()
     return None if row is None else Person(row.name, row.is_auditor)
+
+
+def secret_of(store: Store) -> str:
+    """What sessions are signed with. It is made with the store, so every worker and every restart has the same."""
+    with store.reading() as connection:
+        return str(connection.scalar(select(operation.c.secret)))

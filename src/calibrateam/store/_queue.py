@@ -25,6 +25,8 @@ class Task:
     item: str
     fields: Record
     """All of the item's own columns. The scores among them must not be shown."""
+    policy: int
+    """The one that decides the item, and so reads the vote."""
 
 
 def next_task(store: Store, person: Person, lease: float = USUAL_LEASE) -> Task | None:
@@ -43,8 +45,18 @@ def next_task(store: Store, person: Person, lease: float = USUAL_LEASE) -> Task 
         if row is None:
             return None
         connection.execute(update(tasks).where(_is(row)).values(holder=person.name, held_until=now + lease))
-        item = connection.execute(select(items.c.item, items.c.fields).where(items.c.number == row.number)).one()
-        return Task(row.number, row.kind, item.item, from_json(item.fields))
+        return _task(connection, row.number, row.kind)
+
+
+def handed_task(store: Store, person: Person, number: int) -> Task:
+    """One that a person was handed at any time."""
+    with store.reading() as connection:
+        return _task(connection, number, _handout(connection, person, number).kind)
+
+
+def _task(connection: Connection, number: int, kind: str) -> Task:
+    item = connection.execute(select(items).where(items.c.number == number)).one()
+    return Task(number, kind, item.item, from_json(item.fields), item.policy)
 
 
 def _free_for(name: str, kind: str, now: float) -> Any:
@@ -60,7 +72,8 @@ def _is(task: Row[Any]) -> ColumnElement[bool]:
 
 def _handout(connection: Connection, person: Person, number: int) -> Row[Any]:
     own = (handouts.c.number == number) & (handouts.c.person == person.name)
-    row = connection.execute(select(handouts, items.c.item).join_from(handouts, items).where(own)).first()
+    handed = select(handouts, items.c.item, items.c.policy).join_from(handouts, items)
+    row = connection.execute(handed.where(own)).first()
     if row is None:
         raise ConflictError("This item was never handed to you. Go on to the next one.")
     return row
@@ -69,7 +82,8 @@ def _handout(connection: Connection, person: Person, number: int) -> Row[Any]:
 def answer(desk: Desk, person: Person, number: int, label: str, said: Record | None = None) -> None:
     """Record a person's vote or truth on an item that they were handed. It is kept even if the lease has run out."""
     with desk.turn() as turn:
-        handout, reader = _handout(turn.connection, person, number), EntryReader(turn.live)
+        handout = _handout(turn.connection, person, number)
+        reader = EntryReader(turn.policy(handout.policy))
         if handout.kind == AUDIT:
             entries = reader.read([{"item": handout.item, "truth": label, "auditor": person.name}], "truths")
         else:
@@ -79,10 +93,10 @@ def answer(desk: Desk, person: Person, number: int, label: str, said: Record | N
 
 
 def skip(store: Store, person: Person, number: int) -> None:
-    """Give an item back, for somebody else."""
+    """Give an item back, for somebody else. One that they no longer hold is left as it is."""
     with store.writing() as (connection, _):
         handout = _handout(connection, person, number)
-        own = (handouts.c.number == number) & (handouts.c.person == person.name)
-        connection.execute(update(handouts).where(own).values(is_skipped=True))
         held = _is(handout) & (tasks.c.holder == person.name)
-        connection.execute(update(tasks).where(held).values(holder=None, held_until=None))
+        if connection.execute(update(tasks).where(held).values(holder=None, held_until=None)).rowcount:
+            own = (handouts.c.number == number) & (handouts.c.person == person.name)
+            connection.execute(update(handouts).where(own).values(is_skipped=True))

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Row, case, func, select
 
 from .._base.arrays import MISSING
 from .._base.errors import InputError, listing, quote
+from .._base.options import as_level
 from ..data import Names, as_cell
 from ..monitoring._operation import (
     Audits,
@@ -37,6 +38,9 @@ class Bounds:
     min_recall: Mapping[str, float] = field(default_factory=dict)
 
     def with_guarantee_of(self, policy: AnyPolicy) -> "Bounds":
+        for bound in (self.max_error, *self.min_recall.values()):
+            if bound is not None:
+                as_level(bound, "A bound")
         classes, floors = Names(policy.classes), {}
         for name, floor in self.min_recall.items():
             if (found := classes.find(name)) is None:

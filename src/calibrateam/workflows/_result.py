@@ -55,7 +55,9 @@ class Result(ABC, Generic[_S]):
 
     def plot(self) -> "Figure":
         """The main chart, as a matplotlib figure."""
-        return figure_of(self._document().chart)
+        chart = self._document().chart
+        assert chart is not None
+        return figure_of(chart)
 
     def save(self, folder: PathLike) -> list[Path]:
         """Write the result's files into a folder, all of them or none, and return their paths.

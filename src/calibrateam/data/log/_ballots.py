@@ -18,6 +18,8 @@ from .._table import Table
 from ._items import Items, is_rising
 
 CONFIDENCE_WORDS = {"very low": 0.1, "low": 0.3, "medium": 0.5, "moderate": 0.5, "high": 0.7, "very high": 0.9}
+_AMONG_WORDS = CONFIDENCE_WORDS | {str(level): level for level in CONFIDENCE_WORDS.values()}
+"""A word's own number may stand beside the words, since the reviewers' page records that."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class StatedColumns:
         if table.holds_numbers(self.confidence):
             return np.clip(table.numbers(self.confidence), -1e30, 1e30)
         text = table.text(self.confidence)
-        levels = {word: CONFIDENCE_WORDS.get(spelling(word)) for word in text.drop_nulls().unique(maintain_order=True)}
+        levels = {word: _AMONG_WORDS.get(spelling(word)) for word in text.drop_nulls().unique(maintain_order=True)}
         for word in (word for word, level in levels.items() if level is None and not means_unknown(word)):
             words = listing(CONFIDENCE_WORDS)
             problem = f"{quote(word)} is no confidence. Give only numbers, or only the words {words}."
