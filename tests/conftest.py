@@ -1,5 +1,6 @@
 import os
 import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,24 @@ def shared():
     if not (folder / "data").is_dir():
         pytest.skip(NO_DATA)
     return folder
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def address(request, tmp_path):
+    """Where a new store can be made: a file, or an empty database of a real PostgreSQL."""
+    if request.param == "sqlite":
+        yield str(tmp_path / "desk.db")
+        return
+    if not (server := os.environ.get("CALIBRATEAM_TEST_POSTGRESQL")):
+        pytest.skip("needs the URL of a PostgreSQL server in CALIBRATEAM_TEST_POSTGRESQL")
+    import psycopg
+    from sqlalchemy import make_url
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(server, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        yield make_url(server).set(database=name).render_as_string(hide_password=False)
+        connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
 @pytest.fixture(scope="module")

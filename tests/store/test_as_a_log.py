@@ -1,0 +1,90 @@
+"""Every verb takes a store, and batch users keep one without a server."""
+
+import json
+
+import polars as pl
+import pytest
+from commandline import run
+from operations import answer_all, desk_at, planned, posts
+
+import calibrateam as ct
+from calibrateam.data import read_table
+from calibrateam.workflows._stores import opened
+
+
+def test_every_verb_reads_a_store_as_it_reads_its_export(address, tmp_path):
+    items, known = posts(1500)
+    with desk_at(address, audit=0.15) as desk:
+        desk.policies.shadow(planned(0.2, seed=2)._file)
+        answer_all(desk.send, desk.send("items", items), known)
+    assert run("export", address, "--out", file := tmp_path / "log.csv").status == 0
+    assert ct.plan(address, 0.2).policy == ct.plan(file, 0.2).policy
+    assert ct.audit(address).verdict == ct.audit(file).verdict
+    assert ct.estimate(address, policy=address).verdict == ct.estimate(file, policy=planned()).verdict
+    assert ct.evaluate(address).summary.equals(
+        ct.evaluate(file, {"live": planned(), "shadow": planned(0.2, 2)}).summary
+    )
+    assert "'shadow'" in run("evaluate", address).out
+    assert "Only a store brings its own" in run("evaluate", file).err
+
+
+def test_a_batch_user_runs_the_loop_with_files(address, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    planned().save("policy.json")
+    items, known = posts(1000)
+    pl.DataFrame(items).with_columns(text=pl.lit("=1+1")).write_csv("items.csv", separator=";", decimal_comma=True)
+    done = run(
+        "apply", "policy.json", "items.csv", "--store", address, "--keep", "text", "--out", "queue.csv", "--json"
+    )
+    counts = json.loads(done.out)
+    assert 190 <= counts["ask"] <= 200
+    assert 5 < counts["audit"] < 40
+    queue, answers = pl.read_csv("queue.csv"), pl.DataFrame(list(known.values()))
+    queue.with_columns(human=pl.when(pl.col("action") == "ask").then(answers["human"])).write_csv("voted.csv")
+    answers.filter(queue["audit"]).select(id="item", verdict="truth").write_csv("truths.csv")
+    for _ in range(2):
+        assert f"{counts['ask']} reviewed" in run("apply", address, "voted.csv", "--store", address).err
+        assert run("apply", address, "truths.csv", "--store", address, "--columns", "item=id,truth=verdict").status == 0
+        assert run("apply", "policy.json", "items.csv", "--store", address).status == 0
+    log = ct.export(address)
+    assert (len(log), log["human"].count(), log["truth"].count()) == (1000, counts["ask"], counts["audit"])
+    assert log["p_spam"].to_list() == pytest.approx([item["p_spam"] for item in items])
+
+    pl.DataFrame(items[:3]).with_columns(p_fine=pl.Series([0.1, 7, 0.1])).write_csv("bad.csv")
+    assert "'bad.csv', column 'p_fine', row 3" in run("apply", "policy.json", "bad.csv", "--store", address).err
+    assert "takes no roster" in run("apply", "policy.json", "items.csv", "--store", address, "--roster", "x").err
+
+
+def test_a_store_is_never_overwritten_by_its_own_output(tmp_path):
+    planned().apply(pl.DataFrame(posts(5)[0]), store=(store := tmp_path / "desk.csv"))
+    assert "would overwrite an input" in run("export", store, "--out", store).err
+
+
+def test_a_new_model_is_told_from_the_old_by_the_times_of_arrival(tmp_path):
+    with desk_at(store := tmp_path / "desk.db", audit=0.2) as desk:
+        for seed, version in ((1, "z-old"), (2, "a-new")):
+            items, known = posts(600, seed)
+            answer_all(desk.send, desk.send("items", [item | {"model_version": version} for item in items]), known)
+    assert any("current model is version 'a-new'" in note for note in ct.plan(store, 0.2).notes)
+
+
+def chances_as_read(store):
+    return read_table(opened(store), "the log")
+
+
+def test_the_chances_follow_what_came_back(tmp_path):
+    items, known = posts(4000)
+    with desk_at(store := tmp_path / "desk.db", explore=0.1, audit=0.2) as desk:
+        decided = desk.send("items", items)
+        answer_all(desk.send, decided[::2], known)
+        appeals = [known[each["item"]] for each in decided if not each["audit"] and each["label"] == "scam"][:100]
+        desk.send("truths", appeals)
+        read = chances_as_read(store)
+        assert ct.export(store)["truth"].count() == read.frame["truth"].count() + 100
+        assert any("Set aside 100 truths" in note for note in read.notes)
+        for column, chance in (("human", "review_prob"), ("truth", "truth_prob")):
+            assert (1 / read.frame.drop_nulls(column)[chance]).sum() == pytest.approx(4000, rel=0.15)
+        desk.send("truths", list(known.values()))
+    read = chances_as_read(store)
+    assert read.frame["truth"].count() == 4000
+    assert "truth_prob" not in read.columns
