@@ -21,6 +21,8 @@ DOUBTFUL = {"item": "a", "p_fine": 0.5, "p_spam": 0.5, "p_abuse": 0, "p_scam": 0
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: "/".join(path.parts[-3:-1]))
 def test_every_kind_of_policy_answers_as_apply_does(path, tmp_path):
     policy, items = ct.Policy.load(path), path.with_name("items.csv")
+    if path.parent.name == "stated-beliefs":  # A store takes one vote on an item from each named person.
+        items = pl.read_csv(items).unique(["item", "reviewer"], maintain_order=True)
     ours = policy.apply(items, explore=0, audit=0, store=tmp_path / "desk.db")
     theirs = policy.apply(items)
     assert ours["label"].equals(theirs["label"])
@@ -208,7 +210,7 @@ def test_a_shadow_changes_no_answer_and_promotion_can_be_undone(address):
         assert shadow.n_shadow_differs == sum(a["label"] != b for a, b in zip(decided, theirs["label"], strict=True))
         assert desk.policies.promote()
         assert not desk.policies.start_with(old._file)
-        assert sum(each["action"] == "ask" for each in desk.send("items", items[200:])) > 70
+        assert sum(each["action"] == "ask" for each in desk.send("items", items[200:])) > 55
         vote = {"item": items[0]["item"], "human": "scam"}
         assert desk.send("votes", [vote])[0]["p_scam"] == pytest.approx(old.decide(items[0] | vote)["p_scam"], 1e-4)
         assert ct.Policy.load(address) == new

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,6 +30,8 @@ class Vote(NamedTuple):
     """Empty where none is named."""
     fields: Record
     """What else the person said, such as how sure they were."""
+    turn: int = 0
+    """Of a vote without a name: how many such votes on its item came before it in the same request."""
 
 
 class Entry(NamedTuple):
@@ -101,7 +104,7 @@ class EntryReader:
         )
 
     def read(self, rows: Sequence[Mapping[str, Any]], kind: Kind) -> list[Entry]:
-        entries: list[Entry] = []
+        entries, unnamed = list[Entry](), Counter[str]()
         for number, row in enumerate(rows, 1):
             name = None
             try:
@@ -109,9 +112,13 @@ class EntryReader:
                 if roles.item is None:
                     raise InputError('There is no id. Add one under the key "item".')
                 name = as_name(given := row[roles.item], "The id")
-                entries.append(self._entry(name, type(given) is int, row, roles, kind))
+                entry = self._entry(name, type(given) is int, row, roles, kind)
             except InputError as error:
                 raise InputError(f"Row {number}{f', item {quote(name)}' if name else ''}: {error}") from None
+            if entry.vote is not None and not entry.vote.reviewer:
+                entry = entry._replace(vote=entry.vote._replace(turn=unnamed[name]))
+                unnamed[name] += 1
+            entries.append(entry)
         return entries
 
     def _entry(self, name: str, is_numeric: bool, row: Mapping[str, Any], roles: _Roles, kind: Kind) -> Entry:

@@ -89,7 +89,7 @@ class Item:
         }
 
     def add_vote(self, vote: Vote) -> None:
-        earlier = next((each for each in self.votes if each.reviewer == vote.reviewer), None)
+        earlier = next((each for each in self.votes if (each.reviewer, each.turn) == (vote.reviewer, vote.turn)), None)
         if earlier is None:
             self.votes, self.new_votes, self.is_stale = (*self.votes, vote), (*self.new_votes, vote), True
         elif earlier.label != vote.label or _stated(earlier) != _stated(vote):
@@ -165,7 +165,7 @@ def load_items(connection: Connection, names: Sequence[str]) -> dict[str, Item]:
         if by_number:
             numbers = {"numbers": list(by_number)}
             for row in connection.execute(_VOTES, numbers):
-                by_number[row.number].votes += (Vote(row.label, row.reviewer, from_json(row.fields)),)
+                by_number[row.number].votes += (Vote(row.label, row.reviewer, from_json(row.fields), row.turn),)
             for row in connection.execute(_TRUTHS, numbers):
                 by_number[row.number].truth = row.label
         for item in by_number.values():
@@ -184,9 +184,8 @@ def save_items(connection: Connection, changed: Sequence[Item], now: float) -> N
         elif item.is_stale:
             row = item.row()
             updated.append({key: row[key] for key in row if key not in ("number", "item", "policy")} | {"of": number})
-        for label, reviewer, fields in item.new_votes:
-            said = to_json(fields).decode()
-            new["votes"].append({"number": number, "reviewer": reviewer, "label": label, "fields": said, "at": now})
+        for vote in item.new_votes:
+            new["votes"].append(vote._asdict() | {"number": number, "fields": to_json(vote.fields).decode(), "at": now})
         if item.new_auditor is not None:
             new["truths"].append({"number": number, "label": item.truth, "auditor": item.new_auditor, "at": now})
         if (wanted := item.tasks()) or item.stored_tasks:

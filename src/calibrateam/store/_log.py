@@ -76,7 +76,9 @@ def _pieces(store: Store) -> Iterator[tuple[Table, Table]]:
         ).all():
             cast = defaultdict[int, list[Row[Any]]](list)
             among = votes.c.number.between(last + 1, last := rows[-1].number)
-            for vote in connection.execute(select(votes).where(among).order_by(votes.c.at, votes.c.reviewer)):
+            for vote in connection.execute(
+                select(votes).where(among).order_by(votes.c.at, votes.c.reviewer, votes.c.turn)
+            ):
                 cast[vote.number].append(vote)
             own, ours = [], []
             for row in rows:

@@ -96,6 +96,7 @@ votes = Table(
     metadata,
     _item(),
     Column("reviewer", Text, primary_key=True, doc="Empty where none was named."),
+    Column("turn", Integer, primary_key=True, autoincrement=False, doc="It tells apart votes without a name."),
     _needed("label", Text),
     Column("fields", Text, nullable=False, doc="A JSON object of what else the person said, such as how sure."),
     _needed("at", Double),

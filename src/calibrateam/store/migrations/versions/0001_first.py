@@ -74,6 +74,7 @@ def upgrade() -> None:
         "votes",
         _item(),
         Column("reviewer", Text, primary_key=True),
+        Column("turn", Integer, primary_key=True, autoincrement=False),
         *_needed(Text, "label", "fields"),
         *_needed(Double, "at"),
     )
