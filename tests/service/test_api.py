@@ -125,10 +125,20 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
     max_leaves=3,
 )
-KEYS = st.sampled_from(
-    [*DOUBTFUL, "human", "reviewer", "truth", "human_confidence", "human_p_fine", "assisted", "model_version", "text"]
-    + ["P Fine", "Item", "score", "response", "why_unscored", "logged_p_fine", "action", "received_at", "^.*$", "*"]
-)
+OF_A_VOTE = ["human", "reviewer", "truth", "human_confidence", "human_p_fine", "assisted"]
+CONFUSING = [
+    "P Fine",
+    "Item",
+    "score",
+    "response",
+    "why_unscored",
+    "logged_p_fine",
+    "action",
+    "received_at",
+    "^.*$",
+    "*",
+]
+KEYS = st.sampled_from([*DOUBTFUL, *OF_A_VOTE, *CONFUSING, "model_version", "text"])
 
 
 def test_whatever_is_acknowledged_can_be_read_back_as_a_log(client, address):
