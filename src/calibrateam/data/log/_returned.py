@@ -50,7 +50,7 @@ def read_returned(
     if (column := f"{name}_prediction") in frame:
         text = table.text(column)
         is_stray = text.is_not_null() & pl.Series(found_among(text, Names([*classes, *abstentions])) == MISSING)
-        strays, table = text.filter(is_stray).to_list(), table.with_columns({column: text.set(is_stray, None)}, column)  # type: ignore[arg-type]
+        strays, table = text.filter(is_stray).to_list(), table.with_columns({column: text.set(is_stray, None)}, column)
     form = form or (None if roles.keys() - {"failed", "cost"} else "label")
     wanted, cost = Wanted(models=[name], abstentions=abstentions), f"{name}_cost"
     read = read_cascade_log(table, wanted, [cost], classes, {name: form} if form else {}, deciding=True)

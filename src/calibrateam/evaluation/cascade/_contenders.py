@@ -81,4 +81,4 @@ def scored_beside_cascades(contender: Contender, standard: Standard, model_price
 
 def fitted_by(policy: CascadeFile, log: CascadeLog) -> Bools | None:
     models = [source.name for source in policy.cascade.sources if source.name != PERSON]
-    return policy.planned_on and fitted_items(policy.planned_on, log.scored_by(models))
+    return None if policy.planned_on is None else fitted_items(policy.planned_on, log.scored_by(models))

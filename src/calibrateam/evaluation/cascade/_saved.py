@@ -30,8 +30,8 @@ def belief_in_common(policies: Sequence[CascadeFile], log: CascadeLog) -> Floats
     """(items, classes): the mean of their beliefs, given only the sources that were asked about every item."""
 
     def belief(policy: CascadeFile) -> Floats:
-        always = calls_in(log, policy.cascade.sources).all(axis=1)
-        return policy.cascade.step(known_in(policy, log, always[:, None].repeat(len(log), 1)), policy.costs).probs
+        always = calls_in(log, policy.cascade.sources).all(axis=1, keepdims=True)
+        return policy.cascade.step(known_in(policy, log, np.repeat(always, len(log), 1)), policy.costs).probs
 
     return np.asfortranarray(np.mean([belief(policy) for policy in policies], axis=0))
 

@@ -23,6 +23,6 @@ def outcome_of(policy: CascadeFile, log: CascadeLog) -> CascadeOutcome:
     """Answers that it did not ask for are left out, so that explored items count like the others."""
     (stepped, shown), cascade, reviews = own_path(policy, log), policy.cascade, log.reviews
     calls = np.minimum(calls_in(log, cascade.sources), np.array(cascade.times, np.int64)[:, None]) * shown
-    seen = log.with_reviews(reviews[shown[cascade.is_person].any(axis=0)[reviews.item]]).log
+    seen = log.with_reviews(reviews[(cascade.is_person @ shown)[reviews.item]]).log
     final = replace(seen, probs=stepped.probs, stake=policy.mistake_cost * seen.stake)
     return CascadeOutcome(**vars(final), spend=spend_on(log, cascade.sources, calls), waiting=stepped.source != MISSING)

@@ -166,9 +166,7 @@ def _verdict(summary: CascadeSummary) -> str:
     elif gap.high < 0 or -gap.estimate > _ALIKE * best.error.estimate:
         standing = f"makes {points(-gap.estimate)} more mistakes in 100 items than {rival}"
     else:
-        standing = (
-            f"is {'about' if gap.estimate < _ALIKE * best.error.estimate else 'at least about'} as accurate as {rival}"
-        )
+        standing = f"is about as accurate as {rival}"
     return f"The cascade {standing}{price}: {outcome}"
 
 
@@ -224,7 +222,7 @@ def _spend_to_match(summary: CascadeSummary) -> float | None:
             part = (target - found.error.estimate) / (point.error.estimate - found.error.estimate)
             return found.spend + part * (point.spend - found.spend)
         found = point
-    return found and found.spend
+    return None if found is None else found.spend
 
 
 def _routing(summary: CascadeSummary) -> str:
@@ -387,8 +385,8 @@ def _frontier_table(summary: CascadeSummary) -> Grid:
     money, has_people = summary.money, any(point.review_share for point in summary.frontier)
     distinct = {money(point.spend): point for point in by_spend(summary.frontier) if point.spend > 0}
     rows = [
-        [f"--max-spend {money.as_option(point.spend)}", Cell(spend), cell(point.error, percent)]
-        + [share(point.review_share)] * has_people
+        [Cell(f"--max-spend {money.as_option(point.spend)}"), Cell(spend), cell(point.error, percent)]
+        + [Cell(share(point.review_share))] * has_people
         for spend, point in distinct.items()
     ]
     columns = ["Plan with", f"Spend {money.unit}", _wrong(summary).capitalize(), *["Sent to people"] * has_people]

@@ -1,10 +1,14 @@
 """The door of a cascade's prices, which may be written as money."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from ..._base.errors import InputError, listing, quote
 from ..._base.money import read_money
+
+_MISWRITTEN = re.compile(r"[$€£].*|[\d.,]*([\s/].*|usd.*|eur.*|gbp.*|_cost)?|.*sh\.\d+(/.*)?", re.IGNORECASE)
+"""A sum that could not be read, and so is no column's name. A shell puts its own name in the place of $0."""
 
 
 class Currency:
@@ -27,8 +31,7 @@ class Currency:
             return prices
         read = {name: self.number(price) for name, price in prices.items()}
         for name, price in read.items():
-            # A shell puts its own name in the place of $0.
-            if isinstance(price, str) and (price[:1] in "$€£.0123456789" or price.rstrip("0123456789").endswith("sh.")):
+            if isinstance(price, str) and _MISWRITTEN.fullmatch(price):
                 raise InputError(
                     f"The price of {quote(name)} is {quote(price)}. Write that of one call, as in 0.002 or 0.002usd; "
                     "that of many, as in 2/1k; or the name of a column. In a shell, $ needs single quotes."
