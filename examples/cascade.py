@@ -43,12 +43,13 @@ TEMPLATES = [
     "My sister chose the {thing}, and it was {so}.",
     "I remember it as a {so} {thing}.",
     "Honestly, the {thing} is {so}.",
-    "For the money, a {so} {thing}.",
-    "The {thing} turned out to be {so}.",
     "The {thing} was not {opposite}.",
     "I expected a {opposite} {thing}, but it was {so}.",
     "Some call the {thing} {opposite}. I think it is {so}.",
     "The {thing} was far from {opposite}.",
+    "Nobody could call the {thing} {opposite}.",
+    "I would not call the {thing} {opposite}.",
+    "The poster is {opposite}, the {thing} itself {so}.",
 ]
 
 

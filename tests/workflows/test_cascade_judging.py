@@ -70,6 +70,7 @@ def test_an_estimate_counts_the_spend_and_foretells_the_error():
         assert metric(found, "spend")["estimate"] == pytest.approx(decided["spend"].mean())
         assert metric(found, "review_share")["estimate"] == pytest.approx(decided["reviewed"].mean())
         assert metric(found, "error")["low"] < decided["wrong"].mean() < metric(found, "error")["high"]
+    assert not found.warnings
     assert found.verdict.startswith("The cascade is estimated to give")
     assert "Spend per item" in found.to_html()
     realised = ct.estimate(log, policy=policy())

@@ -119,6 +119,14 @@ def test_a_bad_name_or_price_is_refused(prices, message):
         ct.plan(make_cascade_log(50), prices=prices)
 
 
+def test_models_without_a_price_and_people_without_one_are_pointed_out():
+    with pytest.raises(ct.InputError, match="To plan a cascade of the models 'small', 'large', give each one's price"):
+        ct.plan(make_cascade_log(200))
+    plan = ct.plan(make_cascade_log(200), prices={"small": 0.002})
+    assert any("The answers of 'large' were not used" in text for text in plan.notes)
+    assert any("People were taken to be free" in text for text in plan.warnings)
+
+
 def test_the_command_line_takes_money_and_columns_of_prices(tmp_path):
     make_cascade_log(300).with_columns(large_cost=0.04).write_csv(log := tmp_path / "log.csv")
     words = [

@@ -28,10 +28,10 @@ from ._options import (
 from ._shell import check_folder, deliver, list_path, progress, say
 
 
-def _money(text: str | float) -> float:
-    if (found := read_money(str(text))) is None:
+def _money(text: str | float) -> str:
+    if read_money(str(text)) is None:
         raise typer.BadParameter(f"{quote(text)} is not a cost. Write a number, such as 0.1.")
-    return found[0]
+    return str(text)
 
 
 def plan(
@@ -46,9 +46,9 @@ def plan(
         float | None, share_option("The largest share of items that may be reviewed, as 0.2 or 20%.")
     ] = None,
     review_cost: Annotated[
-        float,
+        str,
         typer.Option(parser=_money, metavar="COST", help="What one review costs. Without --costs, a mistake costs 1."),
-    ] = 0.0,
+    ] = "0.0",
     costs: Costs = None,
     stake: Stake = None,
     cluster: Cluster = None,

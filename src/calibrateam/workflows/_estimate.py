@@ -20,6 +20,7 @@ from ..diagnostics._truth_selection import TruthIgnored
 from ..monitoring._findings import MetricEstimate, Prevalences, conclude
 from ..monitoring._reference import fit_reference
 from ..monitoring._tally import Chunking
+from ..policy._step import without_reviews
 from ..report._cautions import worded
 from ..report._document import Document
 from ..report.estimate._layout import document
@@ -223,7 +224,11 @@ def estimate(
     with threadpool_limits(1):
         batches, notes, fitted = BatchReader(items, request.joining), list[str](), None
         monitor, read, log = prepare(request, batches, reference, notes)
-        cautions = [] if log is None else checked_reference(log, request.chunking.by)
+        cautions = (
+            []
+            if log is None
+            else checked_reference(without_reviews(log) if monitor.cascade else log, request.chunking.by)
+        )
         if log is not None:
             with stage("Calibrating"):
                 monitor, fitted = fit_reference(monitor, log, request.features, request.seed)

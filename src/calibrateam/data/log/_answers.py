@@ -1,7 +1,6 @@
 """Reading a log in which several named models were each asked about some of the items, and may have failed."""
 
 import difflib
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeAlias
@@ -21,7 +20,7 @@ from ._ballots import VoteColumns, without_abstentions
 from ._items import Items
 from ._log import ReviewLog, Vocabulary, Wanted, read_chances, read_log
 from ._ratings import read_ratings
-from ._scores import Scores, check_count, levelled, read_confidences, read_scores
+from ._scores import Scores, check_count, levelled, named_models, read_confidences, read_scores
 
 AnswerForm: TypeAlias = Literal["probabilities", "confidence", "rating", "class_rating", "label"]
 """Probabilities; a class with a confidence or a rating; a rating of one of two classes; or a class alone."""
@@ -37,7 +36,7 @@ _MEANINGS: dict[AnswerForm, str] = {
     "label": "{0}prediction",
 }
 _SUREST = 1e-9
-_OF_A_MODEL = re.compile(r"(.+?)_(?:prediction|rating|score|output|(?:p|logit)_.+)", re.IGNORECASE)
+_DECIDED = ("action", "label", "priority", "source", "confidence", "spend", "audit")
 
 
 def log_odds(chance: Floats) -> Floats:
@@ -165,8 +164,7 @@ class ModelColumns:
     def find(cls, layout: Layout, name: str) -> Self:
         """The name "model" stands for the columns without a prefix, unless some have that one or `apply` wrote them."""
         found = cls._with_stem(layout, name, f"{name}_")
-        is_decided = all(find_column(layout.table, column) for column in ("action", "label", "priority", "source"))
-        if name == UNNAMED and found.form is None and not is_decided:
+        if name == UNNAMED and found.form is None and not _decision_columns(layout.table):
             return replace(cls._with_stem(layout, name, ""), failed=found.failed, chance=found.chance)
         return found
 
@@ -238,6 +236,13 @@ class ModelColumns:
         return np.column_stack([items.value(each, columns[0]) for each in probs.T])
 
 
+def _decision_columns(table: Table) -> list[str]:
+    """Those that a cascade's `apply` or `run` wrote, if the table is its output."""
+    if not all(name in table.columns for name in _DECIDED[:4]):
+        return []
+    return [column for column in table.columns if column in _DECIDED or column.startswith("p_")]
+
+
 def _flags(items: Items, column: str) -> Bools:
     words, codes = items.levels(column)
     for code, word in enumerate(words):
@@ -289,7 +294,7 @@ def read_cascade_log(
         others=[
             *wanted.others,
             *(c for model in models for c in model.columns),
-            *filter(None, [*priced.values(), *outputs]),
+            *filter(None, [*priced.values(), *outputs, *_decision_columns(table)]),
         ],
         models=(),
     )
@@ -309,6 +314,8 @@ def read_cascade_log(
             answers = replace(answers, probs=log.probs[answers.item] if form == "probabilities" else None)
         chance = None if deciding else read_chances(log.items, model.chance, answers.item, "has the model's answer")
         read[model.name] = ModelAnswers(form, answers, chance)
+    if not forms_were_planned and (unpriced := named_models(table.without(set(table.columns) - set(log.unused)))):
+        notes.append(f"The answers of {listing(unpriced)} were not used. To offer a model, give it a price.")
     prices = {name: _prices(log.items, column) for name, column in priced.items()}
     return CascadeLog(replace(log, notes=tuple(dict.fromkeys([*log.notes, *notes]))), read, prices)
 
@@ -368,9 +375,7 @@ def _form_of(layout: Layout, model: ModelColumns, wanted: Wanted) -> AnswerForm:
     if model.form:
         return model.form
     table, stem = layout.table, f"{model.name}_"
-    found = dict.fromkeys(match[1] for column in table.columns if (match := _OF_A_MODEL.fullmatch(column)))
-    unpriced = [name for name in found if name not in (*wanted.models, "human", "logged")]
-    if unpriced:
+    if unpriced := [name for name in named_models(table) if name not in wanted.models]:
         likely = difflib.get_close_matches(model.name, unpriced, 1)
         raise table.error(
             f"the model {quote(model.name)} has a price but no answers. "

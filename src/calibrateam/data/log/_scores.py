@@ -1,6 +1,7 @@
 """Reading the model's scores, in whichever form the table has them."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -24,6 +25,7 @@ Labels: TypeAlias = Callable[[], list[str]]
 Prefix: TypeAlias = Literal["p_", "logit_"]
 
 MAX_CLASSES = 10_000
+_OF_A_MODEL = re.compile(r"(.+?)_(?:prediction|rating|score|output|(?:p|logit)_.+)", re.IGNORECASE)
 _MANY_CELLS = 20_000_000
 _FEWEST_ROWS_A_CLASS = 10
 
@@ -112,9 +114,22 @@ def read_scores(layout: Layout, stem: str, labels: Labels, classes: Sequence[str
         f"{whose} are missing. Give a column {stem}p_<class> or {stem}logit_<class> for each class, one column "
         f"{stem}score for two classes, or the columns {stem}prediction and {stem}confidence. If they have other "
         f"names, say so, as in --columns {stem}p_=prob_ or --columns {stem}score=risk. "
-        f"Only plan, and its policy, can also read a bare {stem}prediction or a {stem}rating, such as a decile. "
-        f"The columns are {listing(table.columns, 30)}."
+        f"{_other_ways(layout, stem)}The columns are {listing(table.columns, 30)}."
     )
+
+
+def named_models(table: Table) -> list[str]:
+    """The names with which some columns of answers begin."""
+    found = dict.fromkeys(match[1] for column in table.columns if (match := _OF_A_MODEL.fullmatch(column)))
+    return [name for name in found if name.casefold() not in ("human", LOGGED[:-1])]
+
+
+def _other_ways(layout: Layout, stem: str) -> str:
+    if layout.one(stem + "prediction") or layout.one(stem + "rating"):
+        return "Only plan, and its policy, can also read a bare prediction or a rating, such as a decile. "
+    if not stem and len(names := named_models(layout.table)) > 1:
+        return f"To plan a cascade of the models {listing(names)}, give each one's price with --prices NAME=PRICE. "
+    return ""
 
 
 def _refuse_top_score(layout: Layout, score: str) -> None:

@@ -144,17 +144,22 @@ def part_of_price(ratio: float) -> str:
     return f"{words}{' of' * (words != 'half')} the price"
 
 
+def _only_source(summary: CascadeSummary) -> SourceUse | None:
+    """The one that is asked once about every item, where no other is asked at all."""
+    kept = [use for use in summary.sources if use.times]
+    return kept[0] if len(kept) == 1 and kept[0].times == 1 and kept[0].calls > 0.99 else None
+
+
 def _verdict(summary: CascadeSummary) -> str:
     own, best, money = summary.recommended, summary.best_alone, summary.money
     if summary.proof and summary.guarantee:
         is_limited = summary.budget is not None or summary.max_spend is not None
         return proof_verdict(summary.proof, summary.guarantee, money, is_limited=is_limited)
     outcome = f"{in_full(own.error, percent)} {_wrong(summary)}, for {money.spent(own.spend.estimate)}."
-    kept = [use for use in summary.sources if use.times]
-    if not kept:
+    if not any(use.times for use in summary.sources):
         return f"No source is worth its price. Giving every item the same answer makes {outcome}"
-    if len(kept) == 1 and kept[0].times == 1 and kept[0].calls > 0.99:
-        return f"No cascade is needed: ask only {_called(kept[0])}. That gives {outcome}"
+    if only := _only_source(summary):
+        return f"No cascade is needed: ask only {_called(only)}. That gives {outcome}"
     price = f", for {part_of_price(own.spend.estimate / best.spend.estimate)}" if best.spend.estimate else ""
     if summary.agree_with is not None and best.source == summary.agree_with:
         agreed = percent(1 - own.error.estimate)
@@ -164,7 +169,9 @@ def _verdict(summary: CascadeSummary) -> str:
     if gap.low > 0:
         standing = f"is more accurate than {rival}"
     elif gap.high < 0 or -gap.estimate > _ALIKE * best.error.estimate:
-        standing = f"makes {points(-gap.estimate)} more mistakes in 100 items than {rival}"
+        standing = (
+            f"{'makes' if gap.high < 0 else 'may make'} {points(-gap.estimate)} more mistakes in 100 items than {rival}"
+        )
     else:
         standing = f"is about as accurate as {rival}"
     return f"The cascade {standing}{price}: {outcome}"
@@ -176,6 +183,8 @@ def _standing(summary: CascadeSummary) -> str:
     sentences = [proof_explanation(summary.proof, money)] if summary.proof else []
     if summary.certified is False:
         return sentences[0]
+    if (only := _only_source(summary)) and only.name == best.source:
+        return " ".join(sentences)
     if best.source == summary.agree_with:
         sentences.append(f"Asking {quote(best.source)} about every item costs {money.in_full(best.spend.estimate)}.")
     else:
@@ -323,6 +332,9 @@ def _cautions(summary: CascadeSummary, request: CascadeRequest) -> Iterator[str]
             "No source is worth its price on these terms, so every item gets the same answer. Check that the prices "
             "and the cost of a mistake are in one unit, and that each price is for one call."
         )
+    is_limited = summary.budget is not None
+    if not is_limited and any(use.name == PERSON and use.times and not use.price for use in summary.sources):
+        yield "People were taken to be free and without limit. Give --review-cost, or a --budget."
     yield from coverage_cautions(request.coverage)
     yield from unlogged_cautions("the cascade", summary.n_unlogged)
 

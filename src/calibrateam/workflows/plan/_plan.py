@@ -196,7 +196,7 @@ def plan(
     log: LogLike,
     budget: float | None = None,
     *,
-    review_cost: float = 0.0,
+    review_cost: float | str = 0.0,
     costs: CostsLike | None = None,
     stake: str | None = None,
     cluster: str | None = None,
@@ -254,7 +254,7 @@ def plan(
         volume: Items a week, to state reviews, mistakes and cost by the week.
         prices: Plan a cascade: whom to ask first, whom next, and when to stop. It maps each model's name to what one
             call costs, or to a column of such prices. Its answers are in columns such as `<name>_prediction`.
-            A price, like the next two options, may be written as money for many calls: "$2.50/1k".
+            It, like `review_cost` and the next two options, may be written as money for many calls: "$2.50/1k".
         mistake_cost: For a cascade, what one wrong answer costs in the unit of the prices.
         max_spend: For a cascade, the most to spend on an item, on average.
         agree_with: For a cascade, a model whose answers stand for the truth.
@@ -275,7 +275,8 @@ def plan(
         rated=True,
     )
     limit = None if budget is None else as_share(budget, "budget")
-    price, forced = as_number(review_cost, "review_cost", 0), _as_strategy(strategy, limit)
+    currency = Currency()
+    price, forced = as_number(currency.number(review_cost), "review_cost", 0), _as_strategy(strategy, limit)
     seed, promise = as_whole(seed, "seed"), as_promise(max_error, min_recall, confidence)
     volume, live = as_volume(volume), as_any_policy(incumbent)
     if live is not None:
@@ -284,7 +285,6 @@ def plan(
         is_limit = live.guarantee is None or isinstance(live, CascadeFile)
         limit = live.budget if limit is None and is_limit else limit
         costs = costs_like(live) if costs is None and mistake_cost is None else costs
-    currency = Currency()
     prices, mistake_cost, max_spend = currency.prices(prices), currency.number(mistake_cost), currency.number(max_spend)
     if isinstance(live, CascadeFile):
         prices, agree_with = prices_like(live, prices, price), agree_with or live.agree_with
