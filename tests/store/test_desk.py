@@ -31,6 +31,17 @@ def test_every_kind_of_policy_answers_as_apply_does(path, tmp_path):
     assert ct.export(tmp_path / "desk.db")["item"].n_unique() == len(theirs)
 
 
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: "/".join(path.parts[-3:-1]))
+def test_items_that_come_one_at_a_time_get_the_answers_of_decide(path, tmp_path):
+    policy, items = ct.Policy.load(path), pl.read_csv(path.with_name("items.csv"))
+    rows = items.drop("^human.*$", "^how_sure$", "^reviewer$").unique("item", maintain_order=True).head(8).to_dicts()
+    with desk_at(tmp_path / "desk.db", policy) as desk:
+        for row in rows:
+            [ours], theirs = desk.send("items", [row]), policy.decide(row)
+            figures = [key for key in theirs if key not in ("action", "source")]
+            assert [ours[key] for key in figures] == pytest.approx([theirs[key] for key in figures], abs=1e-6)
+
+
 def test_a_vote_gives_the_answer_of_decide_and_all_is_kept(address):
     items, known = posts(300)
     with desk_at(address, audit=0.1) as desk:

@@ -1,23 +1,29 @@
 """The step of a running operation, for a policy of either kind: where some items stand, given all that is known."""
 
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
-from ..data import ReviewLog, Table, Wanted
+from .._base.errors import InputError, quote
+from ..data import ReviewLog, RowReader, Table, UnusualError, Wanted, records_table
 from ._audits import audit_claims, regret_deviation
 from ._budget import AuditClaims, Claims, draws_from_ids
 from ._decisions import claims_of, planned_allocation
 from ._format import PolicyFile
 from ._pacing import Credit, Lots, Pacer
-from ._reading import read_for
+from ._reading import read_for, wanted_by
 from ._step import n_reviews, step
 from ._strategies import BY_NAME
 from .cascade._cascade import PERSON
 from .cascade._deciding import known_in, read_for_cascade
 from .cascade._file import CascadeFile
+
+_OWN_NAMES = ("item", "human", "reviewer", "human_confidence")
+_FEW = 100
 
 
 class Stand(NamedTuple):
@@ -57,9 +63,9 @@ class Run(Protocol):
 class _TeamRun:
     policy: PolicyFile | CascadeFile
 
-    def __init__(self, policy: PolicyFile, table: Table, wanted: Wanted, max_reviews: int) -> None:
+    def __init__(self, policy: PolicyFile, log: ReviewLog, max_reviews: int) -> None:
         self.policy = self._policy = policy
-        self.log = log = read_for(policy, table, wanted, deciding=True)
+        self.log = log
         self.models: tuple[str, ...] = ()
         self.called, self.has_people = np.zeros((0, len(log)), bool), True
         self.spend = policy.review_cost * n_reviews(log)
@@ -105,12 +111,33 @@ class _CascadeRun:
         return stand.wants_person
 
 
-def run_of(policy: PolicyFile | CascadeFile, table: Table, max_reviews: int = 1) -> Run:
-    """Read a table whose ids and votes are in the log's own columns, whatever the plan's log called them."""
-    wanted = Wanted({role: role for role in ("item", "human", "reviewer", "human_confidence") if role in table.columns})
-    if isinstance(policy, CascadeFile):
-        return _CascadeRun(policy, table, wanted)
-    return _TeamRun(policy, table, wanted, max_reviews)
+class RunReader:
+    """Reads records with the same keys for one policy. Their ids and votes are under the log's own names.
+
+    As in `decide`, a few ordinary records are read without a table, once one with their keys has passed as a table.
+    """
+
+    def __init__(self, policy: PolicyFile | CascadeFile, max_reviews: int) -> None:
+        self._policy, self._max_reviews = policy, max_reviews
+        self._quick: dict[tuple[str, ...], tuple[RowReader, ReviewLog]] = {}
+
+    def read(self, records: Sequence[Mapping[str, Any]]) -> Run:
+        policy, keys, is_few = self._policy, tuple(records[0]), len(records) <= _FEW
+        if isinstance(policy, PolicyFile) and is_few and keys in self._quick:
+            reader, like = self._quick[keys]
+            with suppress(UnusualError, OverflowError, ValueError):
+                return _TeamRun(policy, reader.log(records, like), self._max_reviews)
+        # Messages name the item at fault or, where a key is at fault, the first that has it.
+        table = records_table(records, "the request", [record["item"] for record in records])
+        table = replace(table, name=f"item {quote(records[0]['item'])}")
+        wanted = Wanted({role: role for role in _OWN_NAMES if role in table.columns})
+        if isinstance(policy, CascadeFile):
+            return _CascadeRun(policy, table, wanted)
+        log = read_for(policy, table, wanted, deciding=True)
+        if is_few and "human" not in keys and tuple(log.items.table.columns) == keys and len(self._quick) < _FEW:
+            with suppress(UnusualError, InputError):
+                self._quick[keys] = RowReader(table, wanted_by(policy, wanted), log.vocabulary), log
+        return _TeamRun(policy, log, self._max_reviews)
 
 
 @dataclass(frozen=True)

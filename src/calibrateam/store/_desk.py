@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Row, bindparam, update
 
 from .._base.arrays import MISSING
 from .._base.errors import InputError, quote
-from ..data import WHY_UNSCORED, Table, Wanted, as_cell, has_scores, records_table
+from ..data import WHY_UNSCORED, Wanted, as_cell
 from ..policy._keeping import read_columns
 from ..policy._pacing import Credit, Lots, Pace, Pacer
-from ..policy._running import Advance, History, Rival, Run, advance, run_of
+from ..policy._running import Advance, History, Rival, Run, RunReader, advance
 from ..policy.cascade._cascade import PERSON
 from ..policy.cascade._file import CascadeFile
 from ._database import ConflictError, NotFoundError, Store
@@ -37,7 +37,14 @@ class Desk:
 
     def __init__(self, store: Store, pace: Pace | None = None) -> None:
         self.store, self.pace, self.policies = store, pace or Pace(), Policies(store)
-        self.pacers: dict[int, Pacer] = {}
+        self._runners: dict[int, tuple[RunReader, Pacer]] = {}
+
+    def runner(self, connection: Connection, number: int) -> tuple[RunReader, Pacer]:
+        """What this process remembers of running a policy. It is used only inside a turn, by one thread at a time."""
+        if number not in self._runners:
+            policy = self.policies.get(connection, number)
+            self._runners[number] = RunReader(policy, self.pace.max_reviews), Pacer(policy, self.pace)
+        return self._runners[number]
 
     @contextmanager
     def turn(self) -> Iterator["Turn"]:
@@ -149,17 +156,12 @@ class Turn:
         save_items(self.connection, items, self.now)
 
     def _decide(self, items: list[Item]) -> None:
-        number, pace = items[0].policy, self._desk.pace
-        policy, table = self.policy(number), _table_of(items)
-        if number not in self._desk.pacers:
-            self._desk.pacers[number] = Pacer(policy, pace)
-        run, pacer, history = run_of(policy, table, pace.max_reviews), self._desk.pacers[number], _history_of(items)
-        rival = None
+        number, records = items[0].policy, [record for item in items for record in item.records()]
+        reader, pacer = self._desk.runner(self.connection, number)
+        run, history, rival = reader.read(records), _history_of(items), None
         if items[0].is_new:
-            rival = self._in_shadow(run, table)
-            if not isinstance(policy, CascadeFile) and not has_scores(
-                Wanted(policy.columns, lenient=policy.columns).layout(table)
-            ):
+            rival = self._in_shadow(run, records)
+            if not isinstance(run.policy, CascadeFile) and set(run.log.items.table.columns) - set(records[0]):
                 _keep_scores(items, run)
         advanced = advance(run, history, pacer, self._credit, rival)
         tally = self._tallies[number]
@@ -198,13 +200,13 @@ class Turn:
                 self._n_answers += 1
                 item.answer_number, item.answered_at = self._n_answers, self.now
 
-    def _in_shadow(self, run: Run, table: Table) -> Rival | None:
+    def _in_shadow(self, run: Run, records: Sequence[Record]) -> Rival | None:
         """Let the policy in shadow decide the same new items. Nothing that it does or cannot do reaches the client."""
         if self._state.shadow is None:
             return None
         tally, everyone = self._tallies[self._state.shadow], np.ones(len(run.log), bool)
         try:
-            shadow = run_of(self.policy(self._state.shadow), table)
+            shadow = self._desk.runner(self.connection, self._state.shadow)[0].read(records)
         except InputError:
             tally["n_shadow_refused"] += len(run.log)
             return None
@@ -215,13 +217,6 @@ class Turn:
         tally["n_shadow_differs"] += int(rival.differs.sum())
         tally["n_shadow_asks"] += int(rival.asks.sum())
         return rival
-
-
-def _table_of(items: Sequence[Item]) -> Table:
-    """Messages name the item at fault or, where a key is at fault, the first that has it."""
-    records = [record for item in items for record in item.records()]
-    table = records_table(records, "the request", [record["item"] for record in records])
-    return Table(table.frame, f"item {quote(items[0].name)}", read_at=table.rows)
 
 
 def _history_of(items: Sequence[Item]) -> History:

@@ -5,7 +5,7 @@ Only ordinary values are read here. Anything else, right or wrong, is left to th
 
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from math import isfinite, nan
 from operator import add
@@ -26,7 +26,8 @@ from .._table import Table
 from ..formats._frames import from_objects
 from ._answers import AnswerForm, Answers, ModelColumns, log_odds
 from ._ballots import CONFIDENCE_WORDS, VoteColumns
-from ._log import Vocabulary, Wanted
+from ._items import Items
+from ._log import ReviewLog, Vocabulary, Wanted
 from ._ratings import RatingScale, read_rated
 from ._reading import read_table
 from ._scores import Scores, levelled, own_stem, read_scores
@@ -104,6 +105,24 @@ class RowReader:
         features = [_feature(item[key], levels) for key, levels in self._features]
         matrix = np.array([features], np.float64) if features else None
         return Row(given, name, probs, tuple(others), matrix, stake, *self._vote(item))
+
+    def log(self, items: Sequence[Mapping[str, Any]], like: ReviewLog) -> ReviewLog:
+        """Some distinct items without votes, as `like` was read from a table with their keys."""
+        rows, places = [self.read(item) for item in items], np.arange(len(items))
+        if self._votes.labels:
+            raise UnusualError
+        ids = pl.Series("item", [row.name for row in rows], pl.String)
+        return replace(
+            like,
+            items=Items(like.items.table, ids, places, places, like.items.column),
+            probs=np.asfortranarray(np.concatenate([row.probs for row in rows])),
+            other_probs=tuple(map(np.concatenate, zip(*(row.other_probs for row in rows), strict=True))),
+            unscored=np.zeros(len(rows), bool),
+            truth=np.full(len(rows), MISSING),
+            clusters=places,
+            stake=np.array([row.stake for row in rows]),
+            features=np.concatenate([row.features for row in rows]) if self._features else None,
+        )
 
     def _id_and_stake(self, item: Mapping[str, Any]) -> tuple[Any, str, float]:
         given = 0 if self._item is None else item[self._item]
