@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from calibrateam.diagnostics._forecasts import Forecasts
 from calibrateam.evaluation._risk_tests import Units, binomial_p
-from calibrateam.evaluation._sequence import Aim
+from calibrateam.evaluation._sequence import Aim, RiskForecasts
 
 CASES = [(0, 59, 0.05), (3, 200, 0.05), (40, 1000, 0.05), (9, 10, 0.5), (2, 5000, 0.001)]
 
@@ -66,5 +65,5 @@ def test_the_units_needed_give_about_the_power_asked_for(rate, bound):
 
 def test_the_sequence_starts_at_the_safest_rule_where_risk_is_not_monotone():
     share = np.arange(11) / 10
-    forecasts = Forecasts(share, np.zeros(11), 5 - 40 * (share - 0.4) ** 2)
+    forecasts = RiskForecasts(share, np.zeros(11), 5 - 40 * (share - 0.4) ** 2)
     assert forecasts.sequence(Aim(most_reviews=1, review_cost=0, allowance=np.inf)) == [4, 3, 2, 1, 0]

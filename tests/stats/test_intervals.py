@@ -49,8 +49,8 @@ def test_weighted_pseudo_rows_give_agresti_and_coull_on_the_rows_that_were_obser
     observed, rate = np.arange(200) < n_wrong, n_wrong / 200
     values = np.append(rate + 20 * (observed - rate), np.full(3800, rate))
     found, centre = ClusterSample(np.arange(4000)).mean(values, 0, 1, weight=20), (n_wrong + 2) / 204
-    # With 40 mistakes the variance rests on 62 rows, and with few on the least number, 10.
-    t = stats.t.ppf(0.975, 62 if n_wrong == 40 else 10)
+    # With 40 mistakes the variance rests on 62 rows, which give 123 degrees of freedom. Few give the least, 20.
+    t = stats.t.ppf(0.975, 123 if n_wrong == 40 else 20)
     assert found.high == pytest.approx(centre + t * np.sqrt(centre * (1 - centre) / 204), rel=0.002)
 
 

@@ -105,10 +105,11 @@ class TruthTally:
 
     by_answer: CellCounts
     by_confidence: CellCounts
+    """Apart for the items without a vote, those on which every vote agrees with the model, and the others."""
     by_dispute: CellCounts
     """Of the reviewed items: those on which every vote agrees with the model, and the others."""
     faultless: CellCounts
-    """By confidence, the items whose truth shows that neither the model nor anybody else was wrong."""
+    """In the cells of `by_confidence`, the items whose truth shows that neither the model nor a vote was wrong."""
     named: Floats
     """(3, classes): how often the truths name each class, how often the scores expect them to, and the votes do."""
     mistakes: Floats
@@ -124,6 +125,7 @@ class TruthTally:
         answer, confidence = log.probs.argmax(axis=1), log.probs.max(axis=1)
         band, n_bands = _BAND_EDGES.searchsorted(logit(confidence.clip(0, 1))), len(_BAND_EDGES) + 1
         voted, disputed = votes.counts(n) > 0, votes.mean(votes.label != answer[votes.item], n) > 0
+        cell, n_cells = (1 * voted + disputed) * n_bands + band, 3 * n_bands
         wrong = known & (answer != log.truth)
         named = [
             np.bincount(log.truth[known], minlength=k),
@@ -132,9 +134,9 @@ class TruthTally:
         ]
         return cls(
             by_answer=CellCounts.of(answer, k, among, weights),
-            by_confidence=CellCounts.of(band, n_bands, among, weights),
+            by_confidence=CellCounts.of(cell, n_cells, among, weights),
             by_dispute=CellCounts.of(disputed, 2, among & voted, weights),
-            faultless=CellCounts.of(band, n_bands, known & ~wrong & ~disputed, weights),
+            faultless=CellCounts.of(cell, n_cells, known & ~wrong & ~disputed, weights),
             named=np.array(named, np.float64),
             mistakes=np.array([wrong.sum(), known @ (1 - confidence), (wrong & voted & ~disputed).sum()]),
         )
@@ -177,9 +179,10 @@ class TruthTally:
 
         A choice by the scores does that too, but to right and wrong answers alike. Here the right ones must be as
         confident as any, or else the answers on which model and reviewers agree must be wrong more often than not.
+        Disputes lie in doubt as well, and may be checked more often, so items are ranked among those like them in that.
         """
-        (wrong, expected, shared), n, counts = self.mistakes, self.n_truths, self.by_confidence.items
-        rank = (np.cumsum(counts) - counts / 2) / counts.sum()
+        (wrong, expected, shared), n, counts = self.mistakes, self.n_truths, self.by_confidence.items.reshape(3, -1)
+        rank = ((counts.cumsum(axis=1) - counts / 2) / np.maximum(counts.sum(axis=1, keepdims=True), 1)).ravel()
         in_doubt = self.by_confidence.surplus(rank) < -_CLEAR
         disputed = self.by_dispute.surplus(np.array([0.0, 1.0])) > _CLEAR
         least_error = (wrong - 2 * np.sqrt(wrong * (1 - wrong / n) + 1)) / n

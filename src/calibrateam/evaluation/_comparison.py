@@ -34,7 +34,8 @@ class LossSample:
 
     def __init__(self, design: Design, prices: Prices, n_folds: int = 1) -> None:
         self.design, self.prices, self._n_folds = design, prices, n_folds
-        self._most_change = float(design.stake.max() * np.ptp(prices.costs.extremes())) + prices.review
+        self._cost_range = design.stake * float(np.ptp(prices.costs.extremes()))
+        self._most_change = float(self._cost_range.max()) + prices.review
         self.sample = ClusterSample(self.design.clusters)
         self._lowest, self._highest = (float(self.design.stake.mean()) * cost for cost in prices.costs.extremes())
         self._stake_variance = stake_variance(self.design.stake) * float(np.ptp(prices.costs.extremes())) ** 2
@@ -44,6 +45,7 @@ class LossSample:
     def error(self, losses: Losses, refitted: Losses | None = None) -> IntervalOrBounds:
         """The share of wrong answers. `refitted` is the same strategy under another split into folds."""
         weight, extra_variance = self._design_terms(losses)
+        extra_variance += self._truncation_variance(losses.wrong, 1, losses.reviewed)
         extra_variance += 0 if refitted is None else refit_variance(losses.wrong, refitted.wrong, 1)
         ends = [self.sample.mean(each.wrong, 0, 1, extra_variance, weight).clipped(0, 1) for each in self._ends(losses)]
         return self._spanning(ends[0], ends[-1], losses.reviewed)
@@ -54,6 +56,7 @@ class LossSample:
         lowest, highest = self._lowest + reviews, self._highest + reviews
         weight, in_mistakes = self._design_terms(losses)
         extra_variance = in_mistakes * (highest - lowest) ** 2 + weight**2 * self._stake_variance
+        extra_variance += self._truncation_variance(self._regret(losses), self._cost_range, losses.reviewed)
         extra_variance += 0 if refitted is None else refit_variance(losses.cost, refitted.cost, self._most_change)
         means = (self.sample.mean(each.cost, lowest, highest, extra_variance, weight) for each in self._ends(losses))
         ends = [mean.clipped(lowest, highest) for mean in means]
@@ -67,7 +70,8 @@ class LossSample:
             return ZERO
         size, ours, theirs = self._highest - self._lowest, self._ends(losses), self._ends(over)
         weight, in_mistakes = self._design_terms(losses, over)
-        terms = size, in_mistakes * size**2 + weight**2 * self._stake_variance, weight
+        truncated = self._truncation_variance(self._regret(losses) - self._regret(over), self._cost_range, either)
+        terms = size, in_mistakes * size**2 + weight**2 * self._stake_variance + truncated, weight
         low = self.sample.difference(theirs[0].cost - ours[-1].cost, *terms)
         high = self.sample.difference(theirs[-1].cost - ours[0].cost, *terms) if len(unknown) else low
         return self._spanning(low, high, either)
@@ -90,17 +94,27 @@ class LossSample:
         return Interval(estimate=(best.estimate + worst.estimate) / 2, low=best.low, high=worst.high)
 
     def _design_terms(self, losses: Losses, other: Losses | None = None) -> tuple[float, float]:
-        """A pseudo-row's weight, and what inferred truths and truncated weights add, in squared mistakes."""
+        """A pseudo-row's weight, and what inferred truths add, in squared mistakes."""
         imputed = self._imputed
         variance = imputation_variance(losses.wrong[imputed], None if other is None else other.wrong[imputed])
         if self._weights is None:
             return 1, variance
-        unaided, if_reviewed, kept = self._weights
+        unaided, if_reviewed, _ = self._weights
         reviewed = losses.reviewed if other is None else np.maximum(losses.reviewed, other.reviewed)
-        at_risk = np.abs(losses.wrong if other is None else losses.wrong - other.wrong).clip(max=1)
         # A mistake can lie anywhere, but a difference only where the answers differ.
-        weight = observed_weight(unaided + reviewed * (if_reviewed - unaided), None if other is None else at_risk)
-        return weight, variance + truncation_variance(at_risk * reviewed * (1 - kept))
+        relevance = None if other is None else np.abs(losses.wrong - other.wrong).clip(max=1)
+        return observed_weight(unaided + reviewed * (if_reviewed - unaided), relevance), variance
+
+    def _truncation_variance(self, values: Floats, most: Floats | float, reviewed: Floats) -> float:
+        """Beyond `most`, the size of a value is a sampling weight's and no forecast's."""
+        if self._weights is None:
+            return 0
+        *_, kept = self._weights
+        return truncation_variance(np.minimum(np.abs(values), most) * reviewed * (1 - kept))
+
+    def _regret(self, losses: Losses) -> Floats:
+        """What each item's answer costs above the least in the table."""
+        return losses.cost - self.prices.review * losses.reviewed - self.design.stake * self.prices.costs.extremes()[0]
 
     @cached_property
     def _weights(self) -> tuple[Floats, Floats, Floats] | None:

@@ -19,6 +19,8 @@ Conclusion: TypeAlias = Literal[
     "budget_too_small", "worse_than_model", "member_chosen", "no_reviews", "assumed",
 ]  # fmt: skip
 _ROW_FIGURES = ("error", "cost", "gain_over_threshold")
+_FEW_REVIEWS = 20
+"""Where the budget allows fewer in the whole log, it is why a gain is not proven."""
 
 
 class Performance(Stored):
@@ -131,6 +133,10 @@ def recommendations(
             finding = "member_chosen"
         elif finding == "budget_too_small" and budget == 1:
             finding = "too_little_data"
+        elif (
+            finding == "not_proven" and if_alone == "budget_too_small" and budget * len(validation.items) < _FEW_REVIEWS
+        ):
+            finding = if_alone
         ours, alone = by_strategy[strategy], by_strategy["model"]
         team = by_strategy["consult"] if finding == "too_little_data" else ours
         more_audits = MoreAudits(

@@ -71,7 +71,7 @@ def _sentences(caution: checks.Caution) -> str:
             elif n_truths:
                 why = f"only {n_truths} items have a truth, and {FEWEST_TRUTHS} are needed to check"
             else:
-                why = "no item has a truth"
+                why = "no item has a truth that can be used"
             return (
                 f"Every figure rests on assumptions, because {why}. The truth was inferred from how the model and the "
                 "reviewers agree. Where they are misled by the same evidence they agree on wrong answers, so the real "
@@ -90,6 +90,11 @@ def _sentences(caution: checks.Caution) -> str:
                 f"Nobody ever reviewed {share(part)} of the items{f' (those where {where})' if where else ''}. Nothing "
                 "is known of how reviews would go there, so figures that depend on it are given as bounds, and the "
                 "policy does not count on a gain there. Run apply with --explore to find out."
+            )
+        case checks.SeldomReviewed(part, 0):
+            return (
+                f"No review fell on {share(part)} of the items, though they had a chance of one, so the figures there "
+                "are the team's own forecasts. Add the votes on the random reviews that apply --explore asks for."
             )
         case checks.SeldomReviewed(part, n_reviewed):
             return (
@@ -131,7 +136,7 @@ def _sentences(caution: checks.Caution) -> str:
                 "over. Name that something with --features, or log random reviews with apply --explore."
             )
         case checks.CalibrationAssumed(n_truths):
-            why = "No item has a truth"
+            why = "No item has a truth that can be used"
             if n_truths:
                 why = f"Only {counted(n_truths, 'item has', 'items have')} a truth, which is too few to check against"
             return (

@@ -97,13 +97,13 @@ def observed_weight(weights: Floats, relevance: Floats | None = None) -> float:
     return float(relevance.sum() / (relevance / weights).sum())
 
 
-def effective_residuals(residuals: Floats) -> int:
-    """(sum r^2)^2 / sum r^4: how many rows a variance really rests on, where a few weighted ones make up most of it.
+def satterthwaite_degrees(residuals: Floats) -> int:
+    """2 (sum r^2)^2 / sum r^4: the degrees of freedom of a variance that a few weighted rows make up (1946).
 
-    It is taken as 10 at least, since with fewer the pseudo-rows do the work.
+    They are taken as 20 at least, since with fewer the pseudo-rows do the work.
     """
     squares = (residuals / (np.abs(residuals).max() or 1)) ** 2
-    return max(round(float(squares.sum() ** 2 / max(squares @ squares, 1))), 10)
+    return max(round(2 * float(squares.sum() ** 2 / max(squares @ squares, 1))), 20)
 
 
 def truncation_variance(uncorrected_loss: Floats) -> float:
@@ -202,6 +202,6 @@ class ClusterSample:
         mean, n = float(values.mean()), self.n_rows
         padding = lowest, highest, added, weight
         variance = self._jackknife(values) + pseudo_row_variance(mean, n, *padding) + extra_variance
-        t = self._t if weight == 1 else max(self._t, critical_value(effective_residuals(values - mean)))
+        t = self._t if weight == 1 else max(self._t, critical_value(satterthwaite_degrees(values - mean)))
         centre, half_width = padded_centre(mean, n, *padding), t * math.sqrt(variance) / (n + 2 * added * weight)
         return mean, centre - half_width, centre + half_width

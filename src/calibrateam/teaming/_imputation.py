@@ -70,7 +70,7 @@ def inferred_truths(observations: Observations) -> Floats:
     counts = np.zeros(logged.shape, order="F")
     np.add.at(counts, (votes.item, votes.label), opinion_shares(votes))
     n_opinions = counts.sum(axis=1, keepdims=True).round(6)
-    by_em = (n_opinions > 1) | (y == MISSING).all()
+    by_em = n_opinions > 1
     # Opinions on one item are taken to have a correlation of a half.
     posterior = pilot_posterior(logged, counts * 2 / (1 + np.maximum(n_opinions, 1)), y)
     if not by_em[y == MISSING].any():

@@ -210,7 +210,7 @@ def test_a_chosen_strategy_is_certified_as_it_is_deployed(clinic, strategy):
 
 def test_row_order_changes_nothing():
     log = make_log(700).drop("item").with_columns(pl.col("^p_.*$").round(2))
-    first, second = (certify(each, 0.15)[2] for each in (log, log.reverse()))
+    first, second = (certify(each, 0.17)[2] for each in (log, log.reverse()))
     assert first is not None
     assert first == second
 

@@ -61,3 +61,19 @@ def test_fractional_labels_add_up_to_the_posterior():
     rows, labels, weights = fractional_labels(posterior, 0)
     np.testing.assert_allclose(np.bincount(labels, weights), posterior.sum(axis=0), rtol=0.06)
     assert len(np.unique(rows)) == 40_000
+
+
+def test_with_no_truth_a_lone_vote_does_not_overrule_a_confident_model():
+    world = {"k": 2, "human": 0.7}
+    plan, fresh = ct.plan(make_log(1000, **world).drop("truth")), make_log(10_000, seed=1, **world)
+    assert (fresh["human"] != fresh["truth"]).mean() > 0.3
+    assert deploy(plan.policy, fresh)["wrong"].mean() < 0.14
+
+
+def test_one_dear_kind_of_mistake_does_not_blow_up_the_teams_interval():
+    """Reviews change few answers, so the team's cost is known nearly as well as the model's."""
+    costs = {"c0": {"c0": 0, "c1": 5, "c2": 10}, "c1": {"c0": 1, "c1": 0, "c2": 1}, "c2": {"c0": 2, "c1": 1, "c2": 0}}
+    log = as_production_leaves_it(make_log(5000, human=2.5), seed=1)
+    summary = ct.plan(log, 0.15, costs=costs).summary
+    above = dict(summary.select("strategy", pl.col("cost_high") - pl.col("cost")).iter_rows())
+    assert above["consult"] < 1.3 * above["model"]
