@@ -8,16 +8,17 @@ from scipy.special import gammaln
 from ..._base.arrays import MISSING, Floats, Ints
 from ...data import Answers
 from ...stats._bins import totals
-from ...stats._fitting import fit_softmax
-from ...stats._softmax import softmax, take
-from ._cascade import AnswerModel, State, answer_terms, pooled
+from ...stats._fitting import fit_many, fit_softmax
+from ...stats._softmax import pick, softmax, softmax_and_normaliser, take
+from ._cascade import AnswerModel, State, answer_terms, centred_logs, pooled
 from ._trials import Trials
 
 _KNOTS = 5
 _MOST_TRIALS = 40_000
 _TRUTHS_TO_TRUST = 5000
 _MOST_CONFUSED = 100
-"""With more classes than this, no table of confusions is kept."""
+"""With more classes than this, no table of confusions is kept, and no matrix scaling."""
+_SCALING_SD = 0.08
 _SHAPES = 2.0 ** np.arange(0, 13)
 
 
@@ -43,8 +44,24 @@ def shrunken_log_ratio(observed: Floats, expected: Floats) -> Floats:
     return np.asarray(np.log((observed + shape) / (expected + shape)))
 
 
+def fit_scaling(probs: Floats, scores: Floats, y: Ints, weights: Floats) -> tuple[Floats, Floats]:
+    """Matrix scaling (Guo et al. 2017) on top of some scores, with a ridge penalty: the matrix, and its bias."""
+    k, logs = probs.shape[1], centred_logs(probs)
+    centre, spread = logs.mean(axis=0), float(logs.std()) or 1.0
+    standard, truth = (logs - centre) / spread, y[:, None] == np.arange(k)
+
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        moved = scores + standard @ point.reshape(k, k)
+        fitted, normaliser = softmax_and_normaliser(moved)
+        return float(weights @ (normaliser - pick(moved, y))), ((standard.T * weights) @ (fitted - truth)).ravel()
+
+    start, curvature = np.zeros(k * k), np.full(k * k, 0.1 * weights.sum() / k)
+    scaling = fit_many(loss_and_gradient, start, curvature, start, np.full(k * k, _SCALING_SD)).reshape(k, k) / spread
+    return scaling, -centre @ scaling
+
+
 def fit_answer_model(answers: Answers, y: Ints, weights: Floats, log_prior: Floats) -> AnswerModel:
-    """The weights by penalised likelihood. The bias and the confusions then take up what those leave unexplained."""
+    """The weights by penalised likelihood. The bias, confusions and scaling then each take up what is left."""
     k, knots = len(log_prior), knots_of(answers.strength, _KNOTS)
     terms, n_ramps = answer_terms(answers, knots, k), max(len(knots) - 1, 0)
     if answers.probs is None:
@@ -55,10 +72,14 @@ def fit_answer_model(answers: Answers, y: Ints, weights: Floats, log_prior: Floa
     fitted = fit_softmax(terms, y, weights, mean, sd) if len(y) else np.array(mean)
     scores = np.asarray(sum(weight * term for weight, term in zip(fitted, terms, strict=True)))
     bias, confusion = shrunken_log_ratio(totals(y, weights, k), weights @ softmax(scores)), None
+    scaling, shift = None, np.zeros(k)
     if k <= _MOST_CONFUSED:
         observed = totals(answers.label * k + y, weights, k * k).reshape(k, k)
         confusion = shrunken_log_ratio(observed, (terms[0].T * weights) @ softmax(scores + bias))
-    return AnswerModel(knots=knots, weights=fitted[:-1], bias=bias + (fitted[-1] - 1) * log_prior, confusion=confusion)
+        if answers.probs is not None and k > 2 and len(y):
+            scaling, shift = fit_scaling(answers.probs, scores + bias + confusion[answers.label], y, weights)
+    bias += shift + (fitted[-1] - 1) * log_prior
+    return AnswerModel(knots=knots, weights=fitted[:-1], bias=bias, confusion=confusion, scaling=scaling)
 
 
 class Beliefs:

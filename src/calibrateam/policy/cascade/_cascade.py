@@ -54,16 +54,23 @@ def answer_terms(answers: Answers, knots: Floats, n_classes: int) -> list[Floats
     return terms if answers.probs is None else [*terms, np.log(answers.probs + _LEAST_PROBABILITY)]
 
 
+def centred_logs(probs: Floats) -> Floats:
+    logs = np.log(probs + _LEAST_PROBABILITY)
+    return np.asarray(logs - logs.mean(axis=1, keepdims=True))
+
+
 class AnswerModel(Stored):
     """What one answer of a source says on its own: log P(class | answer) - log P(class), but for a constant.
 
     evidence(k) = [k = label] (w_0 + sum_m w_m ramp_m(strength)) + w_p log p(k) + bias(k) + confusion(label, k)
+                  + sum_j centred log p(j) scaling(j, k)
     """
 
     knots: Vector
     weights: Weights
     bias: Weights
     confusion: Matrix | None = None
+    scaling: Matrix | None = None
 
     def evidence(self, answers: Answers) -> Floats:
         """(answers, classes); 0 for one that failed."""
@@ -71,6 +78,8 @@ class AnswerModel(Stored):
         scores = np.asarray(sum(weight * term for weight, term in zip(self.weights, terms, strict=True)) + self.bias)
         if self.confusion is not None:
             scores += self.confusion[answers.label]
+        if self.scaling is not None and answers.probs is not None:
+            scores += centred_logs(answers.probs) @ self.scaling
         scores -= scores.max(axis=1, keepdims=True)
         return np.asfortranarray(scores * (answers.label != MISSING)[:, None])
 
@@ -178,7 +187,8 @@ class Cascade(Stored):
         for source, model in zip(self.sources, self.answer_models, strict=True):
             n_terms = max(len(model.knots), 1) + (source.form == "probabilities")
             require(len(model.weights) == n_terms and len(model.bias) == k, "an answer model has the wrong size")
-            require(model.confusion is None or model.confusion.shape == (k, k), "the number of classes varies")
+            tables = [table for table in (model.confusion, model.scaling) if table is not None]
+            require(all(table.shape == (k, k) for table in tables), "the number of classes varies")
         for knots in [*(model.knots for model in self.answer_models), *(stage.knots for stage in self.stages)]:
             require((np.diff(knots) > 0).all(), "knots must rise")
         for stage in self.stages:
