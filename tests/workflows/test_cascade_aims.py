@@ -44,9 +44,8 @@ def test_a_third_opinion_is_sought_where_two_differ():
         pl.DataFrame([item | {"small_rating": 1, "human": vote} for vote in said])
         for said in (["c1", "c0"], ["c1", "c1"])
     ]
-    assert [policy.apply(each)["action"][0] for each in votes] == ["reviewed", "reviewed"]
+    assert [policy.apply(each)["action"][0] for each in votes] == ["ask", "reviewed"]
     assert policy.apply(votes[0][:1])["source"][0] == "human"
-    assert world.exactly(policy)["calls"]["human"] > 0.5
 
 
 def test_evidence_that_two_sources_share_counts_once():

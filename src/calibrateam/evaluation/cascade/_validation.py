@@ -20,13 +20,13 @@ from ...policy.cascade._routing import Router
 from ...policy.cascade._trials import Trials
 from ...stats._bins import totals
 from ...stats._folds import assign_folds
-from ...stats._intervals import ClusterSample, Interval, imputation_variance, stake_variance
+from ...stats._intervals import ZERO, ClusterSample, Interval, imputation_variance, stake_variance
 from ...teaming._costs import Costs
 from .._validation import OUTER_FOLDS
 from ._aims import CascadeAim, fit_for, price_weights
 from ._chains import Chain, Chains
 from ._design import Coverage
-from ._final_answers import HeldOutRuns, Replayed
+from ._final_answers import HeldOutRuns, Replayed, guess_by_item
 from ._replay import CascadeLosses, Paths, replay_cascade
 
 _FRONTIER_POINTS = 8
@@ -221,28 +221,47 @@ class Run:
         return cls(CascadeLosses.added([part.losses for part in parts]), np.sum([p.chance for p in parts], axis=0))
 
 
+def shift_variance(held_out: Floats, saved: Floats) -> float:
+    """(sum of held-out losses - sum of the saved cascade's)^2: an allowance for its differing from the folds' cascades.
+
+    Cascades that are about as good can trade mistakes for spending very differently, which sampling noise cannot show.
+    """
+    return float((held_out - saved).sum() ** 2)
+
+
 class Scorer:
     """Intervals for the means of runs over some items."""
 
-    def __init__(self, request: CascadeRequest, items: Bools | slice = slice(None)) -> None:
-        log, self._items = request.log, items
+    def __init__(self, request: CascadeRequest, planned: Run, saved: CascadeLosses, items: Bools) -> None:
+        """`saved` are the losses of the cascade that is saved, and `planned` those of the ones that stood in for it."""
+        log, self._items, self._planned = request.log, items, planned
         self._sample, self._stake = ClusterSample(log.clusters[items]), request.mistake_cost * log.stake[items]
         self._extremes = request.costs.extremes()
+        held = planned.losses
+        pairs = ((each.wrong, each.mistakes, each.spend, each.priced().cost) for each in (held, saved))
+        self._shifts = [shift_variance(ours[items], its[items]) for ours, its in zip(*pairs, strict=True)]
 
-    def performance(self, run: Run, planned: Run, kind: Kind, source: str | None = None) -> CascadePerformance:
-        own, base, sample, items = run.losses, planned.losses, self._sample, self._items
+    def performance(self, run: Run, kind: Kind, source: str | None = None) -> CascadePerformance:
+        own, base, sample, items = run.losses, self._planned.losses, self._sample, self._items
         spend, cost, (lowest, highest) = own.spend[items], own.priced().cost[items], self._range
-        unseen = max(self._unseen(run), self._unseen(planned))
+        unseen = max(self._unseen(run), self._unseen(self._planned))
+        error_shift, mistakes_shift, spend_shift, cost_shift = self._shifts
+        is_planned = run is self._planned
+        extra_cost = cost - base.priced().cost[items]
         return CascadePerformance(
             kind=kind,
             source=source,
-            error=self._error(run),
-            mistakes=self._cost(own.mistakes[items], run),
-            spend=sample.mean(spend, float(spend.min()), float(spend.max())),
-            cost=self._cost(cost, run, float(spend.mean())),
+            error=self._error(run, is_planned * error_shift),
+            mistakes=self._cost(own.mistakes[items], run, shift=is_planned * mistakes_shift),
+            spend=sample.mean(spend, float(spend.min()), float(spend.max()), is_planned * spend_shift),
+            cost=self._cost(cost, run, float(spend.mean()), is_planned * cost_shift),
             review_share=float(np.clip(own.reviewed[items].mean(), 0, 1)),
-            extra_error=sample.difference((own.wrong - base.wrong)[items], 1, unseen),
-            extra_cost=sample.difference(cost - base.priced().cost[items], highest - lowest, self._in_costs(unseen)),
+            extra_error=ZERO
+            if is_planned
+            else sample.difference((own.wrong - base.wrong)[items], 1, unseen + error_shift),
+            extra_cost=ZERO
+            if is_planned
+            else sample.difference(extra_cost, highest - lowest, self._in_costs(unseen) + cost_shift),
         )
 
     def point(self, run: Run, price_weight: float) -> FrontierPoint:
@@ -259,12 +278,12 @@ class Scorer:
     def _range(self) -> tuple[float, float]:
         return self._extremes[0] * self._stake.mean(), self._extremes[1] * self._stake.mean()
 
-    def _error(self, run: Run) -> Interval:
-        return self._sample.mean(run.losses.wrong[self._items], 0, 1, self._unseen(run)).clipped(0, 1)
+    def _error(self, run: Run, shift: float = 0) -> Interval:
+        return self._sample.mean(run.losses.wrong[self._items], 0, 1, self._unseen(run) + shift).clipped(0, 1)
 
-    def _cost(self, values: Floats, run: Run, spend: float = 0) -> Interval:
+    def _cost(self, values: Floats, run: Run, spend: float = 0, shift: float = 0) -> Interval:
         lowest, highest = self._range
-        return self._sample.mean(values, lowest + spend, highest + spend, self._in_costs(self._unseen(run)))
+        return self._sample.mean(values, lowest + spend, highest + spend, self._in_costs(self._unseen(run)) + shift)
 
     def _unseen(self, run: Run) -> float:
         """The variance, in mistakes, of what the sample cannot show."""
@@ -310,7 +329,7 @@ def findings_of(
     saved_costs: Costs,
     n_points: int = _FRONTIER_POINTS,
 ) -> tuple[CascadeFindings, HeldOutRuns]:
-    """`saved` gives only the flow of items and the sources' parts."""
+    """`saved` gives only the flow of items, the sources' parts and a widening of the intervals."""
     trials, costs, n = request.trials, request.costs, len(request.log)
     weights, names = price_weights(trials, costs, n_points).tolist(), [s.name for s in trials.sources]
     aims = [CascadeAim(weight, budget=request.aim.budget) for weight in weights]
@@ -337,17 +356,20 @@ def findings_of(
 
     n_rounds = len(runs["cascade", 0])
     whole = {key: Run.added(parts) for key, parts in runs.items() if len(parts) == n_rounds}
-    scorer, planned, on_log = Scorer(request, scored), whole["cascade", 0], replay_cascade(saved, saved_costs, trials)
+    planned, on_log = whole["cascade", 0], replay_cascade(saved, saved_costs, trials)
+    scorer = Scorer(
+        request, planned, on_log.losses(costs, guess_by_item(held["cascade", 0], n)[trials.item], n), scored
+    )
 
     def frontier(kind: Kind) -> list[FrontierPoint]:
         return [scorer.point(whole[kind, at], weight) for at, weight in enumerate(weights, 1) if (kind, at) in whole]
 
     usual = Counter(chain.sources for chain in chosen).most_common(1)
     findings = CascadeFindings(
-        recommended=scorer.performance(planned, planned, "cascade"),
-        chain=scorer.performance(whole["chain", 0], planned, "chain") if ("chain", 0) in whole else None,
+        recommended=scorer.performance(planned, "cascade"),
+        chain=scorer.performance(whole["chain", 0], "chain") if ("chain", 0) in whole else None,
         chain_sources=[names[s] for sources, _ in usual for s in sources],
-        alone=[scorer.performance(whole["alone", s], planned, "alone", name) for s, name in enumerate(names)],
+        alone=[scorer.performance(whole["alone", s], "alone", name) for s, name in enumerate(names)],
         frontier=frontier("cascade"),
         chain_frontier=frontier("chain"),
         sources=source_uses(on_log, saved, kept if n_rounds > 1 else None, n),
