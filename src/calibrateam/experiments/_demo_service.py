@@ -20,7 +20,7 @@ from ._simulation import simulate
 
 HOST = "127.0.0.1"
 _BUDGET = 0.2
-_N_PAST, _N_NEW = 4000, 250
+_N_PILOT, _N_PAST, _N_NEW = 1000, 4000, 250
 
 
 def prepare_demo(folder: Path, port: int) -> tuple[Settings, dict[str, str]]:
@@ -29,7 +29,6 @@ def prepare_demo(folder: Path, port: int) -> tuple[Settings, dict[str, str]]:
     The store of an earlier demo is kept, and gets more posts.
     """
     check_port(HOST, port)
-    write_table(simulate(), log := folder / "simulated-log.csv")
     settings = Settings(
         store=str(folder / "simulated-desk.db"),
         token=secrets.token_urlsafe(24),
@@ -37,23 +36,30 @@ def prepare_demo(folder: Path, port: int) -> tuple[Settings, dict[str, str]]:
         bounds=Bounds(0.1, {"scam": 0.8}),
         show=("origin",),
     )
-    with Store(settings.store, create=True) as store:
+    if not Path(settings.store).exists():
+        _make_store(settings, folder)
+    with Store(settings.store) as store:
         desk = Desk(store, settings.pace)
-        # The live policy hands over the least confident posts, as is usual. A planned team waits in shadow.
-        plan(log, _BUDGET, strategy="threshold").policy.save(usual := folder / "threshold-policy.json")
-        desk.policies.start_with(policy_at(usual))
-        if not (n_items := status_of(store, desk.policies, Bounds()).n_items):
-            plan(log, _BUDGET, features="kind").policy.save(planned := folder / "policy.json")
-            desk.policies.shadow(policy_at(planned))
-            for n_items in steps("Simulating the past", range(_N_NEW, _N_PAST + 1, _N_NEW)):
-                _settle(desk, simulated_posts(_N_NEW, n_items - _N_NEW + 1))
-        _send(desk, simulated_posts(_N_NEW, n_items + 1))
+        _send(desk, simulated_posts(_N_NEW, status_of(store, desk.policies, Bounds()).n_items + 1))
         keys = {
             "Review posts": issue_key(store, "you"),
             "Audit posts": issue_key(store, "you-as-auditor", is_auditor=True),
             "Run the operation": settings.token,
         }
     return settings, {purpose: f"http://{HOST}:{port}/#key={key}" for purpose, key in keys.items()}
+
+
+def _make_store(settings: Settings, folder: Path) -> None:
+    """The live policy hands over the least confident posts, as is usual. A planned team waits in shadow."""
+    write_table(log := simulate(), folder / "simulated-log.csv")
+    plan(log.head(_N_PILOT), _BUDGET, strategy="threshold").policy.save(live := folder / "threshold-policy.json")
+    plan(log, _BUDGET, features="kind").policy.save(shadow := folder / "team-policy.json")
+    with Store(settings.store, create=True) as store:
+        desk = Desk(store, settings.pace)
+        desk.policies.start_with(policy_at(live))
+        desk.policies.shadow(policy_at(shadow))
+        for first in steps("Simulating the past", range(1, _N_PAST, _N_NEW)):
+            _settle(desk, simulated_posts(_N_NEW, first))
 
 
 def _send(desk: Desk, posts: list[Record]) -> list[Record]:

@@ -118,10 +118,8 @@ def _verdict(status: Status, live: PolicyStatus) -> str:
     calm = "No alarm. " * bool(audited.alarms)
     if audited.error is None:
         return f"{calm}Policy {live.number} has too few audits so far to measure its error."
-    return (
-        f"{calm}By {counted(audited.n_done, 'audit')}, {in_full(audited.error, percent)} of policy {live.number}'s "
-        "final answers are wrong."
-    )
+    error = in_full(audited.error, percent)
+    return f"{calm}In {counted(audited.n_done, 'audit')}, the error of policy {live.number} is {error}."
 
 
 def _alarm(alarm: Alarm, live: PolicyStatus) -> str:
@@ -296,17 +294,20 @@ def _role(person: ReviewerStatus) -> str:
     return "no key" if not person.has_key else "auditor" if person.is_auditor else "reviewer"
 
 
+def _accuracy(person: ReviewerStatus) -> Cell:
+    if person.accuracy is None:
+        return Cell("n/a")
+    return Cell(f"{share(person.accuracy.estimate)} of {person.n_checked:,}", span(person.accuracy, share))
+
+
 def _reviewers(status: Status) -> Grid:
     rows: list[Row] = [
         [
             Cell(each.name or "(no name)", _role(each)),
-            *(f"{count:,}" for count in (each.n_votes, each.n_skips, each.n_truths, each.n_checked)),
-            cell(each.accuracy, percent),
+            *(f"{count:,}" for count in (each.n_votes, each.n_skips, each.n_truths)),
+            _accuracy(each),
         ]
-        for each in status.reviewers
+        for each in sorted(status.reviewers, key=lambda each: not each.has_key)
     ]
-    caption = (
-        "Checked votes are those on items that have a truth. Reviewers get the hardest items, so they are right less "
-        "often here than they would be on all."
-    )
-    return Grid(["Person", "Votes", "Skips", "Truths", "Checked", "Right"], rows, caption)
+    caption = "Votes are checked on the items that have a truth. Those that go to reviewers are harder than most."
+    return Grid(["Person", "Votes", "Skips", "Truths", "Right"], rows, caption)

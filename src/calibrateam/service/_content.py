@@ -12,6 +12,7 @@ from ..policy.cascade._file import CascadeFile
 from ..store._policies import AnyPolicy
 from ..store._queue import Task
 
+_ALWAYS = ("text", "image")
 _IMAGE = re.compile(r"data:image/|https?://", re.IGNORECASE)
 _DECIDED = {"label", "labels", "scores", "logprobs", "action", "priority", "audit", WHY_UNSCORED, *BOOKKEEPING}
 
@@ -54,14 +55,12 @@ class Content:
 
         An id may name the class, as a file's often does. It is shown only on request, or where there is nothing else.
         """
-        wanted = dict.fromkeys(name.casefold() for name in ("text", "image", *show))
-        fields = {"item": task.item, **task.fields}
-        cells = {
-            key: cell for name in wanted for key in fields if key.casefold() == name and (cell := as_cell(fields[key]))
-        }
-        hidden = (
-            [*_telling(list(cells), policies), *output_columns(records_table([cells], "the item"))] if cells else []
-        )
+        fields, names = {"item": task.item, **task.fields}, [name.casefold() for name in (*_ALWAYS, *show)]
+        keys = [key for name in dict.fromkeys(names) for key in fields if key.casefold() == name]
+        cells = {key: cell for key in keys if (cell := as_cell(fields[key]))}
+        # A post that imitates a model's reply must not escape its review.
+        added = {key: cell for key, cell in cells.items() if key.casefold() not in _ALWAYS}
+        hidden = [*_telling(keys, policies), *output_columns(records_table([added], "the item"))]
         others = {key: cell for key, cell in cells.items() if key not in hidden} or {"item": task.item}
         text = next((others.pop(key) for key in list(others) if key.casefold() == "text"), None)
         images = [key for key, cell in others.items() if key.casefold() == "image" and _IMAGE.match(cell)]
