@@ -227,7 +227,7 @@ def _bounds(status: Status) -> Grid | None:
             f"Error at most {percent(alarm.bound)}"
             if alarm.of_class is None
             else f"Recall of {quote(alarm.of_class)} at least {percent(alarm.bound)}",
-            "Broken" if alarm.is_broken else "Not shown to be broken",
+            "Broken" if alarm.is_broken else "No alarm",
         ]
         for alarm in alarms
     ]
