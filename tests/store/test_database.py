@@ -1,11 +1,13 @@
 """Opening stores, and refusing what is none."""
 
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from operations import desk_at
+from operations import desk_at, posts
 from sqlalchemy import text
 
 import calibrateam as ct
@@ -50,3 +52,17 @@ def test_no_message_has_the_password(tmp_path):
     with pytest.raises(ct.InputError, match="Check the URL and the server") as raised:
         ct.plan(f"postgresql://ann:hunter2@/desk?host={tmp_path}&password=hunter2")
     assert "hunter2" not in str(raised.value)
+
+
+def test_reading_a_store_that_is_open_in_this_process_loses_no_later_write(tmp_path):
+    def count_elsewhere():
+        count = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); print(*db.execute(sys.argv[2]).fetchone())"
+        command = [sys.executable, "-c", f"{count}; db.close()", path, "SELECT count(*) FROM items"]
+        return int(subprocess.check_output(command))
+
+    with desk_at(path := tmp_path / "desk.db") as desk:
+        desk.send("items", posts(20)[0])
+        ct.evaluate(path)
+        assert count_elsewhere() == 20
+        desk.send("items", posts(5, seed=2)[0])
+        assert count_elsewhere() == 25

@@ -15,7 +15,7 @@ from sqlalchemy import Connection, Row, create_engine, event, exc, inspect, make
 
 from .._base.errors import InputError, quote
 from .._base.files import PathLike
-from ._address import URL
+from ._address import OPEN_FILES, URL
 from ._schema import REVISION, VERSION_TABLE, operation
 
 _T = TypeVar("_T")
@@ -51,6 +51,7 @@ class Store:
         self._engine = create_engine(url, pool_timeout=_PATIENCE, hide_parameters=True, **options)
         if self._is_file:
             event.listen(self._engine, "connect", _prepare_sqlite)
+            OPEN_FILES[self] = Path(url.database or "").stat()
         try:
             self._migrate(create)
         except BaseException:
@@ -65,6 +66,7 @@ class Store:
 
     def close(self) -> None:
         self._engine.dispose()
+        OPEN_FILES.pop(self, None)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
