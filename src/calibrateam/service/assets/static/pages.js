@@ -25,7 +25,10 @@ function takeKeys() {
   // So would the second half of a double click, where the next item has come by then.
   ballot.addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && event.preventDefault(), true);
   let isSent = false;
-  ballot.addEventListener("submit", (event) => (isSent ? event.preventDefault() : (isSent = true)));
+  ballot.addEventListener("submit", (event) => {
+    if (isSent || event.submitter.hidden) event.preventDefault();
+    else isSent = true;
+  });
   addEventListener("pageshow", (event) => event.persisted && location.reload());
 }
 
