@@ -152,6 +152,18 @@ def test_a_plain_policy_pays_for_the_source_whose_columns_it_reads():
         ct.evaluate(log, {"plain": plain, "cascade": policy()}, 0.1)
 
 
+def test_without_truths_a_cascade_is_judged_by_the_model_that_it_was_to_agree_with():
+    pilot, log = (make_cascade_log(600, votes=0, seed=seed).drop("truth") for seed in (0, 1))
+    agreeing = ct.plan(pilot, prices=PRICES, agree_with="large", max_spend=0.015).policy
+    decided, _ = run_by_apply(agreeing, log.with_columns(truth="large_prediction"), ("small", "large"))
+    found = ct.evaluate(log, agreeing)
+    assert found.summary["error"].item() == pytest.approx(decided["wrong"].mean())
+    assert not found.warnings
+    assert any("at the rate at which it trades mistakes for spending" in text for text in found.notes)
+    with pytest.raises(ct.InputError, match="asks no source"):
+        ct.audit(log, policy=ct.plan(pilot, prices=PRICES, agree_with="large", mistake_cost=1e-6).policy)
+
+
 def test_a_cascade_cannot_win_on_the_log_that_it_was_planned_on():
     found = ct.evaluate(make_cascade_log(1200), {"plain": other_policy("plain"), "cascade": policy()})
     assert found.decision == "undecided"

@@ -89,6 +89,17 @@ def test_without_a_function_for_people_their_items_wait_and_nothing_is_bought_tw
     assert_frame_equal(second.select(DECISION), policy().run(log.select("item"), functions(log)).select(DECISION))
 
 
+def test_run_keeps_each_opinion_and_the_answers_of_a_model_without_a_prefix():
+    pilot = make_cascade_log(600, votes=3, large=1, human=2).rename(lambda name: name.removeprefix("small_"))
+    saved, log = ct.plan(pilot, prices={"large": 1}, review_cost=0.01).policy, make_cascade_log(200, seed=7)
+    votes = np.random.default_rng(0).choice(["c0", "c1", "c2"], 1000).tolist()
+    sources = {"model": functions(log)["small"], "human": lambda batch: [votes.pop() for _ in range(len(batch))]}
+    ran = saved.run(log.select("item"), sources)
+    assert ran["human_1"].count() > ran["human_2"].count() > 0
+    assert ran["spend"].sum() == pytest.approx(0.01 * (1000 - len(votes)))
+    assert_frame_equal(saved.apply(ran).select(DECISION), ran.select(DECISION))
+
+
 def test_a_source_that_fails_is_passed_over():
     log = make_cascade_log(300, seed=3)
     expected, _ = run_by_apply(policy(), log.with_columns(large_confidence=0.0))
@@ -180,6 +191,8 @@ def test_answers_that_nobody_asked_for_and_a_budget_spoil_the_chances():
         policy().apply(without(log, "large", np.arange(200) % 2 == 0), explore=0.1)
     with pytest.raises(ct.InputError, match="under a run's budget"):
         policy().apply(log, 0.1, audit=0.1)
+    with pytest.raises(ct.InputError, match="audited items are among the explored ones"):
+        policy().apply(log, explore=0.05, audit=0.1)
 
 
 def test_a_file_is_written_with_the_count_for_each_source(tmp_path):

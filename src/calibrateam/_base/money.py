@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from typing import Self
 
 from .words import amount
@@ -58,4 +59,10 @@ class Money:
         return "a spend of " * (not self.sign) + self.in_full(for_one)
 
     def as_option(self, for_one: float) -> str:
-        return f"{float(f'{for_one * self.per:.2g}'):.10g}" + {1: "", 1000: "/1k", 10**6: "/1M"}[self.per]
+        """Rounded up to two digits, so that a limit still allows the sum.
+
+        >>> Money("", 1000).as_option(0.000204), Money("", 1).as_option(0.2)
+        ('0.21/1k', '0.2')
+        """
+        rounded = Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{for_one * self.per:.9g}")
+        return f"{float(rounded):.10g}" + {1: "", 1000: "/1k", 10**6: "/1M"}[self.per]

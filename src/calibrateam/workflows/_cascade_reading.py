@@ -29,6 +29,8 @@ def read_to_judge(policies: Sequence[CascadeFile], table: Table, wanted: Wanted,
     """Where the log has no truth, the source that the first was planned to agree with stands for it."""
     if not len(table):
         raise table.error("there are no rows. Give a log with a row for each item, or for each vote.")
+    if not any(policy.cascade.sources for policy in policies):
+        raise InputError("The cascade asks no source, so there is nothing to judge. Plan again, with dearer mistakes.")
     first, forms = policies[0], dict[str, AnswerForm]()
     for name, form in (pair for policy in policies for pair in forms_of(policy).items()):
         if forms.setdefault(name, form) != form:

@@ -266,7 +266,10 @@ class Policy:
         facts = [f"strategy {quote(file.strategy)}", f"classes {listing(file.classes, 6)}"]
         facts += [] if file.budget is None else [f"budget {file.budget:g}"]
         if isinstance(file, CascadeFile):
-            facts, needs = [*facts, f"sources {listing([source.name for source in file.cascade.sources])}"], []
+            facts, needs = (
+                [*facts, f"sources {listing([source.name for source in file.cascade.sources]) or 'none'}"],
+                [],
+            )
         else:
             facts += [f"review cost {file.review_cost:g}"] if file.review_cost else []
             needs = [feature.name for feature in file.features]

@@ -46,7 +46,7 @@ def standard_for(
         # A cascade passes over a person whom the log could not have had, so it needs no bounds.
         design = replace(design, review_prob=np.where(design.review_prob > 0, design.review_prob, 1))
         standard = Standard(
-            log, actions, prices, design, False, belief, answer, np.zeros((2, len(log))), topped_up=False
+            log, actions, prices, design, not len(log.votes), belief, answer, np.zeros((2, len(log))), topped_up=False
         )
     if standard.design.jointly_sampled.any() and plain:
         return standard

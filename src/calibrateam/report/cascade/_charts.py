@@ -15,7 +15,7 @@ from .._document import Chart
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_COLOURS = (SKY, GREEN, PURPLE, RED)
+_COLOURS = (SKY, GREEN, PURPLE, INK)
 _MARKERS = "s^Dv<>PXph"
 _DONE = "#b9c1ca"
 _LEAST_SHOWN = 0.001
@@ -26,7 +26,7 @@ _GAP, _BAR = 0.05, 0.07
 def _colours(found: CascadeFindings) -> dict[str | None, str]:
     """The same in both pictures."""
     models = [use.name for use in found.sources if use.times and use.name != PERSON]
-    return {None: _DONE, PERSON: INK} | {name: _COLOURS[at % len(_COLOURS)] for at, name in enumerate(models)}
+    return {None: _DONE, PERSON: RED} | {name: _COLOURS[at % len(_COLOURS)] for at, name in enumerate(models)}
 
 
 def by_spend(frontier: Sequence[FrontierPoint]) -> list[FrontierPoint]:
@@ -86,8 +86,9 @@ def error_chart(found: CascadeFindings, money: Money, wrong: str) -> Chart:
         as_percent(axes.yaxis)
 
     caption = (
-        "Lower and further left is better. The dotted line is the best single source. A threshold chain stops at the "
-        "first source that is sure enough, and takes its answer. Bars and the band are 95% intervals."
+        "Lower and further left is better. A source alone answers as logged, and the dotted line is the best one. A "
+        "threshold chain stops at the first source that is sure enough, and takes its answer. Bars and the band are "
+        "95% intervals."
     )
     return Chart(f"{wrong} against spend", caption, draw, height=3.8)
 
