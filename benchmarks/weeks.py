@@ -1,0 +1,122 @@
+"""Public logs streamed through the service for some simulated weeks, with a new plan from the store after each.
+
+python benchmarks/weeks.py LOGS_FOLDER [SEEDS] [-v]
+
+With -v it prints each plan's verdict, notes and cautions.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from fastapi.testclient import TestClient
+
+import calibrateam as ct
+from calibrateam.policy._pacing import Pace
+from calibrateam.service._app import create_app
+from calibrateam.service._settings import Settings
+from calibrateam.service._starting import prepare
+
+CLUSTERS = {"imagenet16h-all": "image", "chexpert": "study"}
+PILOT, WEEKS, BUDGET, AUDIT, REQUEST = 200, 5, 0.15, 0.05, 10
+HIDDEN = ("human", "reviewer", "truth")
+
+
+def periods(log, cluster, seed):
+    """The pilot and the weeks, with one of each item's real votes. No cluster is in two of them."""
+    rng = np.random.default_rng(seed)
+    log = log.select("item", cluster, "^p_.*$", *HIDDEN)
+    rows = log[rng.permutation(len(log))].unique("item", keep="first", maintain_order=True)
+    units = rng.permutation(rows[cluster].unique().sort().to_list())
+    in_pilot = PILOT * len(units) // len(rows)
+    parts = [units[:in_pilot], *np.array_split(units[in_pilot:], WEEKS)]
+    return [rows.filter(pl.col(cluster).is_in(part.tolist())) for part in parts]
+
+
+def post(client, route, rows):
+    return client.post(f"/v1/{route}", json=rows.to_dicts()).raise_for_status().json()
+
+
+def served(client, week):
+    """Send a week's items, and answer what is asked. Returns the final labels' error, and the work that it took."""
+    decisions = [each for part in week.drop(HIDDEN).iter_slices(REQUEST) for each in post(client, "items", part)]
+    asked = week.filter(pl.Series([each["action"] == "ask" for each in decisions]))
+    audited = week.filter(pl.Series([each["audit"] for each in decisions]))
+    decisions += post(client, "votes", asked.select("item", "human", "reviewer"))
+    post(client, "truths", audited.select("item", "truth"))
+    final = {each["item"]: each["label"] for each in decisions}
+    error = (week["item"].replace_strict(final) != week["truth"]).mean()
+    return {"service": error, "reviewed": len(asked) / len(week), "audited": len(audited) / len(week)}
+
+
+def applied(policy, week):
+    """The error of a policy that ranks the whole week at once, and spends all the budget on merit."""
+    items = week.drop(HIDDEN)
+    asked = policy.apply(items, budget=BUDGET).filter(action="ask")
+    votes = week.join(asked, on="item", how="semi").select("item", "human", "reviewer")
+    return (policy.apply([items, votes], budget=0)["label"] != week["truth"]).mean()
+
+
+def thresholded(week):
+    """The error where the least confident items of the week go to a person, whose vote stands."""
+    scores = week.select("^p_.*$")
+    answers = np.array([name[2:] for name in scores.columns], object)[scores.to_numpy().argmax(axis=1)]
+    asked = np.argsort(scores.to_numpy().max(axis=1), kind="stable")[: int(BUDGET * len(week))]
+    answers[asked] = week["human"].to_numpy()[asked]
+    return np.mean(answers != week["truth"].to_numpy())
+
+
+def operation(log, cluster, seed, folder, is_verbose):
+    """A row for each week. Every policy that is scored on a week was planned on earlier ones."""
+    pilot, *weeks = periods(log, cluster, seed)
+    first = informed = ct.plan(pilot, BUDGET, cluster=cluster).policy
+    first.save(folder / "policy.json")
+    settings = Settings(store=str(folder / "desk.db"), token="weeks", pace=Pace(audit=AUDIT))
+    prepare(settings, str(folder / "policy.json"), "127.0.0.1", 0)
+    with TestClient(create_app(settings), headers={"Authorization": "Bearer weeks"}) as client:
+        for number, week in enumerate(weeks, 1):
+            switches = False
+            if number > 1:
+                informed = ct.plan(pl.concat([pilot, *weeks[: number - 1]]), BUDGET, cluster=cluster).policy
+                plan = ct.plan([pilot, settings.store], incumbent=settings.store)
+                if is_verbose:
+                    print(f"Seed {seed}, before week {number}:\n{plan}\n", flush=True)
+                if switches := plan.policy != ct.Policy.load(settings.store):
+                    status = client.put("/v1/policies/shadow", content=plan.policy.to_json()).raise_for_status().json()
+                    client.post(f"/v1/policies/{status['shadow']}/promote").raise_for_status()
+            rivals = {"pilot": applied(first, week), "threshold": thresholded(week), "all": applied(informed, week)}
+            yield {"seed": seed, "week": number, **served(client, week), **rivals, "promoted": switches}
+
+
+def report(name, rows):
+    print(f"\n{name}\n\n| Week | Service | Thresholding | Pilot's plan | Every label | Reviewed | Audited | Promoted |")
+    print("|---" * 8 + "|")
+    for label, part in [*((week, rows.filter(week=week)) for week in range(1, WEEKS + 1)), ("All", rows)]:
+        means = part.select("service", "threshold", "pilot", "all", "reviewed", "audited").mean().row(0)
+        print(f"| {label} | {' | '.join(f'{100 * mean:.1f}' for mean in means)} | {part['promoted'].sum()} |")
+    by_seed = rows.group_by("seed").mean()
+    for rival in ("threshold", "pilot", "all"):
+        gaps = 100 * (by_seed["service"] - by_seed[rival]).to_numpy()
+        print(f"Service minus {rival}: {gaps.mean():+.2f} points; by seed, {gaps.min():+.2f} to {gaps.max():+.2f}")
+
+
+def main(logs, seeds=4, *, is_verbose):
+    warnings.simplefilter("ignore", ct.RunWarning)
+    for name, cluster in CLUSTERS.items():
+        log, rows = pl.read_parquet(logs / f"{name}.parquet"), []
+        for seed in range(seeds):
+            with tempfile.TemporaryDirectory() as folder:
+                rows += operation(log, cluster, seed, Path(folder), is_verbose)
+        report(name, pl.DataFrame(rows))
+        print(f"{time.process_time():.0f} CPU seconds so far", flush=True)
+
+
+if __name__ == "__main__":
+    arguments = [each for each in sys.argv[1:] if each != "-v"]
+    if not arguments:
+        sys.exit(__doc__)
+    main(Path(arguments[0]), *map(int, arguments[1:]), is_verbose="-v" in sys.argv)
