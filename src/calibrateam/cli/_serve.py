@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from .._base.errors import InputError
 from ._options import Config, floors, names, share_option
 from ._shell import say
 
@@ -48,6 +49,13 @@ def serve(
     lease: Annotated[
         float, typer.Option(metavar="SECONDS", min=1, help="How long an item waits for a reviewer who has left.")
     ] = 600,
+    label_studio: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Send reviews to this project, with the token in LABEL_STUDIO_API_KEY."),
+    ] = None,
+    public_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Where Label Studio reaches this service, if not at --host.")
+    ] = None,
     config: Config = None,
 ) -> None:
     """Run a policy as a service, with pages for reviewers and the operator, and keep the log in a store.
@@ -60,11 +68,17 @@ def serve(
     require_extra()
     from ..policy._pacing import Pace
     from ..service._app import run
-    from ..service._settings import Settings
-    from ..service._starting import prepare
+    from ..service._settings import STUDIO_TOKEN, Settings, StudioSettings
+    from ..service._starting import prepare, url_of
     from ..store._status import Bounds
 
     given = os.environ.get(TOKEN, "").strip()
+    studio = None
+    if label_studio is not None:
+        token = os.environ.get(STUDIO_TOKEN, "").strip()
+        studio = StudioSettings(project=label_studio, token=token, service=public_url or url_of(host, port))
+    elif public_url is not None:
+        raise InputError("--public-url is for Label Studio's webhook. Give --label-studio too, or leave it out.")
     settings = Settings(
         store=store,
         token=given or secrets.token_urlsafe(24),
@@ -72,6 +86,7 @@ def serve(
         bounds=Bounds(max_error, floors(min_recall)),
         lease=lease,
         show=tuple(names(show)),
+        label_studio=studio,
     )
     for text in prepare(settings, policy, host, port):
         say(text, aside=True)

@@ -8,6 +8,7 @@ from .formats._formats import with_partition
 from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked, with_all
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
+from .importers._label_studio import studio_votes
 from .importers._operation import BOOKKEEPING, DRAWN, RECEIVED_AT, WAITING_FOR
 from .importers._outputs import output_columns
 from .log._answers import (
@@ -141,6 +142,7 @@ __all__ = [
     "score_columns",
     "spelling",
     "stacked",
+    "studio_votes",
     "survey",
     "table_of",
     "table_writer",

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from importlib.metadata import version
 
 import uvicorn
@@ -14,22 +14,26 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from .._base.errors import InputError, quote
 from ._api import router
 from ._context import Service, service_of, status_code_of
+from ._label_studio import WEBHOOK, Link
 from ._pages import create_pages
 from ._settings import MOST_BYTES, VARIABLE, Settings
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     service = Service(settings or Settings.model_validate_json(os.environ[VARIABLE]))
+    link = service.settings.label_studio and Link(service, service.settings.label_studio)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with service.store:
+        with service.store, link.running() if link else nullcontext():
             yield
 
     # The usual pages of documentation would run scripts from elsewhere, beside the operator's session.
     app = FastAPI(title="calibrateam", version=version("calibrateam"), lifespan=lifespan, docs_url=None, redoc_url=None)
     app.state.service = service
     app.include_router(router)
+    if link:
+        app.post(WEBHOOK, status_code=204, include_in_schema=False)(link.webhook)
     app.get("/health")(health)
     # Unlike a mount at the root, this leaves a wrong method on one of the routes above to be refused as such.
     app.router.default = create_pages(service)

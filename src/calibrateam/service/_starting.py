@@ -8,7 +8,13 @@ from ..store._database import Store
 from ..store._policies import Policies
 from ..workflows._stores import policy_at
 from ._content import check_shown
+from ._context import Service
+from ._label_studio import Link
 from ._settings import Settings
+
+
+def url_of(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def check_port(host: str, port: int) -> None:
@@ -33,5 +39,8 @@ def prepare(settings: Settings, policy: str | None, host: str, port: int) -> lis
         settings.pace.check(live := policies.in_use()["live"])
         settings.bounds.with_guarantee_of(live)
         check_shown(settings.show, policies.in_use().values())
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
-        return starting_notes(live, settings.pace, store.name, url, is_given_live=is_live)
+        notes = starting_notes(live, settings.pace, store.name, url_of(host, port), is_given_live=is_live)
+    if settings.label_studio is not None:
+        with (service := Service(settings)).store:
+            notes += Link(service, settings.label_studio).check()
+    return notes

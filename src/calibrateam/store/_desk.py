@@ -21,7 +21,7 @@ from ._database import ConflictError, NotFoundError, Store
 from ._entries import Entry, EntryReader, Kind, Record
 from ._items import Item, load_items, save_items
 from ._policies import AnyPolicy, Policies
-from ._schema import TALLIES, operation, policies
+from ._schema import TALLIES, operation, policies, studio_tasks
 
 _NO_LOTS = (False, False, 0.0, False, 0.0, 0.0)
 _ADD_TO_TALLIES = (
@@ -30,6 +30,7 @@ _ADD_TO_TALLIES = (
     .values({name: policies.c[name] + bindparam(f"more_{name}") for name in TALLIES})
 )
 _UPDATE_OPERATION = update(operation)
+_DELETE_IN_STUDIO = update(studio_tasks).where(studio_tasks.c.number == bindparam("of")).values(is_open=True)
 
 
 class Desk:
@@ -100,6 +101,7 @@ class Turn:
             raise NotFoundError(f"There is no item {quote(unknown[0])}, so nothing was deleted. Check its id.")
         for item in items.values():
             item.fields, item.is_erased, item.is_stale = self._impersonal(item.fields), True, True
+            self.connection.execute(_DELETE_IN_STUDIO, {"of": item.number})
         self._settle(list(items.values()))
 
     def finish(self) -> None:

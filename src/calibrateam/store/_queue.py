@@ -12,10 +12,13 @@ from ._desk import Desk
 from ._entries import EntryReader, Record
 from ._items import AUDIT, REVIEW
 from ._people import Person
-from ._schema import handouts, items, tasks, truths, votes
+from ._schema import handouts, items, studio, studio_tasks, tasks, truths, votes
 
 USUAL_LEASE = 600
 """Seconds."""
+_UNLINKED_AFTER = 600
+"""Seconds for which no worker has tried to reach Label Studio. The reviews that went there are then ours again."""
+_sent = studio_tasks.c
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,9 @@ def _free_for(name: str, kind: str, now: float) -> Any:
     seen = [(handouts, "person"), (votes, "reviewer"), (truths, "auditor")]
     unseen = (~exists().where(table.c.number == tasks.c.number, table.c[who] == name) for table, who in seen)
     is_free = or_(tasks.c.held_until.is_(None), tasks.c.held_until < now)
+    if kind == REVIEW:
+        is_sent = exists().where(_sent.number == tasks.c.number, _sent.is_open | _sent.task.is_not(None))
+        is_free &= ~(exists().where(studio.c.active_at > now - _UNLINKED_AFTER) & is_sent)
     return select(tasks).where(tasks.c.kind == kind, is_free, *unseen).order_by(tasks.c.priority.desc()).limit(1)
 
 

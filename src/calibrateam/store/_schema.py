@@ -135,3 +135,25 @@ people = Table(
     Column("key_digest", Text, unique=True, doc="The SHA-256 of their key. Empty once it is revoked."),
     _needed("added_at", Double),
 )
+
+studio = Table(
+    "studio",
+    metadata,
+    Column(
+        "project", Text, primary_key=True, doc="The address of a project in Label Studio. There is one row or none."
+    ),
+    Column("active_at", Double, nullable=False, doc="When a worker last tried to deal with it."),
+    Column("read_until", Text, doc="The time, on Label Studio's clock, up to which its changes have been read."),
+)
+
+studio_tasks = Table(
+    "studio_tasks",
+    metadata,
+    _item(),
+    Column("task", BigInteger, doc="Its id in Label Studio. Empty until it has been seen there."),
+    Column("is_open", Boolean, nullable=False, doc="Whether it is on offer there, or has yet to be deleted."),
+    _needed("checked_at", Double),
+    Column("counted", Text, nullable=False, doc="A JSON list of the annotations that have become votes."),
+)
+Index("studio_tasks_by_id", studio_tasks.c.task)
+Index("studio_tasks_open", studio_tasks.c.is_open)

@@ -125,6 +125,15 @@ def _task(
     return task
 
 
+def studio_votes(annotations: list[dict[str, Any]], question: str) -> list[tuple[Vote, str]]:
+    """The votes on a question in a live task, with their labels. One that was starred as ground truth stays a vote."""
+    task, table = Task(0, None, {}, ""), Table(pl.DataFrame({"task": [0]}), "a task of Label Studio")
+    for annotation in annotations:
+        if isinstance(results := annotation.get("result"), list) and all(isinstance(r, dict) for r in results):
+            _add_annotation(task, annotation | {"ground_truth": False}, table, imports_vote=True)
+    return [(vote, label) for vote in task.votes if (label := label_of(vote.answers.get(question, [])))]
+
+
 def _add_annotation(task: Task, annotation: dict[str, Any], table: Table, imports_vote: bool) -> None:
     if heading := _LEFT_OUT_AFTER.get(_outcome(annotation)):
         task.dropped.append(heading)

@@ -104,3 +104,19 @@ def upgrade() -> None:
         Column("key_digest", Text, unique=True),
         *_needed(Double, "added_at"),
     )
+    op.create_table(
+        "studio",
+        Column("project", Text, primary_key=True),
+        *_needed(Double, "active_at"),
+        *_optional(Text, "read_until"),
+    )
+    op.create_table(
+        "studio_tasks",
+        _item(),
+        *_optional(BigInteger, "task"),
+        *_needed(Boolean, "is_open"),
+        *_needed(Double, "checked_at"),
+        *_needed(Text, "counted"),
+    )
+    op.create_index("studio_tasks_by_id", "studio_tasks", ["task"])
+    op.create_index("studio_tasks_open", "studio_tasks", ["is_open"])
