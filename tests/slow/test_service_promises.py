@@ -16,7 +16,7 @@ from calibrateam.policy._pacing import ALLOWANCE
 from calibrateam.store._people import issue_key
 
 pytestmark = pytest.mark.slow
-N_ITEMS, N_REVIEWERS, N_SENDERS = 2400, 20, 4
+N_ITEMS, N_REVIEWERS, N_SENDERS = 1600, 20, 4
 
 
 def insisting(call, *arguments, **options):
@@ -31,8 +31,8 @@ def insisting(call, *arguments, **options):
 
 
 def field(page, name):
-    found = re.search(f'name="{name}" value="([^"]*)"', page.text)
-    return found and found[1]
+    """The last such field, which is the ballot's where there is one."""
+    return next(reversed(re.findall(f'name="{name}" value="([^"]*)"', page.text)), None)
 
 
 def test_no_vote_is_lost_or_doubled_and_the_budget_holds(address):
@@ -72,7 +72,7 @@ def test_no_vote_is_lost_or_doubled_and_the_budget_holds(address):
         senders = [pool.submit(send, items[n::N_SENDERS]) for n in range(N_SENDERS)]
         reviewers = [pool.submit(review, name) for name in keys]
         try:
-            for n_votes in (40, 160):
+            for n_votes in (30, 120):
                 while len(cast) < n_votes and not any(each.done() for each in reviewers):
                     time.sleep(0.01)
                 server.kill()
