@@ -37,7 +37,8 @@ def test_the_commands_use_only_flags_that_exist():
         text = "\n".join(blocks(page, "sh|console|bash")).replace("\\\n", " ")
         for line in re.findall(r"^calibrateam .*", text, re.MULTILINE):
             _, name, *words = shlex.split(line, comments=True)
-            flags = {flag for option in commands[name].params for flag in option.opts}
+            command = commands[name].commands[words[0]] if name == "store" else commands[name]
+            flags = {flag for option in command.params for flag in option.opts}
             assert {word for word in words if word.startswith("--")} <= flags, f"{page.name}: {line}"
             n_lines += 1
     assert n_lines > 10
