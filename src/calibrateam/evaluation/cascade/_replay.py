@@ -60,14 +60,19 @@ class Paths:
         """L_0 + sum_t W_t (L_t - L_t-1), where L_t is the loss of stopping after t answers, and W_t their weight.
 
         Each difference is doubly robust: what `guess` expects, and the weighted correction where there is a truth.
+        Where a source is asked, L_0 is taken as 0. It cancels in the mean, and a blind answer's loss only adds noise.
         `guess` is (trials, classes), and must rest only on what the log has for every item.
         """
         trials, every = self.trials, np.arange(len(self.trials))
-        observed = np.array([ObservedLoss(costs, trials.y).of(every, action) for action in self.action])
-        loss = (self.weight_with_truth[:, None] * np.diff(observed, axis=0, prepend=0)).sum(axis=0)
+
+        def changes(scored: ObservedLoss | ExpectedLoss) -> Floats:
+            levels = np.array([scored.of(every, action) for action in self.action])
+            levels[0] *= self.source[0] == MISSING
+            return np.diff(levels, axis=0, prepend=0)
+
+        loss = (self.weight_with_truth[:, None] * changes(ObservedLoss(costs, trials.y))).sum(axis=0)
         if (self.weight != self.weight_with_truth).any():
-            expected = np.array([ExpectedLoss(costs, guess).of(every, action) for action in self.action])
-            loss += ((self.weight - self.weight_with_truth)[:, None] * np.diff(expected, axis=0, prepend=0)).sum(axis=0)
+            loss += ((self.weight - self.weight_with_truth)[:, None] * changes(ExpectedLoss(costs, guess))).sum(axis=0)
         parts = (self.reviewed, loss[0], trials.stake * loss[1], self.spend)
         return CascadeLosses(*(totals(trials.item, trials.share * part, n_items) for part in parts))
 

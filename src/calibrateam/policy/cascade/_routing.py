@@ -40,6 +40,8 @@ class _Position:
 
     loss: Floats
     """Of stopping here, at a stake of 1."""
+    surprise: Floats
+    """That loss, less what the belief here expects."""
     risk: Floats
     knots: Floats
     features: Floats
@@ -56,6 +58,10 @@ class _Move(NamedTuple):
     """1 where the source failed; None if it never did."""
     weight: Floats
     inverse_gram: Floats
+    control: Floats
+    """Added to a saving, it takes out the luck of which trials have the answer. Its mean is 0, as it is on a full log."""
+    control_sums: Floats
+    """Its weighted sum with each feature."""
 
 
 class Outcome(NamedTuple):
@@ -182,12 +188,15 @@ class Router:
                     if move.failed is not None:
                         priority[option] = -np.inf
                         seen += move.failed * ((_best(outcome, priority) if again else 0) - seen)
-                    coefficients[state][s] = fitted = (seen * move.weight) @ here.features.T @ move.inverse_gram
+                    sums = (seen * move.weight) @ here.features.T
+                    sums[0] += move.control_sums
+                    coefficients[state][s] = fitted = sums @ move.inverse_gram
                     forecast = fitted @ here.features * here.risk
                     price, is_first_review = self.trials.prices[s], self._is_person[s] and not state[s]
                     paid = multipliers.price_weight * price + multipliers.review_surcharge * is_first_review
                     priority[option] = stake * forecast[0] - np.maximum(weights @ forecast[1:], 0) - paid
                     outcome[option] = forecast + move.ratio * (seen - forecast)
+                    outcome[option, 0] += move.control
                     outcome[option, 1] += price
                     outcome[option, 2] += is_first_review
             to_go[state] = _best(outcome, priority)
@@ -201,21 +210,31 @@ class Router:
         knots = knots_of(np.log(risk[weight > 0] if weight.any() else risk), _KNOTS)
         evidence, stake = self.beliefs.evidence(state), trials.stake / self._usual_stake
         features = belief_features(probs, action, risk, knots, evidence, stake, costs.n_actions)
-        return _Position(pick(self._expected, action), risk, knots, features, weight)
+        loss = pick(self._expected, action)
+        return _Position(loss, loss - pick(costs.expected(probs), action), risk, knots, features, weight)
 
     def _move_from(self, state: State, source: int) -> _Move:
         """The regression is a ridge one, in which an outcome's variance is taken to grow as the risk does."""
         trials, here = self.trials, self._position(state)
         reached = trials.weight(_after(state, source)) * (here.weight > 0)
         ratio = np.divide(reached, here.weight, out=np.zeros(len(trials)), where=reached > 0)
-        weight = reached * trials.share
-        weight *= (trials.share @ (reached > 0)) / (weight.sum() or 1)
+        scale = trials.share * (trials.share @ (reached > 0)) / (trials.share @ reached or 1)
+        weight, saved = scale * reached, here.loss - self._position(_after(state, source)).loss
+        slope = (weight * here.surprise) @ saved / ((weight * here.surprise) @ here.surprise or 1)
+        control = np.clip(slope, 0, 1) * here.surprise * (1 - ratio) * (here.weight > 0)
         penalty = np.full(len(here.features), _PENALTY)
         penalty[: len(here.knots)] = _RAMP_PENALTY
         penalty[0] = 1e-6
         gram = (here.features * (weight * here.risk)) @ here.features.T + np.diag(penalty * self._unit)
         failed = (reached > 0) & (trials.labels[source][state[source]] == MISSING)
-        return _Move(ratio, failed * 1.0 if failed.any() else None, weight, np.linalg.inv(gram))
+        return _Move(
+            ratio,
+            failed * 1.0 if failed.any() else None,
+            weight,
+            np.linalg.inv(gram),
+            control,
+            here.features @ (scale * here.weight * control),
+        )
 
 
 def _best(outcome: Floats, priority: Floats) -> Floats:
