@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import MISSING, Floats
+from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.progress import steps
 from ...policy._guarantee import Guarantee, Promise, leaned
 from ...policy.cascade._beliefs import Beliefs
 from ...policy.cascade._cascade import PERSON, Cascade, State
 from ...policy.cascade._file import CascadeFile
 from ...policy.cascade._routing import Multipliers, Router
+from ...policy.cascade._trials import Trials
 from ...stats._bins import totals
 from ...stats._intervals import Interval
 from ...teaming._costs import Costs
@@ -81,6 +83,11 @@ class _Tested:
     def units(self, rate: int) -> Units:
         return Units(self.ratio.loss[rate], self.ratio.mass[rate], float(self.most[rate]) or 1, self.is_binary)
 
+    def passes(self, promise: Promise) -> bool:
+        """A rule that breaks any one bound must slip through that bound's test, so several need no correction."""
+        bounds, chance = enumerate(promise.bounds), 1 - promise.confidence
+        return all(self.units(rate).shows_below(bound, chance) for rate, bound in bounds if bound < 1)
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -106,6 +113,57 @@ def rates_in(paths: Paths, layout: RateLayout, truth: Floats) -> Ratio:
     return Ratio(loss, np.vstack([ones, truth.T[floors] + unknown, others, ones]))
 
 
+def as_logged(request: CascadeRequest) -> Trials:
+    """The trials with only those chances that the log states."""
+    trials = trials_of(request.answers, request.trials.sources, request.seed, estimating=False)[0]
+    return replace(trials, stake=request.trials.stake, truth=trials.truth.failing_without_chance())
+
+
+class CertifyingSet:
+    """Tries cascades on trials that they were not fitted on. `place` gives each item's cluster, in a random order."""
+
+    def __init__(self, trials: Trials, place: Ints, layout: RateLayout) -> None:
+        self._trials, self._layout, self._share = trials, layout, trials.share / trials.share.sum()
+        self._units = np.unique(place[trials.item], return_inverse=True)[1]
+
+    def test(self, cascade: Cascade, costs: Costs) -> _Tested:
+        trials, (paths, ratio) = self._trials, self._replayed(cascade, costs)
+        heaviest = 1 / trials.chance(paths.n_asked)
+        may_count = [np.ones(len(trials)), *(np.isin(trials.y, (k, MISSING)) for k in self._layout.floors)]
+        loss, mass, most = (
+            np.array([totals(self._units, row) for row in each])
+            for each in (*ratio, trials.share * heaviest * np.array(may_count))
+        )
+        is_binary = bool(self._units.max() + 1 == len(trials) and np.ptp(heaviest) == 0)
+        spend, reviewed = float(self._share @ paths.spend), float(self._share @ paths.reviewed)
+        return _Tested(Ratio(loss, mass), most.max(axis=1), is_binary, spend, reviewed)
+
+    def rates(self, cascade: Cascade, costs: Costs, miss_weights: dict[str, float]) -> CascadeRates:
+        trials, (paths, ratio) = self._trials, self._replayed(cascade, costs)
+        _, first, item = np.unique(trials.item, return_index=True, return_inverse=True)
+
+        def rate(at: int, *, flipped: bool = False) -> Interval | None:
+            loss, mass = (totals(item, part[at]) for part in ratio)
+            return share_of(loss, mass, self._units[first], flipped=flipped)
+
+        return CascadeRates(
+            miss_weights=miss_weights,
+            spend=float(self._share @ paths.spend),
+            review_share=min(float(self._share @ paths.reviewed), 1),
+            error=rate(0),
+            recall={name: rate(at, flipped=True) for at, name in enumerate(miss_weights, 1)},
+            false_alarms={name: rate(at) for at, name in enumerate(miss_weights, 1 + len(miss_weights))},
+            n_taken_as_wrong=float(trials.share @ (paths.unlogged | ((trials.y == MISSING) & trials.truth.present))),
+        )
+
+    def _replayed(self, cascade: Cascade, costs: Costs) -> tuple[Paths, Ratio]:
+        """A trial weighs the inverse of the chance that the log has its truth and all the answers that it asks for."""
+        trials, paths = self._trials, replay_cascade(cascade, costs, self._trials)
+        loss, mass = rates_in(paths, self._layout, (trials.y[:, None] == np.arange(trials.n_classes)) * 1.0)
+        weight = trials.share * paths.weight_with_truth[-1]
+        return paths, Ratio(weight * loss, weight * mass)
+
+
 class CascadeCertification:
     """A rule is a lean and a weight on prices. Its risks are forecast on the items that fitted it."""
 
@@ -113,11 +171,9 @@ class CascadeCertification:
         self.request, self._layout, aim = request, RateLayout(request.costs, floors), request.aim
         place, self.fitting = places_of(request.log, request.seed)
         self.beliefs = Beliefs(request.trials.of_items(self.fitting))
-        logged = trials_of(request.answers, request.trials.sources, request.seed, estimating=False)[0]
-        logged = replace(logged, stake=request.trials.stake, truth=logged.truth.failing_without_chance())
+        logged = as_logged(request)
         self._tried = logged.of_items(self.fitting).thinned(max(_FEWEST_TRIED, _MOST_CELLS // logged.n_classes))
-        self._certifying = logged.of_items(~self.fitting)
-        self._units = np.unique(place[self._certifying.item], return_inverse=True)[1]
+        self.certifying = CertifyingSet(logged.of_items(~self.fitting), place, self._layout)
         self._weights = price_weights(self.beliefs.trials, request.costs, _WEIGHTS).tolist()
         # Both the forecast and the test are noisy.
         self._n_units = 1 / (1 / self._tried.share.sum() + 1 / (~self.fitting).sum())
@@ -134,17 +190,16 @@ class CascadeCertification:
     def cascade(self, rule: Rule) -> Cascade:
         return self._cascades[rule]
 
-    def attempt(self, promise: Promise) -> Attempt:
-        """A rule that breaks any one bound must slip through that bound's test, so several need no correction."""
+    def sequence(self, promise: Promise) -> list[Rule]:
+        """The order of the tests, from the safest rule to the most sparing. No certifying item is seen for it."""
         rules, forecasts = self._table(promise.bounds)
-        bounds, passed = [(rate, bound) for rate, bound in enumerate(promise.bounds) if bound < 1], []
-        aim = self._aim(promise)
-        for at in steps("Certifying", forecasts.sequence(aim)):
-            tested = self.tested(rules[at])
-            if not all(tested.units(rate).shows_below(bound, 1 - promise.confidence) for rate, bound in bounds):
-                break
-            passed.append(rules[at])
-        safest = forecasts.safest(forecasts.share <= max(aim.most_reviews, forecasts.share.min()))
+        return [rules[at] for at in forecasts.sequence(self._aim(promise))]
+
+    def attempt(self, promise: Promise) -> Attempt:
+        tried = steps("Certifying", self.sequence(promise))
+        passed = list(takewhile(lambda rule: self.tested(rule).passes(promise), tried))
+        rules, forecasts = self._table(promise.bounds)
+        safest = forecasts.safest(forecasts.share <= max(self._aim(promise).most_reviews, forecasts.share.min()))
         return Attempt(rules[safest], passed, next(filter(self._is_within, reversed(passed)), None))
 
     def policy(self, rule: Rule, promise: Promise) -> CascadeFile:
@@ -234,45 +289,12 @@ class CascadeCertification:
             self._forecasts[rule] = _Forecast(loss / np.maximum(mass, 1e-9), n_units, float(share @ paths.spend))
         return [self._forecasts[rule] for rule in row]
 
-    def _replayed(self, rule: Rule) -> tuple[Paths, Ratio]:
-        """A trial weighs the inverse of the chance that the log has its truth and all the answers that it asks for."""
-        trials = self._certifying
-        paths = replay_cascade(self.cascade(rule), self.costs(rule), trials)
-        loss, mass = rates_in(paths, self._layout, (trials.y[:, None] == np.arange(trials.n_classes)) * 1.0)
-        weight = trials.share * paths.weight_with_truth[-1]
-        return paths, Ratio(weight * loss, weight * mass)
-
     def _test(self, rule: Rule) -> _Tested:
-        trials, (paths, ratio) = self._certifying, self._replayed(rule)
-        heaviest = 1 / trials.chance(paths.n_asked)
-        may_count = [np.ones(len(trials)), *(np.isin(trials.y, (k, MISSING)) for k in self._layout.floors)]
-        loss, mass, most = (
-            np.array([totals(self._units, row) for row in each])
-            for each in (*ratio, trials.share * heaviest * np.array(may_count))
-        )
-        is_binary = bool(self._units.max() + 1 == len(trials) and np.ptp(heaviest) == 0)
-        share = trials.share / trials.share.sum()
-        spend, reviewed = float(share @ paths.spend), float(share @ paths.reviewed)
-        return _Tested(Ratio(loss, mass), most.max(axis=1), is_binary, spend, reviewed)
+        return self.certifying.test(self.cascade(rule), self.costs(rule))
 
     def _rates(self, rule: Rule, promise: Promise) -> CascadeRates:
-        tested, names, trials = self.tested(rule), list(promise.min_recall), self._certifying
-        paths, ratio = self._replayed(rule)
-        items, first, item = np.unique(trials.item, return_index=True, return_inverse=True)
-
-        def rate(at: int, *, flipped: bool = False) -> Interval | None:
-            loss, mass = (totals(item, part[at], len(items)) for part in ratio)
-            return share_of(loss, mass, self._units[first], flipped=flipped)
-
-        return CascadeRates(
-            miss_weights=dict(zip(names, rule.miss_weights[1:], strict=True)),
-            spend=tested.spend,
-            review_share=min(tested.review_share, 1),
-            error=rate(0),
-            recall={name: rate(at, flipped=True) for at, name in enumerate(names, 1)},
-            false_alarms={name: rate(at) for at, name in enumerate(names, 1 + len(names))},
-            n_taken_as_wrong=float(trials.share @ (paths.unlogged | ((trials.y == MISSING) & trials.truth.present))),
-        )
+        miss_weights = dict(zip(promise.min_recall, rule.miss_weights[1:], strict=True))
+        return self.certifying.rates(self.cascade(rule), self.costs(rule), miss_weights)
 
     def _shortfall(self, failed: Attempt, promise: Promise) -> CascadeShortfall:
         evidence = [self.tested(failed.safest).units(rate) for rate in range(len(promise.bounds))]

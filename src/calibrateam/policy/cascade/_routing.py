@@ -59,7 +59,7 @@ class _Move(NamedTuple):
     weight: Floats
     inverse_gram: Floats
     control: Floats
-    """Added to a saving, it takes out the luck of which trials have the answer. Its mean is 0, as it is on a full log."""
+    """Added to a saving, it takes out the luck of which trials have the answer. It is 0 on a full log."""
     control_sums: Floats
     """Its weighted sum with each feature."""
 

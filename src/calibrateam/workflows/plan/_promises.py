@@ -15,7 +15,7 @@ from ...data import Names, missing_role
 from ...evaluation._certification import FITTING_SHARE, places_of
 from ...evaluation._inputs import Request
 from ...evaluation._validation import OUTER_FOLDS
-from ...evaluation.cascade._design import trials_of
+from ...evaluation.cascade._certification import as_logged
 from ...evaluation.cascade._validation import CascadeRequest
 from ...policy._guarantee import Promise
 from ...policy.cascade._cascade import PERSON
@@ -96,7 +96,7 @@ def _check_truths(request: Request | CascadeRequest, loosest: float) -> None:
 def _check_cascade_chances(request: CascadeRequest) -> None:
     """Refuse the chances of the sources and the truth where what happened belies one, or the way two go together."""
     log, sources = request.log, request.trials.sources
-    trials = trials_of(request.answers, sources, request.seed, estimating=False)[0]
+    trials = as_logged(request)
     columns = [*("review_prob" if each.name == PERSON else f"{each.name}_prob" for each in sources), "truth_prob"]
     for pair in sorted(combinations_with_replacement(range(len(columns)), 2), key=lambda pair: pair[0] != pair[1]):
         asked, with_truth = tuple(int(s in pair) for s in range(len(sources))), len(sources) in pair

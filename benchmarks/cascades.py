@@ -1,0 +1,143 @@
+"""How near a cascade comes to the optimum, whether its promises hold, and how it does on nine language models.
+
+python benchmarks/cascades.py worlds|intervals|guarantees [RUNS]  # simulated logs
+python benchmarks/cascades.py matching|bargain LOGS_FOLDER        # the public log mmlu-llms; bargain needs that package
+"""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import calibrateam as ct
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from cascade_logs import run_by_apply
+from cascade_populations import KINDS, certified, fitted, intervals_hold
+from cascade_worlds import WORLDS
+
+
+def worlds(runs=10):
+    """Exact mistakes plus spending, over those of the optimum."""
+    print("| World | One step ahead | 200 items | 1,500 items | 10,000 items |\n|---|--:|--:|--:|--:|")
+    for name, world in WORLDS.items():
+        costs = [world.optimum(look_ahead=False)]
+        for n in (200, 1500, 10_000):
+            policies = (fitted(world.sample(n, seed), **world.terms) for seed in range(int(runs)))
+            costs.append(np.mean([world.exactly(policy)["cost"] for policy in policies]))
+        print(f"| {name} |", " | ".join(f"{cost / world.optimum():.3f}" for cost in costs), "|", flush=True)
+
+
+def intervals(runs=60):
+    print("| Log | Runs | Error covered | Spend covered | Their sum covered |\n|---|--:|--:|--:|--:|")
+    for at, kind in enumerate(KINDS, 1):
+        covered = [intervals_hold(kind, (300, 1000, 2000)[run % 3], 1000 * at + run) for run in range(int(runs))]
+        print(f"| {kind} | {runs} |", " | ".join(map(str, np.sum(covered, axis=0))), "|", flush=True)
+
+
+def guarantees(runs=80):
+    print("| Log | Bound | Runs | Certified | Broken | Median spend |\n|---|---|--:|--:|--:|--:|")
+    settings = [
+        *((kind, {"max_error": 0.05}, int(runs)) for kind in KINDS),
+        (KINDS[0], {"min_recall": 0.96}, int(runs) // 2),
+    ]
+    for at, (kind, bound, n_runs) in enumerate(settings, 1):
+        found = [real for run in range(n_runs) if (real := certified(kind, 2000, 1000 * at + run, **bound))]
+        broken, spend = sum(real["broken"] for real in found), np.median([real["spend"] for real in found])
+        print(f"| {kind} | {bound} | {n_runs} | {len(found)} | {broken} | {spend:.3f} |", flush=True)
+
+
+def language_models(folder):
+    """The log, and each model's mean price in dollars."""
+    log = pl.read_parquet(Path(folder) / "mmlu-llms.parquet")
+    prices = {c.removesuffix("_cost"): log[c].mean() for c in log.columns if c.endswith("_cost")}
+    failed = {f"{name}_failed": pl.col(f"{name}_prediction").is_null() for name in prices}
+    return log.select("item", "truth", "^.*_(prediction|confidence)$", **failed), prices
+
+
+def matching(folder):
+    """Error against spend, from `plan`'s own folds."""
+    log, prices = language_models(folder)
+    best = min(prices, key=lambda name: log[f"{name}_prediction"].ne_missing(log["truth"]).mean())
+    print(f"{best} alone is wrong on {log[f'{best}_prediction'].ne_missing(log['truth']).mean():.1%}.")
+    print("| Limit, over its price | Spend | Cascade's error | Chain's error |\n|--:|--:|--:|--:|")
+    for limit in (0.15, 0.2, 0.25, 0.33, 0.5, 1):
+        plans = [ct.plan(log, prices=prices, max_spend=limit * prices[best], seed=seed) for seed in range(2)]
+        (error, spend), (chain, _) = np.mean(
+            [plan.summary[:2, ["error", "spend"]].to_numpy() for plan in plans], axis=0
+        )
+        print(f"| {limit} | {spend / prices[best]:.2f} | {error:.1%} | {chain:.1%} |", flush=True)
+
+
+def bargain(folder, runs=5):
+    """GPT-4o-mini and GPT-4o. BARGAIN (Zeighami et al. 2025) labels a batch, and pays for the answers that it samples.
+
+    Ours without truths does the same: it buys GPT-4o's answers on a random part, and plans on those.
+    """
+    from BARGAIN import BARGAIN_A, Oracle, Proxy
+
+    log, prices = language_models(folder)
+    small, large = "gpt_4o_mini", "gpt_4o"
+    prices = {name: prices[name] / prices[large] for name in (small, large)}
+    log = log.select("item", "truth", "^gpt_4o_.*(prediction|confidence)$")
+    truth, cheap, sure, dear = (
+        log[c].to_numpy() for c in ("truth", f"{small}_prediction", f"{small}_confidence", f"{large}_prediction")
+    )
+
+    class Small(Proxy):
+        def proxy_func(self, row):
+            return cheap[row], sure[row]
+
+    class Large(Oracle):
+        def oracle_func(self, row, proposed):
+            return proposed == dear[row], dear[row]
+
+    def theirs(target, seed):
+        oracle = Large(verbose=False, max_workers=1)
+        method = BARGAIN_A(Small(verbose=False, max_workers=1), oracle, target, delta=0.05, verbose=False, seed=seed)
+        labels = np.array(method.process(np.arange(len(log))))
+        return labels, prices[small] + oracle.get_number_preds() / len(log)
+
+    def run(policy, items):
+        decided, calls = run_by_apply(policy, items, prices)
+        return decided["label"].to_numpy(), sum(calls[name].sum() * prices[name] for name in prices) / len(log)
+
+    def ours_without_truths(target, seed):
+        bought, labels = np.random.default_rng(seed).permutation(len(log)) < 500, dear.copy()
+        # What was bought agrees for certain, so the rest may differ more often.
+        bound = (1 - target) / (1 - bought.mean())
+        plan = ct.plan(log.filter(bought).drop("truth"), prices=prices, agree_with=large, max_error=bound, seed=seed)
+        if not plan.certified:
+            return labels, 1 + bought.mean() * prices[small]
+        labels[~bought], spend = run(plan.policy, log.filter(~bought))
+        return labels, spend + bought.mean() * sum(prices.values())
+
+    def ours_with_truths(limit, seed):
+        fold, labels, spend = np.random.default_rng(seed).permutation(len(log)) % 5, dear.copy(), 0
+        for k in range(5):
+            labels[fold == k], more = run(
+                fitted(log.filter(fold != k), prices=prices, max_spend=limit), log.filter(fold == k)
+            )
+            spend += more
+        return labels, spend
+
+    print("| Method | Setting | Accuracy | Agreement with GPT-4o | Spend, over GPT-4o's |\n|---|--:|--:|--:|--:|")
+    print(f"| GPT-4o alone | | {np.mean(dear == truth):.1%} | 100% | 1 |")
+    for name, method, settings in (
+        ("BARGAIN", theirs, (0.9, 0.95, 0.98)),
+        ("Ours, without truths", ours_without_truths, (0.9, 0.95, 0.98)),
+        ("Ours, with truths", ours_with_truths, (0.3, 0.4, 0.5, 0.635)),
+    ):
+        for setting in settings:
+            found = [method(setting, seed) for seed in range(int(runs))]
+            right, agrees, spend = np.mean(
+                [(np.mean(a == truth), np.mean(a == dear), paid) for a, paid in found], axis=0
+            )
+            print(f"| {name} | {setting} | {right:.1%} | {agrees:.1%} | {spend:.3f} |", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ct.RunWarning)
+    {each.__name__: each for each in (worlds, intervals, guarantees, matching, bargain)}[sys.argv[1]](*sys.argv[2:])
