@@ -163,6 +163,20 @@ def test_items_come_by_priority_and_their_pages_differ_only_in_content(client, s
     assert 'http-equiv="refresh"' in ann.page.text
 
 
+def test_the_pages_work_on_either_database(address):
+    with client_at(address, pace=ASK_ALL) as client:
+        client.post("/v1/items", json=with_text(30))
+        operator = Visitor(client, TOKEN)
+        operator.send("invite", name="ann")
+        ann = Visitor(client, operator.text("new-key"))
+        ann.send("answer", to="skip")
+        ann.send("answer", label="spam")
+        operator.open("/operation")
+        assert "ann reviewer 1 1 0" in operator.text("reviewers")
+        assert 'id="verdict"' in operator.send("comparison").raise_for_status().text
+    assert votes_in(address) == [("ann", "spam")]
+
+
 def test_a_form_that_is_sent_again_changes_nothing(client, store, ann):
     first = ann.fields("answer")
     ann.send("answer", label="spam")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from operations import TOKEN, client_at
-from visits import click, enter, key_for, listening, press, saved, window
+from visits import Visitor, click, enter, key_for, listening, press, saved, window
 
 import calibrateam as ct
 from calibrateam.policy._pacing import Pace
@@ -87,6 +87,17 @@ def test_one_of_a_thousand_classes_is_found_by_typing(reviewing):
         press(page, *"eggs", "Enter", "Escape", "s")
         assert page.inner_text("#text") != skipped
         assert votes() == ["red thing 24", "grün thing 110"]
+
+
+def test_of_a_thousand_classes_the_operator_sees_the_audited_ones_worst_first(tmp_path):
+    policy, items = planned_for(MANY)
+    with client_at(tmp_path / "desk.db", policy, pace=Pace(budget=0, audit=1)) as client:
+        rows = [items[0] | {"item": n, "prediction": MANY[n % 2], "truth": MANY[n % 3]} for n in range(60)]
+        client.post("/v1/items", json=[row | {"truth": None} for row in rows])
+        client.post("/v1/truths", json=rows)
+        operator = Visitor(client, TOKEN)
+    assert operator.text("recall").startswith(f"Class Audits Recall {MANY[2]} ")
+    assert "fewer than two audits: 997 classes" in operator.page.text
 
 
 @pytest.mark.parametrize("classes", [("0", "1"), MANY], ids=len)

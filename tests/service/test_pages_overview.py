@@ -56,6 +56,14 @@ def test_the_figures_are_those_of_the_log(gone_wrong):
     assert overview.explanation.startswith("No alarm is set.")
 
 
+def test_a_breach_that_only_one_look_shows_is_a_caution(gone_wrong):
+    with desk_at(gone_wrong) as desk:
+        low = desk.status().audited.error.low
+        near, far = (Overview.of(desk.status(max_error=low + step)) for step in (-0.001, 0.001))
+    assert near.alarms == far.alarms == []
+    assert ["not yet enough for an alarm" in " ".join(each.warnings) for each in (near, far)] == [True, False]
+
+
 def test_cautions_come_and_go_with_their_causes(tmp_path, monkeypatch):
     policy = ct.plan(ct.simulate(300).with_columns(model_version=pl.lit("v1")), 0.2, strategy="threshold").policy
     items, known = posts(200)

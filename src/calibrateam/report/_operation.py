@@ -125,13 +125,13 @@ def _verdict(status: Status, live: PolicyStatus) -> str:
 def _alarm(alarm: Alarm, live: PolicyStatus) -> str:
     if alarm.of_class is None:
         fact = (
-            f"Too many answers are wrong. The limit is {percent(alarm.bound)}, and for at least a part of this "
+            f"Too many answers are wrong. The limit is {percent(alarm.bound)}, but for some or all of this "
             f"policy's run the error was above {percent(alarm.proven)}."
         )
     else:
         fact = (
             f"Too many items of the class {quote(alarm.of_class)} are missed. At least {percent(alarm.bound)} should "
-            f"be caught, and for at least a part of this policy's run under {percent(alarm.proven)} were."
+            f"be caught, but for some or all of this policy's run it was under {percent(alarm.proven)}."
         )
     back = "" if live.replaced is None else f", or roll back to policy {live.replaced}"
     return f"{fact} Check whether the model, the traffic or the reviewers have changed. Then plan again{back}."
@@ -166,6 +166,15 @@ def _warnings(status: Status, live: PolicyStatus) -> list[str]:
         found.append(
             f"Audits are behind: {lag}. Only finished audits sound an alarm, so a problem would show late. " + remedy
         )
+    recall = {each.name: each.recall for each in audited.recall}
+    for alarm in (each for each in audited.alarms if not each.is_broken):
+        seen = audited.error if alarm.of_class is None else recall[alarm.of_class]
+        if seen and (seen.low > alarm.bound if alarm.of_class is None else seen.high < alarm.bound):
+            subject = "error" if alarm.of_class is None else f"recall of {quote(alarm.of_class)}"
+            found.append(
+                f"The audited {subject} is {in_full(seen, percent)}, against a bound of {percent(alarm.bound)}. That "
+                "is not yet enough for an alarm, which must allow for constant looking. More audits will settle it."
+            )
     if audited.error and live.estimated_error is not None and live.estimated_error < audited.error.low:
         found.append(
             f"The team expects an error of {percent(live.estimated_error)}, but audits find "
@@ -240,7 +249,8 @@ def _recall(status: Status) -> Grid:
     classes = status.audited.recall
     caption = "The share of a class's items that got the right final answer. The 95% intervals hold for one look."
     if len(classes) > _MOST_UNSORTED:
-        measured = sorted((each for each in classes if each.recall), key=lambda each: each.recall or ())
+        estimates = {each.name: each.recall.estimate for each in classes if each.recall}
+        measured = sorted((each for each in classes if each.recall), key=lambda each: estimates[each.name])
         caption += " The lowest come first."
         if n_left := len(classes) - len(measured):
             caption += f" Left out, with fewer than two audits: {counted(n_left, 'class', 'classes')}."

@@ -32,8 +32,8 @@ def review(request: Request, person: Reviewer) -> Response:
         return page(request, "waiting", person=person)
     with service.store.reading() as connection:
         content = Content.of(task, service.settings.show, service.policies.every(connection).values())
-    shown = {"number": task.number, "is_audit": task.kind == AUDIT, "content": content}
-    return page(request, "review", person=person, ballot=_ballot(service, task), **shown)
+    ballot, is_audit = _ballot(service, task), task.kind == AUDIT
+    return page(request, "review", person=person, number=task.number, is_audit=is_audit, content=content, ballot=ballot)
 
 
 @router.post("/answer")
