@@ -34,6 +34,6 @@ nav:
   - tutorial.md
   - Your data: [log-format.md, files.md, importing.md]
   - Planning: [strategies.md, costs.md, guarantees.md, cascades.md, groups.md, operations.md, methods.md]
-  - In production: [deployment.md, service.md, reviewing.md, scale.md, audit.md, estimate.md, evaluate.md]
+  - In production: [deployment.md, service.md, label-studio.md, reviewing.md, scale.md, audit.md, estimate.md, evaluate.md]
   - On arrays: [calibration.md, combiners.md, worlds.md, joint-training.md]
   - Reference: [api.md, papers.md, benchmarks.md, architecture.md]

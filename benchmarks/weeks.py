@@ -23,6 +23,7 @@ from calibrateam.service._starting import prepare
 
 CLUSTERS = {"imagenet16h-all": "image", "chexpert": "study"}
 PILOT, WEEKS, BUDGET, AUDIT, REQUEST = 200, 5, 0.15, 0.05, 10
+RIVALS = ("Thresholding", "Pilot's plan", "Newest plan", "Every label")
 HIDDEN = ("human", "reviewer", "truth")
 
 
@@ -50,7 +51,7 @@ def served(client, week):
     post(client, "truths", audited.select("item", "truth"))
     final = {each["item"]: each["label"] for each in decisions}
     error = (week["item"].replace_strict(final) != week["truth"]).mean()
-    return {"service": error, "reviewed": len(asked) / len(week), "audited": len(audited) / len(week)}
+    return {"Service": error, "Reviewed": len(asked) / len(week), "Audited": len(audited) / len(week)}
 
 
 def applied(policy, week):
@@ -73,7 +74,7 @@ def thresholded(week):
 def operation(log, cluster, seed, folder, is_verbose):
     """A row for each week. Every policy that is scored on a week was planned on earlier ones."""
     pilot, *weeks = periods(log, cluster, seed)
-    first = informed = ct.plan(pilot, BUDGET, cluster=cluster).policy
+    first = unproven = informed = ct.plan(pilot, BUDGET, cluster=cluster).policy
     first.save(folder / "policy.json")
     settings = Settings(store=str(folder / "desk.db"), token="weeks", pace=Pace(audit=AUDIT))
     prepare(settings, str(folder / "policy.json"), "127.0.0.1", 0)
@@ -82,29 +83,31 @@ def operation(log, cluster, seed, folder, is_verbose):
             switches = False
             if number > 1:
                 informed = ct.plan(pl.concat([pilot, *weeks[: number - 1]]), BUDGET, cluster=cluster).policy
+                unproven = ct.plan([pilot, settings.store], BUDGET, cluster=cluster).policy
                 plan = ct.plan([pilot, settings.store], incumbent=settings.store)
                 if is_verbose:
                     print(f"Seed {seed}, before week {number}:\n{plan}\n", flush=True)
                 if switches := plan.policy != ct.Policy.load(settings.store):
                     status = client.put("/v1/policies/shadow", content=plan.policy.to_json()).raise_for_status().json()
                     client.post(f"/v1/policies/{status['shadow']}/promote").raise_for_status()
-            rivals = {"pilot": applied(first, week), "threshold": thresholded(week), "all": applied(informed, week)}
-            yield {"seed": seed, "week": number, **served(client, week), **rivals, "promoted": switches}
+            rivals = {"Pilot's plan": first, "Newest plan": unproven, "Every label": informed}
+            errors = {"Thresholding": thresholded(week)} | {name: applied(each, week) for name, each in rivals.items()}
+            yield {"seed": seed, "week": number, **served(client, week), **errors, "Promoted": switches}
 
 
 def report(name, rows):
-    print(f"\n{name}\n\n| Week | Service | Thresholding | Pilot's plan | Every label | Reviewed | Audited | Promoted |")
-    print("|---" * 8 + "|")
+    shares = ("Service", *RIVALS, "Reviewed", "Audited")
+    print(f"\n{name}\n\n| Week | {' | '.join(shares)} | Promoted |\n|---{'|--:' * (len(shares) + 1)}|")
     for label, part in [*((week, rows.filter(week=week)) for week in range(1, WEEKS + 1)), ("All", rows)]:
-        means = part.select("service", "threshold", "pilot", "all", "reviewed", "audited").mean().row(0)
-        print(f"| {label} | {' | '.join(f'{100 * mean:.1f}' for mean in means)} | {part['promoted'].sum()} |")
+        means = part.select(shares).mean().row(0)
+        print(f"| {label} | {' | '.join(f'{100 * mean:.1f}' for mean in means)} | {part['Promoted'].sum()} |")
     by_seed = rows.group_by("seed").mean()
-    for rival in ("threshold", "pilot", "all"):
-        gaps = 100 * (by_seed["service"] - by_seed[rival]).to_numpy()
+    for rival in RIVALS:
+        gaps = 100 * (by_seed["Service"] - by_seed[rival]).to_numpy()
         print(f"Service minus {rival}: {gaps.mean():+.2f} points; by seed, {gaps.min():+.2f} to {gaps.max():+.2f}")
 
 
-def main(logs, seeds=4, *, is_verbose):
+def main(logs, seeds=5, *, is_verbose):
     warnings.simplefilter("ignore", ct.RunWarning)
     for name, cluster in CLUSTERS.items():
         log, rows = pl.read_parquet(logs / f"{name}.parquet"), []
