@@ -6,20 +6,22 @@ python benchmarks/cascades.py matching|bargain LOGS_FOLDER        # the public l
 
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import calibrateam as ct
+from calibrateam.evaluation.cascade._validation import validate
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cascade_logs import run_by_apply
-from cascade_populations import KINDS, certified, fitted, intervals_hold
+from cascade_populations import KINDS, cascade_of, certified, fitted, intervals_hold, request_of
 from cascade_worlds import WORLDS
 
 
-def worlds(runs=10):
+def worlds(runs=5):
     """Exact mistakes plus spending, over those of the optimum."""
     print("| World | One step ahead | 200 items | 1,500 items | 10,000 items |\n|---|--:|--:|--:|--:|")
     for name, world in WORLDS.items():
@@ -30,14 +32,14 @@ def worlds(runs=10):
         print(f"| {name} |", " | ".join(f"{cost / world.optimum():.3f}" for cost in costs), "|", flush=True)
 
 
-def intervals(runs=60):
+def intervals(runs=40):
     print("| Log | Runs | Error covered | Spend covered | Their sum covered |\n|---|--:|--:|--:|--:|")
     for at, kind in enumerate(KINDS, 1):
         covered = [intervals_hold(kind, (300, 1000, 2000)[run % 3], 1000 * at + run) for run in range(int(runs))]
         print(f"| {kind} | {runs} |", " | ".join(map(str, np.sum(covered, axis=0))), "|", flush=True)
 
 
-def guarantees(runs=80):
+def guarantees(runs=40):
     print("| Log | Bound | Runs | Certified | Broken | Median spend |\n|---|---|--:|--:|--:|--:|")
     settings = [
         *((kind, {"max_error": 0.05}, int(runs)) for kind in KINDS),
@@ -58,16 +60,17 @@ def language_models(folder):
 
 
 def matching(folder):
-    """Error against spend, from `plan`'s own folds."""
+    """Error against spend, as `plan` validates it: the mean over three splits into folds."""
     log, prices = language_models(folder)
     best = min(prices, key=lambda name: log[f"{name}_prediction"].ne_missing(log["truth"]).mean())
     print(f"{best} alone is wrong on {log[f'{best}_prediction'].ne_missing(log['truth']).mean():.1%}.")
     print("| Limit, over its price | Spend | Cascade's error | Chain's error |\n|--:|--:|--:|--:|")
-    for limit in (0.15, 0.2, 0.25, 0.33, 0.5, 1):
-        plans = [ct.plan(log, prices=prices, max_spend=limit * prices[best], seed=seed) for seed in range(2)]
-        (error, spend), (chain, _) = np.mean(
-            [plan.summary[:2, ["error", "spend"]].to_numpy() for plan in plans], axis=0
-        )
+    for limit in (0.2, 0.25, 0.3, 0.35, 0.5, 1):
+        request = request_of(log, prices, max_spend=limit * prices[best])
+        cascade = cascade_of(request)
+        found = [validate(replace(request, seed=seed), cascade, n_points=0)[0] for seed in range(3)]
+        figures = [(f.recommended.spend, f.recommended.error, f.chain.error) for f in found]
+        spend, error, chain = np.mean([[each.estimate for each in row] for row in figures], axis=0)
         print(f"| {limit} | {spend / prices[best]:.2f} | {error:.1%} | {chain:.1%} |", flush=True)
 
 
@@ -79,9 +82,10 @@ def bargain(folder, runs=5):
     from BARGAIN import BARGAIN_A, Oracle, Proxy
 
     log, prices = language_models(folder)
-    small, large = "gpt_4o_mini", "gpt_4o"
-    prices = {name: prices[name] / prices[large] for name in (small, large)}
+    small, large = "small", "large"
+    prices = {small: prices["gpt_4o_mini"] / prices["gpt_4o"], large: 1}
     log = log.select("item", "truth", "^gpt_4o_.*(prediction|confidence)$")
+    log = log.rename(lambda column: column.replace("gpt_4o_mini", small).replace("gpt_4o", large))
     truth, cheap, sure, dear = (
         log[c].to_numpy() for c in ("truth", f"{small}_prediction", f"{small}_confidence", f"{large}_prediction")
     )

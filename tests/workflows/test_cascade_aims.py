@@ -206,3 +206,9 @@ def test_a_guarantee_covers_only_the_opinions_that_nearly_all_items_have():
     log = log.filter((pl.int_range(pl.len()).over("item") < 2) | (pl.col("item") % 2 == 0))
     times = [request_of(log, **TERMS, for_guarantee=flag).trials.sources[-1].times for flag in (False, True)]
     assert times == [3, 2]
+
+
+@pytest.mark.parametrize(("limit", "kept"), [({"budget": 0}, ["large", "small"]), ({"max_spend": 0.001}, [])])
+def test_a_source_that_a_limit_leaves_no_work_for_is_dropped(limit, kept):
+    cascade = cascade_of(request_of(make_cascade_log(200), **TERMS, **limit))
+    assert [source.name for source in cascade.sources] == kept

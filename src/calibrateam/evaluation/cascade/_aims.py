@@ -90,6 +90,16 @@ class Tuner:
                 break
         return multipliers
 
+    def without_idle(self, times: State, multipliers: Multipliers, aim: CascadeAim) -> State:
+        """Drop each source that the limits leave no work for."""
+        share = self.router.trials.share
+        total = cache(lambda each: float(share @ self.router.outcome(each, multipliers).total(multipliers)))
+        for s in np.flatnonzero(times):
+            fewer = (*times[:s], 0, *times[s + 1 :])
+            if total(fewer) <= total(times) + 1e-9 * abs(total(times)) and self.keeps(fewer, multipliers, aim):
+                times = fewer
+        return times
+
     def _used(self, times: State, multipliers: Multipliers) -> tuple[float, float]:
         """The mean spend, and the share of the items that people see."""
         (_, spend, reviewed), share = self.router.outcome(times, multipliers), self.router.trials.share
@@ -123,4 +133,4 @@ def fit_for(router: Router, aim: CascadeAim) -> Cascade:
         ]
     options = dict.fromkeys([*tried, (0,) * len(trials.sources)])
     best = min((times for times in options if tuner.keeps(times, within(times), aim)), key=total)
-    return router.fit(within(best), best)
+    return router.fit(within(best), tuner.without_idle(best, within(best), aim))
