@@ -15,7 +15,7 @@ from calibrateam.policy._format import policy_schema
 
 sys.path.append(str(Path(__file__).parents[1]))
 
-from cascade_logs import make_cascade_log, without
+from cascade_logs import PRICES, make_cascade_log, without
 from logs import hide, make_log, with_a_saboteur
 
 import calibrateam as ct
@@ -135,6 +135,10 @@ def priced(n, seed):
     return log.with_columns(**{name: values.repeat(3) for name, values in extra.items()})
 
 
+def reviewed_once(n, seed):
+    return make_cascade_log(n, seed=seed)
+
+
 def two_priced(n, seed):
     log = make_cascade_log(n, votes=0, seed=seed)
     return log.with_columns(large_rating=(5 * pl.col("large_confidence")).round()).drop("large_confidence")
@@ -175,6 +179,7 @@ KINDS = {
         },
     ),
     "cascade-agreeing": (two_priced, 600, {"prices": {"small": 1, "large": 20}, "agree_with": "large", "max_spend": 9}),
+    "cascade-guarantee": (reviewed_once, 1500, {"prices": PRICES, "review_cost": 0.08, "min_recall": {"c1": 0.93}}),
 }
 
 
@@ -188,7 +193,7 @@ def save(kind, folder):
     runs = [{}, {"budget": 0.2}, {"budget": 0.3, "explore": 0.1}, {"explore": 0.1}]
     runs += [{"max_reviews": 3}] * (policy.strategy in ("consult", "combine"))
     if policy.strategy == "cascade":
-        runs, place = runs[:2], items["item"].rank("dense").to_numpy()
+        runs, place = [*runs[:2], {"explore": 0.4, "audit": 0.2}], items["item"].rank("dense").to_numpy()
         for period, source in enumerate(options["prices"], 2):
             items = without(items, source, place % period == 0)
     folder.mkdir(parents=True)
@@ -200,7 +205,12 @@ def save(kind, folder):
 
 
 def policy_inputs(options):
-    return [*options.get("features", ()), *filter(None, [options.get("stake")]), "^b_p.*$"]
+    return [
+        *options.get("features", ()),
+        *filter(None, [options.get("stake")]),
+        "^b_p.*$",
+        *(f"^{name}_(p_.*|prediction|confidence|rating|failed|cost)$" for name in options.get("prices", ())),
+    ]
 
 
 if __name__ == "__main__":

@@ -46,6 +46,7 @@ def test_it_decides_as_it_did(folder):
     for (options,), expected in recorded.group_by("options"):
         decided = policy.apply(folder / "items.csv", **json.loads(options))
         columns = [column.name for column in expected.drop("options") if not column.null_count()]
+        expected = expected.with_columns(pl.col("^audit$") == "true")
         expected = expected.select(columns).cast({name: decided.schema[name] for name in columns})
         assert_frame_equal(decided.select(columns), expected, check_exact=False)
 

@@ -183,6 +183,31 @@ def test_a_live_cascade_gives_the_prices_and_stays_until_its_sources_change():
     assert "The live policy and a new one" in changed.to_html()
 
 
+@pytest.mark.parametrize("large", [2.7, 1.2])
+def test_a_pilot_and_an_audited_week_are_pooled_unless_a_source_has_changed(large):
+    pilot, log = make_cascade_log(1200), make_cascade_log(3000, large=large, seed=8)
+    decided, calls = run_by_apply(policy(), log, audit=0.07)
+    votes, truths = (
+        log.select("item", "human").filter(calls["human"] > 0),
+        log.select("item", "truth").filter(decided["audit"]),
+    )
+    plan = ct.plan([pilot, decided.drop("wrong"), votes, truths], incumbent=policy())
+    assert any("look like the others" in text for text in plan.notes) == (large == 2.7)
+    if large == 2.7:
+        own, found = plan.summary.row(0, named=True), plan.to_dict()["incumbent"]
+        assert own["error_high"] - own["error_low"] < 0.025, "without pooling, it is twice as wide"
+        assert own["error_low"] < week()[1]["wrong"].mean() < own["error_high"]
+        assert found["contrast"]["gain"]["low"] < 0 < found["contrast"]["gain"]["high"]
+        assert found["challenger"]["spend"] == pytest.approx(own["spend"], rel=0.25)
+
+
+def test_truths_that_are_no_sample_get_a_caution():
+    log = make_cascade_log(1200)
+    agreed = log.select("^small_.*$").to_numpy().argmax(axis=1) == log["human"].str.slice(1).cast(int).to_numpy()
+    plan = ct.plan(hide(log, "truth", agreed), prices={"small": 0.002}, review_cost=REVIEW)
+    assert "These truths cannot show how a policy does" in plan.warnings[0]
+
+
 def test_a_cascade_replaces_a_plain_policy_or_one_beyond_its_limit():
     log = week()[0]
     assert ct.plan(log, incumbent=other_policy("plain"), prices=PRICES).policy.strategy == "cascade"

@@ -105,7 +105,9 @@ def test_a_further_model_may_give_a_bare_label():
     [
         (pl.when(pl.int_range(200) != 6).then("rating").alias("rating"), "column 'rating', row 7.*rating is empty"),
         (pl.format("c{}", pl.int_range(200) % 3).alias("truth"), "a rating alone can describe two classes"),
-        (pl.lit("so-so").alias("rating"), "'so-so' is no confidence"),
+        (pl.lit("so-so").alias("rating"), "'so-so' is no rating"),
+        (pl.lit(np.inf).alias("rating"), "a rating must be a finite number"),
+        (pl.lit(None, pl.String).alias("prediction"), "prediction is empty. Fill it in, or drop the row"),
     ],
 )
 def test_a_bad_rating_is_refused(change, message):

@@ -54,12 +54,12 @@ def usable_evidence(log: ReviewLog, time: str | None, *, for_guarantee: bool) ->
         # On disputes alone, the model and the reviewers seem to take each class for another.
         return log, worded(cautions)
     changes = find_change(log, time)
-    return log if for_guarantee or changes else _with_pilot_pooled(log), worded(
+    return log if for_guarantee or changes else with_pilot_pooled(log), worded(
         [*cautions, *check_labels(log), *changes]
     )
 
 
-def _with_pilot_pooled(log: ReviewLog) -> ReviewLog:
+def with_pilot_pooled(log: ReviewLog) -> ReviewLog:
     """Let a pilot's truths stand for the audited files too, where the two look alike.
 
     Under their own chances, a few audited truths would outweigh a whole pilot, and adding them would widen every

@@ -62,7 +62,9 @@ class StatedColumns:
             raise table.error(problem, row=int(bad.argmax()))
         return beliefs
 
-    def read_confidence(self, table: Table, labels: Ints, beliefs: Floats | None) -> Floats | None:
+    def read_confidence(
+        self, table: Table, labels: Ints, beliefs: Floats | None, noun: str = "confidence"
+    ) -> Floats | None:
         """Each row's confidence in its own label, NaN where nothing was stated."""
         if beliefs is not None:
             return np.round(pick(beliefs, labels), 12)
@@ -74,7 +76,7 @@ class StatedColumns:
         levels = {word: _AMONG_WORDS.get(spelling(word)) for word in text.drop_nulls().unique(maintain_order=True)}
         for word in (word for word, level in levels.items() if level is None and not means_unknown(word)):
             words = listing(CONFIDENCE_WORDS)
-            problem = f"{quote(word)} is no confidence. Give only numbers, or only the words {words}."
+            problem = f"{quote(word)} is no {noun}. Give only numbers, or only the words {words}."
             raise table.error(problem, self.confidence, int((text == word).arg_true()[0]))
         return np.array([levels.get(word) for word in text], np.float64)
 

@@ -58,8 +58,10 @@ def rated_columns(layout: Layout, stem: str) -> dict[str, str]:
 
 def read_ratings(table: Table, column: str) -> Floats:
     """Numbers, or words from "very low" to "very high"; NaN where empty."""
-    ratings = StatedColumns(column, {}).read_confidence(table, np.zeros(0, np.int64), None)
+    ratings = StatedColumns(column, {}).read_confidence(table, np.zeros(0, np.int64), None, "rating")
     assert ratings is not None
+    if (endless := np.abs(ratings) >= 1e30).any():
+        raise table.error("a rating must be a finite number. Correct the cell.", column, int(endless.argmax()))
     return ratings
 
 
@@ -90,6 +92,10 @@ def read_rated(
             f"{scale.ratings[-1]:g}, and was taken as its nearest end."
         )
     if prediction:
+        if (empty := table.text(prediction).is_null()).any():
+            raise table.error(
+                "the prediction is empty. Fill it in, or drop the row.", prediction, int(empty.arg_true()[0])
+            )
         scale = scale or _scale_of_confidence(ratings, prediction, rating, notes)
         stated = table.with_columns({_WORKING: pl.Series(scale.score(ratings))}, prediction)
         scores = read_top_only(stated, prediction, _WORKING, 1, labels, classes, notes)

@@ -134,7 +134,7 @@ class RowReader:
     def _rated(self, item: Mapping[str, Any], scores: Scores, scale: RatingScale) -> Floats:
         rating = 0 if scale.form == "label" else _confidence(item[scores.columns[-1]])
         top = 1 if scale.form == "class_rating" else _known(item[scores.columns[0]], self._classes)
-        if top is None or rating != rating:
+        if top is None or not abs(rating) < 1e30:
             raise UnusualError
         score = scale.score(np.array([rating]))
         if scale.form == "class_rating":
@@ -242,7 +242,7 @@ class CascadeRowReader(RowReader):
             return _at_most_one(True, int(probs.argmax()), log_odds(probs.max(axis=1)).item(), probs)
         label = _known(item[model.prediction], self._classes) if model.prediction else 1
         stated = _bounded(item[key]) / model.out_of if (key := model.confidence or model.rating) else nan
-        if label is None or (key and stated != stated) or (model.confidence and not 0 < stated <= 1):
+        if label is None or (key and not abs(stated) < 1e30) or (model.confidence and not 0 < stated <= 1):
             raise UnusualError
         return _at_most_one(True, label, log_odds(np.array(stated)).item() if model.confidence else stated)
 

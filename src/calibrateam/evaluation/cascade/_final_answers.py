@@ -44,6 +44,13 @@ def with_only_its_items(parts: Sequence[Replayed], items: Ints) -> list[Replayed
     return [Replayed(renumbered(part.paths), part.guess) for part in parts]
 
 
+def scaled_down(part: Replayed, ratio: Floats) -> Replayed:
+    """With the weight of whatever was logged by chance divided by its item's `ratio`."""
+    paths, own = part.paths, ratio[part.paths.trials.item]
+    weight = np.where(paths.weight == 1, 1, paths.weight / own)
+    return replace(part, paths=replace(paths, weight=weight, weight_with_truth=paths.weight_with_truth / own))
+
+
 def guess_by_item(parts: Sequence[Replayed], n_items: int) -> Floats:
     """(items, classes): the mean over each item's trials."""
     guess = np.zeros((n_items, parts[0].guess.shape[1]), order="F")

@@ -8,6 +8,11 @@ from ...evaluation.cascade._design import Coverage
 from ...evaluation.cascade._saved import Gaps
 from ...policy.cascade._cascade import PERSON
 
+SET_ASIDE = (
+    "The pilot and the audited items have every source's answer. On the other items, only the sources that are always "
+    "asked were used."
+)
+
 
 def coverage_cautions(coverage: Sequence[Coverage]) -> Iterator[str]:
     for each in coverage:

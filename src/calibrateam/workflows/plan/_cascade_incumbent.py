@@ -1,6 +1,6 @@
 """Planning a cascade from the live policy, which stays unless the cascade is proven better."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from ...data import Wanted, is_score_role
 from ...evaluation._policies import LIVE, NEW
 from ...evaluation._succession import Pair, succession
 from ...evaluation.cascade._contenders import scored_cascade, worth_of_a_mistake
-from ...evaluation.cascade._final_answers import HeldOutRuns, guess_by_item
+from ...evaluation.cascade._final_answers import Replayed, guess_by_item
 from ...evaluation.cascade._validation import CascadeRequest
 from ...policy._format import PolicyFile
 from ...policy.cascade._cascade import PERSON
@@ -64,10 +64,10 @@ def against_live(
     request: CascadeRequest,
     summary: CascadeSummary,
     policy: CascadeFile,
-    held: HeldOutRuns,
+    parts: Sequence[Replayed],
 ) -> tuple[CascadeSummary, PolicyFile | CascadeFile, Pair | None]:
     """Both pay the plan's prices. The new cascade is scored only on items that it was not fitted on."""
-    sources, parts = {source.name: source for source in request.trials.sources}, held["cascade", 0]
+    sources = {source.name: source for source in request.trials.sources}
     if isinstance(live, CascadeFile):
         if changed := [name for name, form in forms_of(live).items() if request.answers.models[name].form != form]:
             raise InputError(
@@ -87,7 +87,7 @@ def against_live(
         return summary.model_copy(update={"notes": [*summary.notes, note]}), policy, None
     challenger = scored_cascade(NEW, parts, np.zeros(len(request.log), bool), found.standard)
     outcome = succession(pair := Pair(found.standard, incumbent, challenger), request.seed)
-    cautions = [*found.cautions, *unlogged_cautions("the live policy", found.gaps.n_unlogged.get(LIVE, 0))]
+    cautions = unlogged_cautions("the live policy", found.gaps.n_unlogged.get(LIVE, 0))
     notes = [*summary.notes, *found.notes, *[worth_note(worth)] * (worth != request.mistake_cost)]
     summary = summary.model_copy(update={"warnings": [*cautions, *summary.warnings], "notes": notes})
     return with_succession(summary, outcome, summary.budget), policy if outcome.replaces else live, pair

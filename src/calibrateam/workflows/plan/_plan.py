@@ -30,6 +30,7 @@ from ...evaluation._inputs import Request, costs_of
 from ...evaluation._labelling import draw_for_labelling
 from ...evaluation._succession import Pair, succession
 from ...evaluation._validation import OUTER_FOLDS
+from ...evaluation.cascade._final_answers import scaled_down
 from ...evaluation.cascade._validation import CascadeRequest
 from ...policy._format import PolicyFile
 from ...policy._guarantee import Promise
@@ -49,6 +50,7 @@ from .._result import VerbResult
 from .._stores import opened
 from .._subgroups import as_volume, groups_table
 from ._cascade import Pricing, cascade_table, plan_cascade, read_request, refuse_beside_prices
+from ._cascade_evidence import truth_cautions, with_its_pilot_pooled
 from ._cascade_groups import cascade_subgroups
 from ._cascade_incumbent import against_live, prices_like, wanted_beside
 from ._guarantee import plan_guarantee
@@ -334,13 +336,19 @@ def _planned_cascade(
     by: Sequence[str],
     for_the_report: Mapping[str, object],
 ) -> Plan:
+    cautions, pooling = truth_cautions(request), np.ones(len(request.log))
+    if promise is None:
+        request, pooling = with_its_pilot_pooled(request)
     summary, policy, held = plan_cascade(request, promise)
     subgroups = cascade_subgroups(request, summary, held, by)
     summary = summary.model_copy(update={"subgroups": subgroups, **for_the_report}).in_words(request)
+    summary = summary.model_copy(update={"warnings": [*cautions, *summary.warnings]})
     if live is None or promise is not None:
         notes = [*summary.notes, *[UNDER_A_GUARANTEE] * (live is not None)]
         return Plan(request, summary.model_copy(update={"notes": notes}), policy)
-    return Plan(request, *against_live(live, request, summary, policy, held))
+    # Policies are compared by the chances as they were logged, whatever the plan made of those.
+    parts = [scaled_down(part, pooling) for part in held["cascade", 0]]
+    return Plan(request, *against_live(live, request, summary, policy, parts))
 
 
 def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:
