@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats
-from ...data import CascadeLog, ModelAnswers
+from ...data import Answers, CascadeLog, ModelAnswers
 from ...diagnostics._changes import are_alike
 from ...diagnostics._truth_selection import in_complete_files
 from ...evaluation.cascade._design import as_first_scored, trials_of
@@ -33,7 +33,7 @@ def with_its_pilot_pooled(request: CascadeRequest) -> tuple[CascadeRequest, Floa
         or log.truth_prob is None
         or pooled.truth_prob is None
         or not calls_in(answers, sources)[:, known].all()
-        or not all(are_alike(answers.scored_by([name]), in_complete_files(log)) for name in answers.models)
+        or not all(_is_alike(answers, name, in_complete_files(log)) for name in answers.models)
     ):
         return request, np.ones(len(log))
     answers = replace(answers, log=replace(answers.log, notes=(*pooled.notes, SET_ASIDE)))
@@ -43,6 +43,14 @@ def with_its_pilot_pooled(request: CascadeRequest) -> tuple[CascadeRequest, Floa
         _drawn_with_truth(answers, known, log.truth_prob),
     )
     return replace(request, answers=logged, trials=trials), log.truth_prob / pooled.truth_prob
+
+
+def _is_alike(log: CascadeLog, name: str, pilot: Bools) -> bool:
+    """A change of confidence explains a change of accuracy only for a model whose confidence is known on every item."""
+    own = log.models[name].answers
+    if len(own) < len(log):
+        log = log.with_answers(name, Answers(own.item, own.label, np.full(len(own), np.nan)))
+    return are_alike(log.scored_by([name]), pilot)
 
 
 def _drawn_with_truth(log: CascadeLog, known: Bools, chance: Floats) -> CascadeLog:
