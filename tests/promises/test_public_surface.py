@@ -5,6 +5,7 @@ else in it may ever change.
 """
 
 import inspect
+import re
 import typing
 from importlib import import_module
 from pathlib import Path
@@ -12,10 +13,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 import typer.main
+from cascade_logs import PRICES, make_cascade_log
 from logs import make_log, unreviewed
+from operations import client_at, posts
 
 import calibrateam as ct
 from calibrateam.cli._app import app
+from calibrateam.store._status import Bounds
 
 PINNED = Path(__file__).with_name("surface.txt").read_text(encoding="utf-8").splitlines()
 
@@ -67,7 +71,9 @@ def python_lines(module_name):
 
 
 def command_lines():
-    for name, command in typer.main.get_command(app).commands.items():
+    commands = typer.main.get_command(app).commands
+    commands |= {f"store {name}": command for name, command in commands.pop("store").commands.items()}
+    for name, command in commands.items():
         yield f"command {name} " + " ".join(each.metavar for each in command.params if each.opts[0][0] != "-")
         for option in (each for each in command.params if each.opts[0][0] == "-"):
             value = "" if option.is_flag else f" {option.metavar}" + " ..." * option.multiple
@@ -96,7 +102,28 @@ def output_lines():
     yield f"columns of apply: {' '.join(plan.policy.apply(log).columns)}"
     yield f"columns of apply, exploring: {' '.join(plan.policy.apply(log, explore=0.1).columns)}"
     yield f"columns of apply, auditing: {' '.join(plan.policy.apply(log, audit=0.1).columns)}"
+    cascade = ct.plan(priced := make_cascade_log(300), prices=PRICES)
+    yield f"keys of plan with prices: {' '.join(sorted(cascade.to_dict()))}"
+    yield f"columns of apply, a cascade: {' '.join(cascade.policy.apply(priced).columns)}"
     yield f"columns of simulate: {' '.join(ct.simulate(10).columns)}"
+
+
+def service_lines(folder):
+    with client_at(folder / "desk.db", bounds=Bounds(0.5)) as client:
+        for path, methods in client.get("/openapi.json").json()["paths"].items():
+            for method, route in methods.items():
+                query = [each["name"] for each in route.get("parameters", ()) if each["in"] == "query"]
+                yield " ".join(["service route", method.upper(), path, *query])
+        [decision] = client.post("/v1/items", json=posts(1)[0]).json()
+        yield f"service keys of a decision: {' '.join(decision)}"
+        for name in ("answers", "status"):
+            yield f"service keys of {name}: {' '.join(client.get(f'/v1/{name}').json())}"
+        yield f"service metrics: {' '.join(re.findall('# TYPE ([a-z_]+)', client.get('/metrics').text))}"
+    yield f"service columns of export: {' '.join(ct.export(folder / 'desk.db').columns)}"
+
+
+def test_the_routes_keys_and_metrics_of_the_service(tmp_path):
+    assert sorted(service_lines(tmp_path)) == pinned("service ")
 
 
 def test_the_python_names_and_signatures():

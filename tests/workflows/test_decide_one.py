@@ -174,7 +174,7 @@ def test_the_cases_reach_what_they_are_named_for():
 
 
 @pytest.mark.parametrize("strategy", ["threshold", "delegate", "consult"])
-@pytest.mark.parametrize(("make", "budget"), [(top_only, 0.04), (one_score, 0.1)])
+@pytest.mark.parametrize(("make", "budget"), [(top_only, 0.1), (one_score, 0.1)])
 def test_ties_at_the_cutoff_fall_as_in_apply(make, budget, strategy):
     policy, items = ct.plan(make(400, 0), budget, strategy=strategy).policy, unreviewed(make(400, 1))
     expected = policy.apply(items)

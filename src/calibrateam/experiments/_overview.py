@@ -49,6 +49,8 @@ def _verdict(found: Sequence[ExperimentSummary]) -> str:
 class Overview(Result[OverviewSummary]):
     """All the experiments' findings, which are saved as all.json and all.html."""
 
+    _json_name = "all.json"
+
     @property
     def not_run(self) -> dict[str, str]:
         return self._summary.not_run
@@ -96,4 +98,4 @@ class Overview(Result[OverviewSummary]):
         axes.set_xlabel("Statements")
 
     def _files(self) -> dict[str, str]:
-        return {"all.json": self.to_json(), "all.html": self.to_html()}
+        return {self._json_name: self.to_json(), "all.html": self.to_html()}
