@@ -81,7 +81,7 @@ def choosing(label):
 def trial(studio, folder, stack):
     policy = ct.plan(ct.simulate(2000), review_cost=0.02, strategy="consult").policy
     policy.save(folder / "policy.json")
-    ann, bob = (studio.signed_up(f"{name}-{secrets.token_hex(3)}@example.com") for name in ("ann", "bob"))
+    ann, *others = (studio.signed_up(f"{name}-{secrets.token_hex(3)}@example.com") for name in ("ann", "bob", "cyd"))
     choices = "".join(f'<Choice value="{name.title()}" alias="{name}"/>' for name in policy.classes)
     config = f'<View><Text name="post" value="$text"/><Choices name="class" toName="post">{choices}</Choices></View>'
     project = ann.post("/api/projects/", json={"title": "Round trip", "label_config": config}).json()["id"]
@@ -158,10 +158,14 @@ def trial(studio, folder, stack):
 
     while annotate(ann):
         pass
-    until(lambda: not annotate(bob, "truth") and api.get("/v1/status").json()["reviews"]["n_waiting"] == 0)
-    assert has_every_vote()
+
+    def is_done():
+        is_idle = not any(annotate(person, "truth") for person in others)
+        return is_idle and api.get("/v1/status").json()["reviews"]["n_waiting"] == 0
+
+    until(is_done)
+    until(lambda: has_every_vote() and all(task["is_labeled"] for task in tasks()))
     assert has_every_task()
-    assert all(task["is_labeled"] for task in tasks())
     n_second = len(cast) - len(asked)
     assert n_second > 0
     print(f"All {len(cast)} votes are there once, {n_second} of them second opinions. The edit and repeat added none.")
