@@ -99,8 +99,8 @@ def _sentences(caution: checks.Caution) -> str:
         case checks.SeldomReviewed(part, n_reviewed):
             return (
                 f"For {share(part)} of the items, only {counted(n_reviewed, 'review stands', 'reviews stand')} for "
-                "all, which widens the ranges. More of the usual escalations will not help; random reviews, from apply "
-                "--explore, will."
+                "all, which widens the ranges. More of the usual escalations will not help; random reviews will, from "
+                "--explore on apply or serve."
             )
         case checks.FewReviewedTruths(n_items):
             have = counted(n_items, "item has", "items have")

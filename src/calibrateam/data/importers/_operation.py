@@ -59,6 +59,8 @@ def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
         notes.add(
             f"Set aside {counted(int(unasked.sum()), noun)} that nobody had asked for, since only the drawn ones are a "
             "fair sample."
+            + " If they answer a list from --items-to-label, give that list as the log's last table."
+            * (role == "truth")
         )
         kept = table.frame.select(pl.when(pl.Series(~unasked)).then(role)).to_series()
         table = table.with_columns({role: kept}, role)
