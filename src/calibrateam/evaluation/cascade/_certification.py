@@ -254,7 +254,7 @@ class CascadeCertification:
             row = [Rule(tuple(lean.tolist()), rung) for rung in rungs]
             rates, n_units, spend = map(np.transpose, zip(*self._forecast(row), strict=True))
             margin = margins(rates[layout.bounded], np.array(bounds)[:, None], n_units[layout.bounded])
-            useful = (rates[layout.alarms] <= MOST_ALARMS).all(axis=0) | (not rules and margin[0] == margin[0].max())
+            useful = np.asarray((rates[layout.alarms] <= MOST_ALARMS).all(axis=0) | (not rules))
             if not useful.any():
                 break
             rules += [rule for rule, is_useful in zip(row, useful, strict=True) if is_useful]
