@@ -1,6 +1,8 @@
 """The whole loop, in a real Chromium against the real command on loopback. The people are simulated."""
 
+import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -93,7 +95,9 @@ def test_items_votes_truths_a_new_plan_shadow_comparison_promotion_and_rollback(
 def test_the_demo_can_be_reviewed_at_once(browser, tmp_path):
     url = f"http://127.0.0.1:{(port := free_port())}"
     command = [sys.executable, "-m", "calibrateam", "demo", "--serve", "--port", str(port), "--out", tmp_path / "demo"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, process_group=0
+    ) as demo:
         try:
             printed = ""
             while "Ctrl+C" not in printed and (line := demo.stdout.readline()):
@@ -112,6 +116,8 @@ def test_the_demo_can_be_reviewed_at_once(browser, tmp_path):
                 assert page.is_visible("#promote")
             again = run(*command[3:])
             assert (again.status, "Choose another --port" in again.err) == (2, True)
+            os.killpg(demo.pid, signal.SIGINT)
+            assert demo.communicate(timeout=90)[0] == ""
         finally:
             demo.terminate()
 

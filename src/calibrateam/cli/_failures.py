@@ -98,7 +98,8 @@ def _waited_for(child: int, mask: Iterable[int]) -> int:
             signal.alarm(_GRACE)
         received.append(number)
         with suppress(ProcessLookupError):
-            os.kill(child, signal.SIGKILL if number == signal.SIGALRM else number)
+            # Ctrl+C has reached the child too, and a service takes a second SIGINT as an order to drop its requests.
+            os.kill(child, signal.SIGKILL if number == signal.SIGALRM else signal.SIGTERM)
 
     for number in (*STOP_SIGNALS, signal.SIGALRM):
         if signal.getsignal(number) == signal.SIG_DFL:
