@@ -32,6 +32,8 @@ MAX_MIXED_CLASSES = 100
 _MIXING_SDS = (0.06, 0.15, 0.3, 0.6, 1.5)
 _ENOUGH_CLUSTERS = 30_000
 _TEMPERATURE_SD = 0.5
+_SHIFT_SD = 2.0
+"""In log odds. It lets a changed base rate through, but not a few rows that happen to share a class."""
 _LEAST_SHARE = 0.02
 _LOOSER_PRIOR_COSTS = 2.0
 """The summed log loss that each looser prior of matrix scaling must save."""
@@ -93,9 +95,17 @@ def fit_temperature(data: Labelled) -> Scaling:
     )
 
 
+def _binary_prior(data: Labelled, n_slopes: int) -> tuple[list[float], list[float]]:
+    """The means and standard deviations of some slopes and a shift. They are flat unless the temperature's is not."""
+    if data.temperature_sd is None:
+        return [1.0] * n_slopes + [0], [_FLAT_SD] * (n_slopes + 1)
+    slope = data.inverse_temperature
+    return [slope] * n_slopes + [0], [data.temperature_sd * max(slope, 1)] * n_slopes + [_SHIFT_SD]
+
+
 def fit_platt(data: Labelled) -> Scaling:
     shift = np.broadcast_to([0.0, 1.0], data.logs.shape)
-    slope, bias = fit_softmax([data.logs, shift], data.y, data.weights, [1, 0], _FLAT_SD)
+    slope, bias = fit_softmax([data.logs, shift], data.y, data.weights, *_binary_prior(data, 1))
     return Scaling(floor=data.floor, scale=np.full(2, slope), bias=np.array([0, bias]))
 
 
@@ -105,7 +115,7 @@ def fit_beta(data: Labelled) -> Scaling:
     free, scale = [0, 1], np.zeros(2)
     while True:
         terms = [*(data.logs * np.eye(2)[k] for k in free), shift]
-        *shapes, bias = fit_softmax(terms, data.y, data.weights, [1] * len(free) + [0], _FLAT_SD)
+        *shapes, bias = fit_softmax(terms, data.y, data.weights, *_binary_prior(data, len(free)))
         if min(shapes, default=0) >= 0:
             scale[free] = shapes
             return Scaling(floor=data.floor, scale=scale, bias=np.array([0, bias]))

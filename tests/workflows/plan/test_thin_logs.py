@@ -77,3 +77,10 @@ def test_one_dear_kind_of_mistake_does_not_blow_up_the_teams_interval():
     summary = ct.plan(log, 0.15, costs=costs).summary
     above = dict(summary.select("strategy", pl.col("cost_high") - pl.col("cost")).iter_rows())
     assert above["consult"] < 1.3 * above["model"]
+
+
+def test_a_few_truths_of_one_class_do_not_turn_every_answer_into_it():
+    scores = [0.83, 0.3, 0.8, 0.88, 0.81, 0.42, 0.73]
+    log = pl.DataFrame({"p_spam": scores, "p_ham": 1 - np.array(scores), "human": "spam", "truth": "spam"})
+    items = pl.DataFrame({"p_spam": [0.05, 0.09, 0.9], "p_ham": [0.95, 0.91, 0.1]})
+    assert ct.plan(log).policy.apply(items, budget=0)["label"].to_list() == ["ham", "ham", "spam"]
