@@ -23,7 +23,7 @@ def errors(plan):
     return {row["strategy"]: row for row in plan.summary.iter_rows(named=True)}
 
 
-def masking(folder, runs=100):
+def masking(folder, runs=40):
     """Hide the votes on the 75% most confident images, but for a random 5% of them."""
     log = pl.read_parquet(folder / "imagenet16h-noise110.parquet")
     items = log.group_by("item").agg(confidence=pl.max_horizontal("^p_.*$").first()).sort("item")
