@@ -80,6 +80,17 @@ def test_the_value_of_a_review(k, stated, reviewer, kind):
     np.testing.assert_allclose(fast_delegation_gain(*given), delegation_gain(*given), atol=1e-12)
 
 
+@each_team
+def test_the_bound_on_third_classes_skips_items_and_changes_no_digit(k, stated, monkeypatch):
+    team, prior, _ = fitted(k, stated)
+    given, bound, kept = (team, prior, costs_of("mistakes", k)), _value._contested, []
+    monkeypatch.setattr(_value, "_contested", lambda *parts: kept.append(bound(*parts)) or kept[-1])
+    bounded = fast_value_of_information(*given)
+    assert len(kept[0]) < N
+    monkeypatch.setattr(_value, "_contested", lambda *_: np.arange(N))
+    assert (fast_value_of_information(*given) == bounded).all()
+
+
 @each_costs
 def test_the_front_runners_hold_nearly_all_of_the_value(kind, monkeypatch):
     team, prior, _ = fitted(15, False)

@@ -20,6 +20,7 @@ from ..data import (
     read_log,
     unread_labels,
 )
+from ..stats._softmax import first_largest
 from ._format import PolicyFile
 from ._record import QUANTILES
 from ._strategies import BY_NAME
@@ -156,7 +157,7 @@ def check_items(policy: PolicyFile, log: ReviewLog) -> Iterator[InputFinding]:
 
 def score_marks(log: ReviewLog) -> pl.DataFrame:
     """What `count_scores` needs of each item. The confidence is NaN where there is none."""
-    columns = np.where(log.unscored, np.nan, log.probs.max(axis=1)), log.probs.argmax(axis=1), log.reviewed
+    columns = np.where(log.unscored, np.nan, log.probs.max(axis=1)), first_largest(log.probs), log.reviewed
     return pl.DataFrame(dict(zip(SCORE_MARKS, columns, strict=True)))
 
 
@@ -168,10 +169,9 @@ def count_scores(policy: PolicyFile, marks: pl.DataFrame) -> Ints:
     confidence, answer, reviewed = (marks[name].to_numpy() for name in SCORE_MARKS)
     scored = ~np.isnan(confidence)
     quantiles = policy.planned_on.confidence_quantiles if policy.planned_on else QUANTILES
-    ordered = np.sort(confidence[scored])
-    below, at_most = ordered.searchsorted(quantiles - _TIED), ordered.searchsorted(quantiles + _TIED)
+    below, at_most = ([np.count_nonzero(confidence < at) for at in quantiles + tied] for tied in (-_TIED, _TIED))
     by_class = np.bincount(answer[scored], minlength=len(policy.classes))
-    return np.concatenate([[len(ordered), np.count_nonzero(reviewed)], below, at_most, by_class])
+    return np.concatenate([[np.count_nonzero(scored), np.count_nonzero(reviewed)], below, at_most, by_class])
 
 
 def check_scores(policy: PolicyFile, counts: Ints) -> Iterator[ConfidenceShifted | AnswersShifted]:

@@ -43,15 +43,16 @@ def staffed_decisions(policy: PolicyFile, log: ReviewLog, options: RunOptions, r
 
 
 class _Staff:
+    """Values a block of rising rows at a time, at a cost that does not grow with the rest of the log."""
+
     def __init__(self, policy: PolicyFile, log: ReviewLog, roster: Roster) -> None:
         self.policy, self.log, self.roster = policy, log, roster
         everyone = Names(log.vocabulary.reviewers)
         self.codes = np.array([MISSING if (code := everyone.find(name)) is None else code for name in roster.names])
         self._width = len(log.vocabulary.reviewers) + 1
         looks = (log.votes, log.ballots.abstentions, log.ballots.assisted)
-        self._seen = np.concatenate(
-            [(each.item * self._width + each.reviewer)[each.reviewer != MISSING] for each in looks]
-        )
+        seen = [(each.item * self._width + each.reviewer)[each.reviewer != MISSING] for each in looks]
+        self._seen = np.sort(np.concatenate(seen))
 
     def assign(self, candidates: Bools, regardless: Bools, capacity: Ints, limit: int) -> Ints:
         """Each item's place on the roster, or MISSING. Items marked `regardless` are assigned even at a loss."""
@@ -72,7 +73,8 @@ class _Staff:
         """(items, people). Everyone whom the policy has not seen is valued alike."""
         policy, log, prior = self.policy, self.log, prior_of(self.policy, self.log, rows)
         strategy, person = BY_NAME[policy.strategy], Person(policy.team)
-        votes = log.votes.on(np.isin(np.arange(len(log)), rows))
+        span = slice(rows[0], rows[-1] + 1)
+        votes = log.votes.on(span).on(np.bincount(rows - span.start) > 0)
         voted = votes.counts(len(rows)) > 0
         beliefs = [(~voted, Belief.before_votes(prior[np.flatnonzero(~voted)]))]
         if voted.any():
@@ -88,4 +90,5 @@ class _Staff:
 
     def _fresh(self, rows: Ints) -> Bools:
         """(items, people): False where that person has seen that item already."""
-        return np.asarray(~(np.isin(rows[:, None] * self._width + self.codes, self._seen) & (self.codes != MISSING)))
+        seen = self._seen[slice(*self._seen.searchsorted([rows[0] * self._width, (rows[-1] + 1) * self._width]))]
+        return np.asarray(~(np.isin(rows[:, None] * self._width + self.codes, seen) & (self.codes != MISSING)))

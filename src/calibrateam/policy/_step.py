@@ -16,9 +16,16 @@ from ._sources import Belief, Person
 from ._strategies import BY_NAME, Step
 
 
-def prior_of(policy: PolicyFile, log: ReviewLog, rows: slice | Ints, precision: Precision = np.float64) -> Prior:
+def prior_of(
+    policy: PolicyFile,
+    log: ReviewLog,
+    rows: slice | Ints,
+    precision: Precision = np.float64,
+    *,
+    keep_logs: bool = False,
+) -> Prior:
     inputs = Inputs(log.probs, log.features, log.other_probs)[rows]
-    return policy.team.prior(inputs.logged, inputs.features, inputs.others, precision)
+    return policy.team.prior(inputs.logged, inputs.features, inputs.others, precision, keep_logs=keep_logs)
 
 
 def reviewable(policy: PolicyFile, logged: Floats, stake: Floats, features: Floats | None) -> Bools | bool:
@@ -53,11 +60,11 @@ def step(policy: PolicyFile, log: ReviewLog, max_reviews: int = 1) -> Step:
         votes = log.votes.on(block)
         voted = votes.counts(block.stop - block.start) > 0
         if not voted.all():
-            belief = Belief.before_votes(prior_of(policy, log, rows := _within(block, ~voted)))
+            belief = Belief.before_votes(prior_of(policy, log, rows := _within(block, ~voted), keep_logs=True))
             put(rows, strategy.step(person, belief, costs, log.stake[rows], reviewable_rows(policy, log, rows)))
         if voted.any():
             # Priorities must equal stored cutoffs on any machine. A combined answer need not, so it can be quicker.
-            prior = prior_of(policy, log, rows := _within(block, voted), np.float32)
+            prior = prior_of(policy, log, rows := _within(block, voted), np.float32, keep_logs=True)
             put(
                 rows,
                 strategy.step(person, person.belief(prior, votes if voted.all() else votes.on(voted)), costs, None),

@@ -93,11 +93,15 @@ class Team(Stored):
         features: Floats | None,
         others: tuple[Floats, ...] = (),
         precision: Precision = np.float64,
+        *,
+        keep_logs: bool = False,
     ) -> Prior:
-        """Recalibrate the scores and read the features."""
+        """Recalibrate the scores and read the features.
+
+        `keep_logs` saves time on a block of items. The prior of a whole log has no room for the logarithms.
+        """
         forest = self.feature_effect
-        # A plan keeps the priors of whole logs, which have no room for the logarithms.
-        scaling = self.scorer.only_scaling if precision is np.float32 and forest is None else None
+        scaling = self.scorer.only_scaling if keep_logs and forest is None else None
         if scaling is not None and scaling.floor == self.floor:
             return Prior.scaled(logged, scaling, precision)
         logged = np.asfortranarray(logged)

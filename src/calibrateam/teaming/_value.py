@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arrays import Bools, Floats, Ints
 from .._base.votes import Votes
-from ..stats._softmax import cells, softmax, times
+from ..stats._softmax import cells, softmax, take, times
 from ._costs import Costs
 from ._prior import Prior
 from ._reviewers import FactoredConfusion, confusion_matrix, identity
@@ -173,17 +173,21 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
 
     An action's cost is summed over the weights, up to a term that no action changes.
     """
-    # The arrays below are (votes, actions, items), with the present action first.
-    actions = np.concatenate([present[None], front_runners(costs, other).T])
     if costs.matrix is None:
-        at = cells(actions)
-        right = pair_weight.T.take(actions, axis=1)
-        right *= other.T.take(at)
-        saving = np.maximum(right.max(axis=1).T, own)
-        unchanged = right[:, 0].copy().T
-        unchanged.T.put(at[0], own.T.take(at[0]))
+        at = cells(present)
+        unchanged = (pair_weight.T.take(present, axis=1) * other.T.take(at)).T
+        unchanged.T.put(at, own.T.take(at))
+        saving = np.maximum(unchanged, own)
+        rows = _contested(at, other, saving, pair_weight)
+        leading = front_runners(costs, contenders := take(other, rows)).T
+        # (votes, actions, items)
+        third = pair_weight.T.take(leading, axis=1)
+        third *= contenders.T.take(cells(leading))
+        saving.T[:, rows] = np.maximum(saving.T.take(rows, axis=1), third.max(axis=1))
         saving -= unchanged
     else:
+        # The arrays below are (votes, actions, items), with the present action first.
+        actions = np.concatenate([present[None], front_runners(costs, other).T])
         cost, cost_of_vote = costs.matrix.take(actions, axis=1), costs.matrix[:, costs.answer]
         risk = (pair_weight.T @ (other.T[:, None] * cost).reshape(len(cost), -1)).reshape(cost.shape)
         cost *= own.T[:, None]
@@ -196,3 +200,13 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
     total += own
     saving /= np.maximum(total, 1e-300, out=total)
     return np.asarray(saving)
+
+
+def _contested(present_cells: Ints, other: Floats, to_beat: Floats, pair_weight: Floats) -> Ints:
+    """The items on which a vote might switch the answer to a third class, which is not the vote's own.
+
+    Such a class k has the weight other[k] * pair_weight[k, h], which is at most the product of the largest of each.
+    """
+    rest = other.copy(order="F")
+    rest.T.put(present_cells, 0)
+    return np.flatnonzero((pair_weight.max(axis=0)[:, None] * rest.max(axis=1) > to_beat.T).any(axis=0))
