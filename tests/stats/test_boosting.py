@@ -1,5 +1,6 @@
 import builtins
 import json
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 from scipy.special import expit
 
 from calibrateam import InputError
-from calibrateam.stats._boosting import boost_logit, forest_of, logit_loss
+from calibrateam.stats._boosting import QUICK, boost_logit, chance_of_fitting, forest_of, logit_loss, sorted_rows
 from calibrateam.stats._forest import Forest
 
 CATEGORICAL = [False, False, True]
@@ -50,6 +51,34 @@ def test_predictions_equal_lightgbms_own_after_a_trip_through_json():
     assert len(forest.level) > 0
     np.testing.assert_allclose(forest.predict(features), booster.predict(features, raw_score=True), atol=1e-12)
     assert forest.predict(features[:1]) == forest.predict(features)[0]
+
+
+def test_rows_are_sorted_as_by_every_key_at_once():
+    rng = np.random.default_rng(0)
+    keys = [rng.integers(n, size=3000) * 1.0 for n in (4, 2, 400, 2, 3)]
+    keys[-1][::7] = np.nan
+    assert (sorted_rows(keys[:3], keys[3:]) == np.lexsort(keys[::-1])).all()
+
+
+def test_a_sample_by_residual_learns_a_shift_in_a_rare_event_as_well_as_all_rows_do():
+    features, _, offset, shift = simulate(40_000)
+    rng, offset = np.random.default_rng(1), offset - 4.5
+    outcome = (rng.random(len(offset)) < expit(offset + shift)) * 1.0
+    sampling = replace(QUICK, sure_residual=0.15, final_steps=2)
+    assert chance_of_fitting(outcome - expit(offset), sampling.sure_residual).mean() < 0.2
+
+    def fit(boosting, rows):
+        given = outcome[rows], offset[rows], np.ones(len(rows)), rows % 4
+        return boost_logit(features[rows], CATEGORICAL, *given, boosting=boosting)[0]
+
+    def regret(correction):
+        chance = expit(offset + shift)
+        return (logit_loss(chance, offset + correction) - logit_loss(chance, offset + shift)).mean()
+
+    rows = np.arange(len(offset))
+    whole, sampled = (fit(boosting, rows).predict(features) for boosting in (QUICK, sampling))
+    assert regret(sampled) < regret(whole) + 0.01 * regret(0) < 0.1 * regret(0)
+    assert (fit(sampling, rng.permutation(rows)).predict(features) == sampled).all()
 
 
 def test_a_planted_shift_is_learned_and_the_corrections_are_out_of_fold():

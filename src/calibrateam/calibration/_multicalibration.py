@@ -1,6 +1,7 @@
 """Multicalibration: calibrate within every group that trees over the features can describe."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import optimize, special
@@ -14,9 +15,8 @@ from ._maps import ClassEvents, MulticalibrationMap
 from ._scores import log_losses
 
 # Sampling rows lets trees find a group whose errors cancel exactly over the classes.
-_BOOSTING = BoostingSettings(
-    learning_rate=0.1, leaves=16, max_rounds=600, patience=15, feature_share=0.5, row_share=0.8
-)
+BOOSTING = BoostingSettings(learning_rate=0.1, leaves=16, max_rounds=600, patience=15, feature_share=0.5, row_share=0.8)
+FOR_LONG_LOGS = replace(BOOSTING, learning_rate=0.2, max_rounds=300, patience=10, sure_residual=0.15, final_steps=2)
 
 
 def fit_multicalibration(
@@ -28,6 +28,7 @@ def fit_multicalibration(
     clusters: Ints,
     n_folds: int = 5,
     seed: int = 0,
+    boosting: BoostingSettings = BOOSTING,
 ) -> tuple[MulticalibrationMap, Floats]:
     """Fit on unchecked arrays; return the map and probabilities whose trees did not see their own row."""
     events = ClassEvents.of(probs)
@@ -51,7 +52,7 @@ def fit_multicalibration(
         event_weights,
         assign_folds(clusters, n_folds, seed)[events.rows],
         clusters=clusters[events.rows],
-        boosting=_BOOSTING,
+        boosting=boosting,
         # What a group gives one class it takes from another, which shows only after a split on the class.
         gain_factors=[1.0] * (features.shape[1] + 1) + [10.0],
     )

@@ -12,8 +12,10 @@ from .._base.errors import InputError
 from .._base.stored import LARGEST
 from ._forest import Forest, bounded
 from ._significance import is_clear_gain
+from ._softmax import sigmoid
 
 _LEAF_ROWS = 20
+_LEAST_CHANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class BoostingSettings:
     patience: int = 5
     feature_share: float = 1.0
     row_share: float = 1.0
+    sure_residual: float | None = None
+    """With a value, trees learn from a sample that holds every row with such a residual; see `chance_of_fitting`."""
+    final_steps: int = 1
+    """The forest that is kept takes this many smaller steps for each one that the folds took."""
 
 
 QUICK = BoostingSettings()
@@ -57,14 +63,17 @@ def boost_logit(
     lightgbm = _load_lightgbm()
     features = bounded(features)
     # LightGBM's bins and sums depend on the order of rows, so they get one that depends on content alone.
-    order = np.lexsort((*features.T, outcome, offset, weights, folds))
+    order = sorted_rows([folds, weights, offset], [outcome, *features.T[::-1]])
     order = order[weights[order] > 0]
     weights = weights / weights[order].mean()
+    chance = chance_of_fitting(weights * (outcome - sigmoid(offset)), boosting.sure_residual)
+    order = order[np.random.default_rng(0).random(len(order)) < chance[order]]
+    fitted_weights = weights[order] / chance[order]
     parameters = _parameters(boosting) | {"feature_contri": list(gain_factors) or [1.0] * features.shape[1]}
     data = lightgbm.Dataset(
         features[order],
         outcome[order],
-        weight=weights[order],
+        weight=fitted_weights,
         init_score=offset[order],
         categorical_feature=np.flatnonzero(categorical).tolist(),
         params=parameters,
@@ -76,8 +85,8 @@ def boost_logit(
         boosters[fold] = lightgbm.Booster(parameters, data.subset(np.flatnonzero(~held).tolist()))
         if held.any():
             boosters[fold].add_valid(data.subset(np.flatnonzero(held).tolist()), "held")
-            masses[fold] = weights[order][held].sum()
-    rounds, best = 0, weights @ logit_loss(outcome, offset)
+            masses[fold] = fitted_weights[held].sum()
+    rounds, best = 0, fitted_weights @ logit_loss(outcome[order], offset[order])
     for done in range(1, boosting.max_rounds + 1):
         for booster in boosters.values():
             booster.update()
@@ -92,14 +101,34 @@ def boost_logit(
     corrections = np.zeros(len(outcome))
     for fold, booster in boosters.items():
         rows = folds == fold
-        corrections[rows] = booster.predict(features[rows], 0, rounds, raw_score=True, num_threads=1)
+        corrections[rows] = forest_of(booster.dump_model(rounds)).predict(features[rows])
     gains = logit_loss(outcome, offset) - logit_loss(outcome, offset + corrections)
     if not is_clear_gain(gains, weights, clusters):
         return nothing
-    final = lightgbm.Booster(parameters, data)
-    for _ in range(rounds):
+    final = lightgbm.Booster(parameters | {"learning_rate": boosting.learning_rate / boosting.final_steps}, data)
+    for _ in range(rounds * boosting.final_steps):
         final.update()
     return forest_of(final.dump_model()), corrections
+
+
+def sorted_rows(keys: Sequence[Floats | Ints], tie_breaks: Sequence[Floats]) -> Ints:
+    """The order of rows by each key and then each tie-break. Only rows that tie in the last key are sorted twice."""
+    order = np.lexsort(keys[::-1])
+    as_next = keys[-1][order[1:]] == keys[-1][order[:-1]]
+    tied = np.append(as_next, False) | np.append(False, as_next)
+    order[tied] = order[tied][np.lexsort([key[order[tied]] for key in [*keys, *tie_breaks][::-1]])]
+    return order
+
+
+def chance_of_fitting(residual: Floats, sure_residual: float | None) -> Floats:
+    """|residual| / sure_residual, held between `_LEAST_CHANCE` and 1. A row that is drawn weighs 1 / its chance.
+
+    A split rests on sums of residuals, to which the many rows that the offset already gets right add little. Chances
+    in proportion to the residuals estimate those sums best for the size of the sample (Ibragimov and Gusev 2019).
+    """
+    if sure_residual is None:
+        return np.ones(len(residual))
+    return np.asarray((np.abs(residual) / sure_residual).clip(_LEAST_CHANCE, 1))
 
 
 def logit_loss(outcome: Floats, logits: Floats) -> Floats:

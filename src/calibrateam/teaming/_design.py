@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
@@ -150,6 +149,9 @@ def rates_by_stratum(traits: Floats, categorical: Sequence[bool], happened: Bool
     Escalation rules are steps, which a tree finds exactly, and weights from a leaf's own rate always add up to
     its size. A split must have a likelihood-ratio statistic that chance would rarely reach among so many cuts.
     """
+    # A complete log needs no tree, and scikit-learn takes longer to import than a small one takes to plan.
+    from sklearn.tree import DecisionTreeClassifier
+
     columns = list(_tree_columns(traits, categorical))
     design = np.column_stack([trait_values(traits, column, level) for column, level in columns]).astype(np.float32)
     # The tree takes values within 1e-7 of each other for equal, and uncertainties are often smaller than that.

@@ -15,7 +15,6 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit, ndtri
-from scipy.stats import rankdata
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
@@ -250,6 +249,9 @@ def _margin_z_scores(margin: Floats) -> Floats:
 
     The surest sixth of the items share the top step, since people's errors level off on easy items.
     """
+    # Only a log that lacks truths should wait for this import.
+    from scipy.stats import rankdata
+
     return np.asarray(np.clip(np.round(2 * ndtri((rankdata(margin) - 0.5) / len(margin))) / 2, -2, 1))
 
 

@@ -11,7 +11,7 @@ from scipy.optimize import minimize_scalar
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..calibration._maps import floored_log, zero_floor
-from ..calibration._multicalibration import fit_multicalibration
+from ..calibration._multicalibration import BOOSTING, FOR_LONG_LOGS, fit_multicalibration
 from ..calibration._recalibration import Labelled, blend_recalibrations
 from ..stats._boosting import boost_logit
 from ..stats._fitting import fit_logistic, fit_softmax
@@ -42,6 +42,8 @@ _CORRELATION_GUESS = 0.5
 _MIX_MATTERS = 1.15
 """Valuing a review over a mix takes three times as long, so it must raise the value by this factor."""
 _MOST_VALUED_CELLS = 10_000
+_LONG_LOG = 50_000
+"""With more items than this, the trees that repair groups are fitted more cheaply."""
 _MOST_CELLS = 800_000
 _ALWAYS_FITTED = 10_000
 _IMPUTED_TIMES_KNOWN = 200_000
@@ -76,8 +78,9 @@ def fit_scorer(
     held_out = log_pool(each, pool)
     if inputs.features is not None and folds.max() > 0:
         codes = np.unique(clusters, return_inverse=True)[1]
+        boosting = FOR_LONG_LOGS if len(y) > _LONG_LOG else BOOSTING
         repair, repaired = fit_multicalibration(
-            held_out, y, inputs.features, categorical, weights, codes, int(folds.max()) + 1, seed
+            held_out, y, inputs.features, categorical, weights, codes, int(folds.max()) + 1, seed, boosting
         )
         if repair.forest.n_trees:
             groups, held_out = repair, np.asfortranarray(repaired)

@@ -1,6 +1,7 @@
 """Fitting the reviewer model by penalised likelihood, with effects that are shrunk by empirical Bayes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.special import expit
 from .._base.arrays import Floats, Ints
 from .._base.votes import Votes
 from ..stats._fitting import fit_logistic, fit_many, fit_softmax
-from ..stats._softmax import pick, softmax_and_normaliser
+from ..stats._softmax import cells, pick, softmax_and_normaliser
 from ._prior import Prior, log_odds
 from ._reviewers import (
     AccuracyModel,
@@ -81,21 +82,30 @@ class _AccuracyRegression:
         chance = expit(self.matrix @ point)
         return np.asarray((self.weights * chance * (1 - chance)) @ self.matrix.power(2))
 
-    def fit(self, rows: Ints, sds: Floats, start: Floats | None = None) -> Floats:
-        mean = np.concatenate([_COEFFICIENT_MEAN, np.zeros(sum(self.sizes[1:]))])
-        matrix, right, weights = self.matrix[rows], self.right[rows], self.weights[rows]
-        transposed = matrix.T
+    @property
+    def prior_mean(self) -> Floats:
+        return np.concatenate([_COEFFICIENT_MEAN, np.zeros(sum(self.sizes[1:]))])
+
+    @cached_property
+    def _columns(self) -> tuple[Floats, sparse.csr_array]:
+        """The first family, transposed, which is quicker to multiply when dense; and the others."""
+        return np.ascontiguousarray(self.matrix[:, : self.sizes[0]].toarray().T), self.matrix[:, self.sizes[0] :]
+
+    def fit(self, rows: Ints, sds: Floats, start: Floats, information: Floats) -> Floats:
+        """`information` is that of all the votes, at the start."""
+        dense, effects = self._columns[0].take(rows, axis=1), self._columns[1][rows]
+        by_effect, right, weights = effects.T, self.right[rows], self.weights[rows]
 
         def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
-            odds = matrix @ point
-            loss = weights @ (np.log1p(np.exp(-np.abs(odds))) + np.maximum(odds, 0) - right * odds)
-            return float(loss), transposed @ (weights * (expit(odds) - right))
+            odds = point[: len(dense)] @ dense + effects @ point[len(dense) :]
+            lesser_odds = np.exp(-np.abs(odds))
+            loss = weights @ (np.log1p(lesser_odds) + np.maximum(odds, 0) - right * odds)
+            errors = weights * (np.maximum(lesser_odds, odds > 0) / (1 + lesser_odds) - right)
+            return float(loss), np.concatenate([dense @ errors, by_effect @ errors])
 
-        start = mean if start is None else start
         sd = np.concatenate([_COEFFICIENT_SD, np.repeat(sds, self.sizes[1:])])
-        return fit_many(
-            loss_and_gradient, start, self.information(start) * len(rows) / max(len(self.right), 1), mean, sd
-        )
+        curvature = information * len(rows) / max(len(self.right), 1)
+        return fit_many(loss_and_gradient, start, curvature, self.prior_mean, sd)
 
 
 def fit_accuracy(
@@ -103,7 +113,8 @@ def fit_accuracy(
 ) -> list[AccuracyModel]:
     """Fit a model on each subset of the votes. How hard to shrink is learned once, from all of them."""
     regression = _AccuracyRegression.of(prior, y, votes, weights, n_reviewers)
-    point = regression.fit(np.arange(len(votes)), _FAMILY_SDS)
+    start = regression.prior_mean
+    point = regression.fit(np.arange(len(votes)), _FAMILY_SDS, start, regression.information(start))
     information = regression.information(point)
     scores = (weights * (regression.right - expit(regression.matrix @ point))) @ regression.matrix + information * point
     families = zip(regression.split(scores)[1:], regression.split(information)[1:], _FAMILY_SDS, strict=True)
@@ -111,7 +122,7 @@ def fit_accuracy(
 
     models = []
     for rows in subsets:
-        fitted = regression.fit(rows, sds, point)
+        fitted = regression.fit(rows, sds, point, information)
         coefficients, class_effect, class_slope, skill, interaction = regression.split(fitted)
         reviewer = votes.reviewer[rows]
         marginal = np.array([0.0, 1.0])
@@ -152,15 +163,16 @@ class _EffectColumns:
         # For each fitted cell, the places in the flattened scores that it is added to.
         per_row = sparse.csr_array((np.ones(len(self.cells)), (self.cells // shape[1], np.arange(len(self.cells)))),
                                    shape=(shape[0] + 1, len(self.cells)))  # fmt: skip
-        placed = per_row[rows].tocoo()
-        self._cell = placed.col.astype(np.int64)
-        self._place = (self.cells % shape[1])[self._cell] * len(rows) + placed.row
+        placed = per_row[rows].tocsc()
+        places = np.repeat(self.cells % shape[1] * len(rows), np.diff(placed.indptr)) + placed.indices
+        self._by_cell = sparse.csr_array((placed.data, places, placed.indptr), (len(self.cells), shape[1] * len(rows)))
+        self._by_place = self._by_cell.T
 
     def add(self, flat_scores: Floats, values: Floats) -> None:
-        flat_scores[self._place] += values[self._cell]
+        flat_scores += self._by_place @ values
 
     def gather(self, flat: Floats) -> Floats:
-        return np.bincount(self._cell, flat[self._place], len(self.cells)).astype(np.float64)
+        return np.asarray(self._by_cell @ flat)
 
 
 def fit_confusion(
@@ -183,6 +195,7 @@ def _fit_confusion(all_items: Prior, y: Ints, votes: Votes, weights: Floats, n_r
     mirror = pairs.cells.searchsorted(pairs.cells % k * k + pairs.cells // k)
     sizes = [2, k, len(mirror), len(reviewers.cells)]
     predictors = [logs - pick(logs, votes.label)[:, None] for logs in (prior.log_probs, prior.log_logged)]
+    true_cells, voted_cells = cells(truth), cells(votes.label)
 
     def mirrored(values: Floats) -> Floats:
         """People who take k for h also take h for k, so mirrored cells have a prior correlation of 0.6."""
@@ -193,25 +206,25 @@ def _fit_confusion(all_items: Prior, y: Ints, votes: Votes, weights: Floats, n_r
         scores = np.asfortranarray(slopes[0] * predictors[0] + slopes[1] * predictors[1] + class_effect)
         pairs.add(scores.ravel("F"), mirrored(pair_effects))
         reviewers.add(scores.ravel("F"), reviewer_effects)
-        scores[np.arange(n), truth] = -np.inf
+        scores.T.put(true_cells, -np.inf)
         probs, normaliser = softmax_and_normaliser(scores)
-        return float(weights @ (normaliser - pick(scores, votes.label))), probs * weights[:, None]
+        return float(weights @ (normaliser - scores.T.take(voted_cells))), probs * weights[:, None]
 
-    def gather(values: Floats, power: int = 1) -> Floats:
+    def gather(values: Floats, slope_terms: list[Floats]) -> Floats:
         flat = values.ravel("F")
-        by_slope = [np.einsum("nk,nk->", values, predictor**power) for predictor in predictors]
+        by_slope = [flat @ term.ravel("F") for term in slope_terms]
         return np.concatenate([by_slope, values.sum(axis=0), mirrored(pairs.gather(flat)), reviewers.gather(flat)])
 
     def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
         loss, errors = errors_at(point)
-        errors[np.arange(n), votes.label] -= weights
-        return loss, gather(errors)
+        errors.T.put(voted_cells, errors.T.take(voted_cells) - weights)
+        return loss, gather(errors, predictors)
 
     point = np.zeros(sum(sizes))
     if n:
         # One confusable class among k can be k times as likely as the rest, so the prior widens with log k.
         sd = np.repeat([_SLOPE_SD, _CLASS_SD, max(0.7, np.log(k) / 3), _REVIEWER_SD], sizes)
-        curvature = gather(errors_at(point)[1], 2) * np.repeat([0.1, 1], [2, len(point) - 2])
+        curvature = gather(errors_at(point)[1], [0.1 * predictor**2 for predictor in predictors])
         point = fit_many(loss_and_gradient, point, curvature, point, sd)
     slopes, class_effect, pair_effects, reviewer_effects = np.split(point, np.cumsum(sizes)[:-1])
     return ConfusionModel(

@@ -193,8 +193,9 @@ def _standing(summary: CascadeSummary) -> str:
             f"on the same items, the cascade makes {_difference(best)}."
         )
     if chain is not None:
-        gives = f"gives {percent(chain.error.estimate)} for {money(chain.spend.estimate)}"
-        sentences.append(f"The best chain of thresholds {gives}{', with no guarantee' * bool(summary.proof)}.")
+        sentences.append(
+            f"The best chain of thresholds gives {percent(chain.error.estimate)} for {money(chain.spend.estimate)}."
+        )
         if summary.weighs_mistakes:
             saved = chain.extra_cost
             found = "saves" if saved.low > 0 else "loses" if saved.high < 0 else ""
