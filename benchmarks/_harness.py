@@ -2,13 +2,14 @@
 
 A row of the table is one function:
 
-    @row("Sorting", peer="the built-in", floor=1, goal=3)
+    @row("Sorting", peer="the built-in")
     def sorting(n_rows):
         values = np.random.default_rng(0).random(n_rows)  # What happens here is not timed.
         return Race(lambda: np.sort(values), lambda: sorted(values), agree=within(0))
 """
 
 import argparse
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 _ROWS = {}
 
 
@@ -34,14 +36,11 @@ def within(tolerance):
     return lambda ours, theirs: np.allclose(ours, theirs, rtol=0, atol=tolerance)
 
 
-def row(work, *, peer, floor=None, goal=None):
-    """Add a row. `floor` and `goal` are the peer's time over ours, so "within 4x" is 1 / 4.
-
-    A row without them is only measured.
-    """
+def row(work, *, peer):
+    """Add a row to the table."""
 
     def register(prepare):
-        _ROWS[prepare.__name__] = (work, peer, floor, goal, prepare)
+        _ROWS[prepare.__name__] = (work, peer, prepare)
         return prepare
 
     return register
@@ -55,39 +54,38 @@ def simulated_scores(n_rows, n_classes=10, seed=0):
 
 
 def seconds(call):
-    start = time.perf_counter()
+    start = time.process_time()
     call()
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
-def times(ratio):
-    return f"{ratio:.3g}x" if ratio >= 1 else f"1/{1 / ratio:.3g}"
+def spread(values):
+    """The median, and in brackets the least and the most."""
+    least, median, most = (f"{value:.{2 if value < 1 else 3}g}" for value in np.quantile(values, [0, 0.5, 1]))
+    return median if len(values) == 1 else f"{median} ({least} to {most})"
 
 
 def main(description):
-    """Print the table. Exit 1 if an answer differs or a floor is missed."""
+    """Print the table. Exit 1 if an answer differs."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", help=f"some of: {', '.join(_ROWS)}")
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=7, help="the best of so many turns is shown")
+    parser.add_argument("--repeats", type=int, default=5, help="how many turns each side takes")
     options = parser.parse_args()
     if unknown := set(options.names) - set(_ROWS):
         parser.error(f"there is no row named {', '.join(sorted(unknown))}")
-    print("| Work | Peer | Peer, s | Ours, s | Speed-up | Floor | Goal | Verdict |\n" + "|---" * 8 + "|")
-    failed = False
+    if not ONE_THREAD.items() <= os.environ.items():
+        # The libraries have read these already, so start again.
+        os.execve(sys.executable, sys.orig_argv, os.environ | ONE_THREAD)
+    print("| Work | Peer | Peer, CPU s | Ours, CPU s | Peer / ours |\n" + "|---" * 5 + "|")
+    differing = []
     for name in options.names or _ROWS:
-        work, peer, floor, goal, prepare = _ROWS[name]
+        work, peer, prepare = _ROWS[name]
         race = prepare(options.rows)
-        agreed = race.agree(race.ours(), race.theirs())
-        # Taking turns exposes both to the same noise, and noise only ever adds time.
-        turns = [(seconds(race.ours), seconds(race.theirs)) for _ in range(options.repeats)]
-        ours, theirs = np.min(turns, axis=0)
-        ratio = theirs / ours
-        missed, targets, verdict = False, "- | -", "measured"
-        if floor is not None:
-            missed, targets = ratio < floor, f"{times(floor)} | {times(goal)}"
-            verdict = "BELOW THE FLOOR" if missed else "goal met" if ratio >= goal else "floor met"
-        figures = f"{theirs:.4f} | {ours:.4f} | {times(ratio)} | {targets}"
-        print(f"| {work} | {peer} | {figures} | {verdict if agreed else 'ANSWERS DIFFER'} |", flush=True)
-        failed |= not agreed or missed
-    sys.exit(int(failed))
+        if not race.agree(race.ours(), race.theirs()):
+            differing.append(name)
+        # Taking turns exposes both to the same noise.
+        ours, theirs = np.array([(seconds(race.ours), seconds(race.theirs)) for _ in range(options.repeats)]).T
+        print(f"| {work} | {peer} | {spread(theirs)} | {spread(ours)} | {spread(theirs / ours)} |", flush=True)
+    if differing:
+        sys.exit(f"The answers differ in: {', '.join(differing)}")

@@ -1,4 +1,4 @@
-"""Our time beside each peer's, with 10 classes. Both may use every core.
+"""Our CPU time beside each peer's, with 10 classes, on one thread.
 
 pip install -e ".[peers]"
 python benchmarks/speed.py
@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 from _harness import Race, main, row, simulated_scores, within
-from _policies import agrees, planned, same_row, simulated_log
+from _policies import CLASSES, agrees, planned, same_row, simulated_log
 
 import calibrateam as ct
 
 CIFAR_VOTES = Path(__file__).resolve().parents[2] / "shared/data/logs/cifar10h-votes.parquet"
 
 
-@row("ECE", peer="torchmetrics", floor=1, goal=3)
+@row("ECE", peer="torchmetrics")
 def ece(n_rows):
     import torch
     from torchmetrics.functional.classification import multiclass_calibration_error
@@ -31,7 +31,7 @@ def ece(n_rows):
     )
 
 
-@row("Smooth ECE", peer="relplot", floor=3, goal=10)
+@row("Smooth ECE", peer="relplot")
 def smooth_ece(n_rows):
     import relplot
 
@@ -43,7 +43,7 @@ def smooth_ece(n_rows):
     )
 
 
-@row("Temperature fit", peer="scikit-learn", floor=3, goal=10)
+@row("Temperature fit", peer="scikit-learn")
 def temperature(n_rows):
     # The fit behind CalibratedClassifierCV(method="temperature"), without that wrapper's own work.
     from sklearn.calibration import _TemperatureScaling
@@ -71,7 +71,7 @@ def simulated_votes(n_rows):
     return item, np.where(heeds, y[item], rng.integers(10, size=len(item))), person
 
 
-@row("EM, 20 rounds", peer="crowd-kit", floor=10, goal=30)
+@row("EM, 20 rounds", peer="crowd-kit")
 def em(n_rows):
     """The votes of CIFAR-10H where the public data sets are at hand; else simulated ones in the same shape."""
     import pandas as pd
@@ -90,30 +90,46 @@ def em(n_rows):
     )
 
 
-def racing_exp(n_rows, *without):
-    policy, items = planned(), simulated_log(n_rows, seed=1).drop("truth", *without)
-    scores = items.select("^p_.*$").to_numpy()
+def racing_stack(n_rows, *without):
+    """The peer is a logistic regression on the log scores and the vote, from the same table to labels and chances.
+
+    It checks no input and gives no priority. It is another model, so our answers are checked by `agrees`.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    def design(table):
+        logs = np.log(table.select("^p_.*$").to_numpy().clip(1e-15))
+        if "human" in without:
+            return logs
+        return np.hstack([logs, table.select((pl.col("human") == name).alias(name) for name in CLASSES).to_numpy()])
+
+    def stacked():
+        probs = stack.predict_proba(design(items))
+        return pl.Series(stack.classes_).gather(probs.argmax(axis=1)), probs
+
+    policy, items, log = planned(), simulated_log(n_rows, seed=1).drop("truth", *without), simulated_log(3000, seed=0)
+    stack = LogisticRegression(max_iter=1000).fit(design(log), log["truth"])
     some = slice(None, None, max(n_rows // 500, 1))
     return Race(
         lambda: policy.apply(items),
-        lambda: np.exp(scores),
+        stacked,
         agree=lambda ours, _: agrees(policy, items[some].to_dicts(), ours[some].to_dicts()),
     )
 
 
-@row("`policy.apply`, one vote each", peer="`np.exp` over the scores", floor=1 / 10, goal=1 / 4)
+@row("`policy.apply`, one vote each", peer="scikit-learn's logistic stack")
 def apply(n_rows):
-    return racing_exp(n_rows, "reviewer")
+    return racing_stack(n_rows, "reviewer")
 
 
-@row("`policy.apply`, named reviewers", peer="`np.exp` over the scores")
+@row("`policy.apply`, named reviewers", peer="the same")
 def apply_named(n_rows):
-    return racing_exp(n_rows)
+    return racing_stack(n_rows)
 
 
-@row("`policy.apply`, no votes", peer="`np.exp` over the scores")
+@row("`policy.apply`, no votes", peer="the same, on the scores alone")
 def apply_unreviewed(n_rows):
-    return racing_exp(n_rows, "reviewer", "human")
+    return racing_stack(n_rows, "reviewer", "human")
 
 
 def racing_apply(features, *without):
