@@ -76,6 +76,7 @@ def answer_weights(parts: Sequence[Replayed], n_items: int, n_actions: int) -> s
     entries = []
     for paths in (part.paths for part in parts):
         weight = -np.diff(paths.weight, axis=0, append=0) * paths.trials.share
+        weight[0] *= paths.source[0] == MISSING  # As in `Paths.losses`, a blind answer counts only where it stands.
         entries.append((weight.ravel(), np.tile(paths.trials.item, len(weight)), paths.action.ravel()))
     weights, items, actions = (np.concatenate(column) for column in zip(*entries, strict=True))
     return sparse.csr_array((weights, (items, actions)), shape=(n_items, n_actions))
