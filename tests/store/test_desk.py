@@ -234,6 +234,23 @@ def test_a_shadow_changes_no_answer_and_promotion_can_be_undone(address):
     assert ct.export(address)["policy_number"].to_list() == [1] * 200 + [2] * 200
 
 
+def test_random_reviews_go_to_what_only_the_shadow_would_ask_about(tmp_path):
+    shadow, items = planned(0.25, seed=2), pl.DataFrame(posts(3000)[0])
+    wanted, chances = shadow.apply(items)["action"] == "ask", []
+    for name, rival in (("alone.db", None), ("beside.db", shadow._file)):
+        with desk_at(tmp_path / name) as desk:
+            desk.policies.shadow(rival)
+            chance = pl.Series([each["review_prob"] for each in desk.send("items", items.to_dicts())])
+        chances.append(chance.filter(wanted & (chance < 1)).mean())
+        assert chance.min() > 0.005
+    assert chances[1] > 2 * chances[0]
+
+
+def test_with_a_share_of_one_every_item_is_audited(tmp_path):
+    with desk_at(tmp_path / "desk.db", audit=1) as desk:
+        assert all(each["audit"] and each["truth_prob"] == 1 for each in desk.send("items", posts(200)[0]))
+
+
 def test_a_shadow_that_cannot_read_the_items_is_counted_and_other_classes_are_refused(tmp_path):
     needy = json.loads(planned().to_json()) | {"stake": "amount"}
     (tmp_path / "needy.json").write_text(json.dumps(needy))

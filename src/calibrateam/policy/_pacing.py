@@ -30,6 +30,9 @@ _STEERING = 25
 """A credit of so many reviews would double the share that is asked about."""
 _EVEN_AUDITS = 0.25
 """Of the audits, drawn evenly. That bounds every weight, which a confidence sequence needs."""
+SHADOW_RELEVANCE = 25.0
+"""Of an item that a policy in shadow asks about, where 1 is otherwise the most. Only its vote can compare the two."""
+_EVEN_BESIDE_A_SHADOW = 0.3
 _FEWEST_RECENT = 100
 _GOLDEN_RATIO = 0.618034
 """Its multiples stand in for lots, spread evenly over [0, 1)."""
@@ -74,6 +77,11 @@ class Pace:
     @property
     def audit_share(self) -> float:
         return USUAL_AUDIT if self.audit is None else self.audit
+
+    @property
+    def audit_floor(self) -> float:
+        """The least chance of an audit. It reaches 1 as their share does."""
+        return self.audit_share * max(_EVEN_AUDITS, self.audit_share)
 
 
 class Lots(NamedTuple):
@@ -126,7 +134,7 @@ class Pacer:
             on_merit = _within(claims, on_merit, lucky, n_places)
             credit.reviews = min(credit.reviews + earned - int((on_merit | lucky & fresh).sum()), ALLOWANCE)
         settled = replace(claims, worthwhile=on_merit)
-        floor = _EVEN_AUDITS * self._pace.audit_share
+        floor = self._pace.audit_floor
         truth_prob = np.where(has_truth, 1, np.minimum(floor + self._random.truth_chance(settled), 1))
         audit = claims.audit.luck < truth_prob
         return Lots(on_merit | claims.reviewed, lucky, random_chance, audit, truth_prob, np.full(len(audit), floor))
@@ -169,8 +177,12 @@ class Pacer:
         recent = Claims(priority, worthwhile > 0, np.zeros(n, bool), lambda rows: evenly[rows], evenly[::-1], audit)
         # Scales that were fitted to no item would give the next one no chance.
         if not Allocation(merit := self._cutoff(credit)).on_merit(recent).all():
-            plain, share = Allocation(merit, random_chance=self._at_random), (1 - _EVEN_AUDITS) * self._pace.audit_share
+            plain, share = (
+                Allocation(merit, random_chance=self._at_random),
+                self._pace.audit_share - self._pace.audit_floor,
+            )
             even = self._pace.even_share(self._policy) / (self._at_random or 1)
+            even = min(even, _EVEN_BESIDE_A_SHADOW) if relevance.max() > 1 else even
             self._random = replace(with_audits(one_part(recent), n, plain, share, even, exact=False), merit=ALWAYS)
         elif not self._random.review_scale:
             self._random = replace(self._random, review_scale=self._at_random, truth_scale=self._pace.audit_share / 4)

@@ -14,7 +14,7 @@ from ._audits import audit_claims, regret_deviation
 from ._budget import AuditClaims, Claims, draws_from_ids
 from ._decisions import claims_of, planned_allocation
 from ._format import PolicyFile
-from ._pacing import Credit, Lots, Pacer
+from ._pacing import SHADOW_RELEVANCE, Credit, Lots, Pacer
 from ._reading import read_for, wanted_by
 from ._step import n_reviews, step
 from ._strategies import BY_NAME
@@ -165,7 +165,7 @@ class Advance(NamedTuple):
 
 
 class Rival(NamedTuple):
-    """What a policy in shadow makes of the same items. Audits lean to where it differs."""
+    """What a policy in shadow makes of the same items. Random reviews and audits lean to where it differs."""
 
     differs: Bools
     asks: Bools
@@ -200,7 +200,8 @@ def advance(run: Run, history: History, pacer: Pacer, credit: Credit, rival: Riv
 def _claims(run: Run, stand: Stand, history: History, rows: Ints, budget: float, rival: Rival | None) -> Claims:
     names, audit = np.array(history.names, object)[rows], run.audit_claims(stand, budget)
     if rival is not None:
-        audit = audit._replace(overruled=audit.overruled | rival.differs, relevance=audit.relevance.clip(rival.asks))
+        relevance = np.where(rival.asks, SHADOW_RELEVANCE, audit.relevance)
+        audit = audit._replace(overruled=audit.overruled | rival.differs, relevance=relevance)
     audit = AuditClaims._make(each[rows] for each in audit)._replace(luck=draws_from_ids(names, "audit"))
     return Claims(
         stand.rank[rows],
