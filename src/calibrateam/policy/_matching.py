@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, linprog, minimize
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import Bools, Floats, Ints
 
 _STEP = 2.0**-20
 """The solver sees gains as multiples of this, up to 1 / _STEP. Their sums are exact, and above its tolerance."""
@@ -22,8 +22,9 @@ def best_matching(item: Ints, person: Ints, gain: Floats, capacity: Ints, limit:
 
     Gains are above 0. Pairs are sorted by item, and items are numbered from 0 without gaps.
 
-    The solver sees only the pairs that look best at estimated prices for a place with each person. Other pairs
-    that beat their item's best at the solver's own prices are then added, until none does, which proves it optimal.
+    Each item makes a first choice, of a person or of nobody, at estimated prices for a place with each person. The
+    solver, whose time grows as the square of its work, sees only the few items that come closest to choosing otherwise.
+    Choices that beat their item's best at the solver's own prices are added until none does, which proves it optimal.
     """
     gain = np.maximum(np.round(gain / gain.max() / _STEP**2), 1) * _STEP
     limit = min(limit, int(item[-1]) + 1)
@@ -33,21 +34,43 @@ def best_matching(item: Ints, person: Ints, gain: Floats, capacity: Ints, limit:
 
     starts = np.flatnonzero(np.diff(item, prepend=-1))
     prices, temperature = _estimate_prices(item, person, gain, room, starts)
-    profit = gain - prices[person]
+    # From here on, each item's first pair is with nobody: a last person, who is free and gains nothing.
+    item, person = np.insert(item, starts, item[starts]), np.insert(person, starts, len(capacity))
+    gain, starts = np.insert(gain, starts, 0), starts + np.arange(len(starts))
     # Where people are alike, taking an item's equal choices in order would send every item to the first few.
-    promise = (profit - _best_profit(profit, starts)[item]) / temperature
-    promise += np.random.default_rng(0).gumbel(size=len(item))
-    shown, wanted = np.zeros(len(item), bool), np.ones(len(item), bool)
-    while wanted.any():
-        # Some pairs beyond the near ones keep the solver's prices from straying.
+    promise = _behind_best(gain - np.append(prices, 0)[person], item, starts) / temperature
+    promise = _behind_best(promise + np.random.default_rng(0).gumbel(size=len(item)), item, starts)
+    real, shown = person < len(capacity), promise == 0
+    first = np.flatnonzero(shown & real)
+    first = first[np.argsort(promise[starts[item[first]]], kind="stable")]
+    shown[starts[item[first[_beyond_room(person[first], room)]]]] = True
+
+    wanted, rows = ~shown, first[:0]
+    while True:
         new = _leading(np.where(wanted, promise, -np.inf), item, starts)
-        n_new = _FEW_PAIRS + (int(shown.sum()) // 2 if shown.any() else int((promise[new] > -_REACH).sum()))
-        shown[new[np.argsort(-promise[new], kind="stable")[:n_new]]] = True
-        rows = np.flatnonzero(shown)
-        chosen, prices = _solve(item[rows], person[rows], gain[rows], room)
-        profit = gain - prices[person]
-        wanted = profit > _best_profit(np.where(shown, profit, 0), starts)[item] + _STEP / 4
-    return rows[chosen]
+        shown[new[np.argsort(-promise[new], kind="stable")[: _FEW_PAIRS + len(rows) // 2]]] = True
+        is_open = np.bincount(item[shown]) > 1
+        shown[starts[is_open]] = True
+        rows, settled = (np.flatnonzero(shown & real & kind[item]) for kind in (is_open, ~is_open))
+        taken = np.append(np.bincount(person[settled], minlength=len(capacity)), len(settled))
+        chosen, prices = _solve(item[rows], person[rows], gain[rows], room - taken)
+        profit = gain - np.append(prices, 0)[person]
+        wanted = profit > np.maximum.reduceat(np.where(shown, profit, -np.inf), starts)[item] + _STEP / 4
+        if not wanted.any():
+            best = np.union1d(settled, rows[chosen])
+            return np.asarray(best - item[best] - 1)
+
+
+def _behind_best(values: Floats, item: Ints, starts: Ints) -> Floats:
+    """Each pair's value, less the greatest of its item."""
+    return np.asarray(values - np.maximum.reduceat(values, starts)[item])
+
+
+def _beyond_room(person: Ints, room: Floats) -> Bools:
+    """Which of some pairs, served in order, come after their person's capacity or after the limit."""
+    order, place = np.argsort(person, kind="stable"), np.empty(len(person))
+    place[order] = np.arange(len(person)) - person[order].searchsorted(person[order])
+    return np.asarray((place >= room[person]) | (np.arange(len(person)) >= room[-1]))
 
 
 def _best_profit(profit: Floats, starts: Ints) -> Floats:
