@@ -30,10 +30,10 @@ plugins:
             filters: ["!^_"]
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
 nav:
-  - index.md
-  - tutorial.md
-  - Your data: [log-format.md, files.md, importing.md]
-  - Planning: [strategies.md, costs.md, guarantees.md, cascades.md, groups.md, operations.md, methods.md]
-  - In production: [deployment.md, service.md, label-studio.md, reviewing.md, scale.md, audit.md, estimate.md, evaluate.md]
-  - On arrays: [calibration.md, combiners.md, worlds.md, joint-training.md]
-  - Reference: [api.md, papers.md, benchmarks.md, architecture.md]
+  - Start: [index.md, tutorial.md, upgrading.md]
+  - Bring your data: [log-format.md, files.md, importing.md]
+  - Plan a team: [strategies.md, costs.md, guarantees.md, operations.md, cascades.md]
+  - Run it: [deployment.md, service.md, reviewing.md, label-studio.md, scale.md]
+  - Check it: [evaluate.md, groups.md, audit.md, estimate.md]
+  - Use the parts on arrays: [calibration.md, combiners.md, worlds.md, joint-training.md]
+  - Reference: [api.md, methods.md, benchmarks.md, papers.md, architecture.md]

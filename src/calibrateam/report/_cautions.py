@@ -204,7 +204,8 @@ def _sentences(caution: checks.Caution) -> str:
         case checks.SeveralVersions(versions):
             return (
                 f"The scores come from several versions of the model, {listing(versions, 6)}, and the figures mix "
-                "them. Keep the rows of the current one, or tell them apart with --by model_version."
+                "them. Keep the rows of the current one, or compare them with --by model_version. Given a column of "
+                "dates with --time, plan finds the current one."
             )
     raise TypeError(f"{type(caution).__name__} has no wording.")
 

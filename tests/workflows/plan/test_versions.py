@@ -70,10 +70,17 @@ def test_an_item_that_two_versions_scored_counts_once(new):
     assert (len(log), len(log.votes), log.earlier) == (500, 500, ())
 
 
+def test_without_times_numbered_versions_go_by_number_and_others_get_a_caution(old, new):
+    both = pl.concat([old.head(200), new.head(200)])
+    assert any("several versions" in text and "--time" in text for text in ct.plan(both).warnings)
+    numbered = load_table(relabelled(both, "model_version", {"z-old": "v9", "new": "v10"}), "the log", Wanted())
+    log = read_current(numbered, Wanted(), None)
+    assert log.model_versions == ("v10",)
+    assert "taken to be so for its number" in log.notes[0]
+
+
 def test_it_asks_where_the_current_version_cannot_be_told(old, new):
     both = pl.concat([old, new])
-    with pytest.raises(ct.InputError, match=r"several versions.*--time"):
-        ct.plan(both)
     with pytest.raises(ct.InputError, match="ran over the same times"):
         ct.plan(both.with_columns(day=date(2026, 1, 1)), time="day")
     with pytest.raises(ct.InputError, match="latest items have no version"):

@@ -8,6 +8,7 @@ import polars as pl
 from ..._base.arrays import MISSING, Ints
 from ..._base.errors import listing, quote
 from ..._base.words import counted
+from .._labels import in_natural_order
 from .._layout import find_column, need_column
 from .._table import Table
 from ..importers._operation import RECEIVED_AT
@@ -29,7 +30,10 @@ def item_times(items: Items, name: str) -> Ints:
 
 
 def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
-    """Read the items of the latest version of the model as the log, and those of the others as its `earlier` logs."""
+    """Read the items of the latest version of the model as the log, and those of the others as its `earlier` logs.
+
+    Without times, versions whose names differ only in their numbers go by those. Any others are read as one.
+    """
     layout = wanted.layout(table)
     column, item = layout.one("model_version"), layout.one("item")
     if column in {find_column(table, name) for name in wanted.features}:
@@ -42,21 +46,21 @@ def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
             note = f"Rows with an empty {quote(column)} were taken to be of the only version named, {quote(names[0])}."
             return replace(log, notes=(*log.notes, note))
         return log
-    if (time := time or find_column(table, RECEIVED_AT)) is None:
-        raise table.error(
-            f"the scores come from several versions of the model, {listing(names, 6)}, and nothing says which is the "
-            "current one. Name a column of dates with --time COLUMN or, if the scores mean the same in all of them, "
-            "leave this column out with --columns model_version=.",
-            column,
-        )
+    time = time or find_column(table, RECEIVED_AT)
+    if time is None and names.str.replace_all("[0-9]+", "0").n_unique() > 1:
+        return read_log(table, wanted)
     version = table.text(column)
     if item is not None:
         rows = pl.DataFrame({"item": table.text(item), "version": version})
         version = rows.select(pl.col("version").fill_null(pl.col("version").drop_nulls().max().over("item")))["version"]
     version = version.fill_null(_UNNAMED)
-    current, *older = _latest_first(table, version, need_column(table, time, "was named as the time"), column)
+    if time is None:
+        current, *older = reversed(in_natural_order(version.unique()))
+    else:
+        current, *older = _latest_first(table, version, need_column(table, time, "was named as the time"), column)
     log = read_log(table.take(np.flatnonzero(version == current)), wanted)
-    item_times(log.items, time)
+    if time is not None:
+        item_times(log.items, time)
 
     # An item that several versions scored counts once, under the latest of them.
     age = version.replace_strict([current, *older], range(len(older) + 1), return_dtype=pl.Int64)
@@ -70,8 +74,9 @@ def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
             vocabulary = old.vocabulary
     earlier = [replace(old, clusters=_clusters_beside(log, old, wanted.cluster)) for old in earlier]
     n_votes = sum(int((old.truth[old.votes.item] != MISSING).sum()) for old in earlier) if len(log.votes) else 0
+    why = f"the latest by {quote(time)}" if time else "taken to be so for its number (--time COLUMN would settle that)"
     note = (
-        f"The current model is version {quote(current)}, the latest by {quote(time)}, with "
+        f"The current model is version {quote(current)}, {why}, with "
         f"{counted(len(log), 'item')}. All figures are of those alone. The scores of the "
         f"{counted(sum(map(len, earlier)), 'other item')}, of {listing([name or 'no version' for name in older], 6)}, "
         f"were set aside{f'; their {n_votes:,} votes with a truth still teach the reviewer model' * (n_votes > 0)}."
