@@ -30,7 +30,7 @@ def restore(folder, address, tmp_path):
     target = sqlalchemy.create_engine(address.replace("postgresql", "postgresql+psycopg", 1))
     with source.connect() as old, target.begin() as new:
         config = Config(attributes={"connection": new, "version_table": VERSION_TABLE})
-        config.set_main_option("script_location", "calibrateam.store:migrations")
+        config.set_main_option("script_location", "calibrateam.store:_migrations")
         command.upgrade(config, folder.name.removeprefix("format-").zfill(4))
         (tables := sqlalchemy.MetaData()).reflect(new)
         new.execute(tables.tables["operation"].delete())

@@ -129,7 +129,7 @@ class Store:
                 pass
         with self._transaction("BEGIN IMMEDIATE", "SELECT pg_advisory_xact_lock(1)") as connection:
             config = Config(attributes={"connection": connection, "version_table": VERSION_TABLE})
-            config.set_main_option("script_location", f"{__package__}:migrations")
+            config.set_main_option("script_location", f"{__package__}:_migrations")
             command.upgrade(config, "head")
 
 
