@@ -32,7 +32,7 @@ plugins:
 nav:
   - Start: [index.md, tutorial.md, upgrading.md]
   - Bring your data: [log-format.md, files.md, importing.md]
-  - Plan a team: [strategies.md, costs.md, guarantees.md, operations.md, cascades.md]
+  - Plan a team: [strategies.md, costs.md, guarantees.md, operations.md, votes.md, changes.md, cascades.md]
   - Run it: [deployment.md, service.md, reviewing.md, label-studio.md, scale.md]
   - Check it: [evaluate.md, groups.md, audit.md, estimate.md]
   - Use the parts on arrays: [calibration.md, combiners.md, worlds.md, joint-training.md]
