@@ -24,6 +24,7 @@ def test_every_verb_reads_a_store_as_it_reads_its_export(address, tmp_path):
     assert ct.evaluate(address).summary.equals(
         ct.evaluate(file, {"live": planned(), "shadow": planned(0.2, 2)}).summary
     )
+    assert run("estimate", address, "--policy", address).status == 0
     assert "'shadow'" in run("evaluate", address).out
     assert "Only a store brings its own" in run("evaluate", file).err
 

@@ -25,7 +25,7 @@ def audit(
         list[str] | None, typer.Option(metavar="COLUMNS", help="Columns that only the reviewer sees.")
     ] = None,
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A policy.json. Audit the deployed team, and not the model.")
+        str | None, typer.Option(metavar="FILE", help="A policy.json. Audit the deployed team, and not the model.")
     ] = None,
     cluster: Cluster = None,
     abstentions: Abstentions = None,

@@ -49,7 +49,7 @@ def estimate(
         float | None, share_option("Say how many truths give a class's share an interval this wide. By default, 2%.")
     ] = None,
     policy: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="FILE", help="Judge the team, with the reviews that were made, not the model alone."),
     ] = None,
     costs: Costs = None,

@@ -2,7 +2,7 @@
 
 Each item gives a residual: what happened, less what happens to items with such scores over the whole log. The test
 is the greatest two-sample statistic over all the places at which the log could be cut in two (Page 1955; Andrews
-1993). It goes by the time or, without one, by the ids and then by the rows. No figure depends on it.
+1993). It goes by the time or, without one, by the ids and then by the rows.
 """
 
 from collections.abc import Iterator

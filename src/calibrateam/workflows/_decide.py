@@ -31,24 +31,27 @@ class Decider:
     def __init__(self, policy: PolicyFile) -> None:
         self._policy, self._person = policy, PersonOnOneItem(policy.team)
         self._fields = [f"p_{name}" for name in policy.classes]
-        self._readers: dict[tuple[str, ...], RowReader] = {}
+        self._readers: dict[tuple[object, ...], RowReader] = {}
+        self._version = policy.planned_on and policy.planned_on.model_version
 
     def decide(self, item: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(item, Mapping):
             raise InputError(f"Give the item as a dict of its values by column, not as {type(item).__name__}.")
+        # The first item of another version of the model is checked again, and so brings a warning.
+        kind = (*item, str(item.get("model_version")) == self._version)
         try:
-            row = (self._readers.get(tuple(item)) or self._new_reader(item)).read(item)
+            row = (self._readers.get(kind) or self._new_reader(kind, item)).read(item)
         except (UnusualError, OverflowError, ValueError):
             row = None
         return (row and self._decided(row)) or with_tables(_decided_as_table, self._policy, dict(item))
 
-    def _new_reader(self, item: Mapping[str, Any]) -> RowReader:
+    def _new_reader(self, kind: tuple[object, ...], item: Mapping[str, Any]) -> RowReader:
         reader, remarks = with_tables(_reader_of, self._policy, dict(item))
         note(remarks.notes)
         warn(remarks.warnings)
         if len(self._readers) >= _MOST_READERS:
             self._readers.clear()
-        self._readers[tuple(item)] = reader
+        self._readers[kind] = reader
         return reader
 
     def _decided(self, row: Row) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ from .._base.arrays import MISSING
 from ..data import ReviewLog
 from ..diagnostics._changes import are_alike, find_change
 from ..diagnostics._label_checks import check_labels
-from ..diagnostics._log_checks import SeveralVersions
+from ..diagnostics._log_checks import Caution, SeveralVersions
 from ..diagnostics._truth_selection import (
     OnlyDisagreements,
     in_complete_files,
@@ -54,7 +54,7 @@ def usable_evidence(log: ReviewLog, time: str | None, *, for_guarantee: bool) ->
         # On disputes alone, the model and the reviewers seem to take each class for another.
         return log, worded(cautions)
     is_mixed = len(log.model_versions) > 1 and log.version_column not in (f.name for f in log.vocabulary.features)
-    changes = [*[SeveralVersions(log.model_versions)] * is_mixed, *find_change(log, time)]
+    changes: list[Caution] = [*[SeveralVersions(log.model_versions)] * is_mixed, *find_change(log, time)]
     return log if for_guarantee or changes else with_pilot_pooled(log), worded(
         [*cautions, *check_labels(log), *changes]
     )

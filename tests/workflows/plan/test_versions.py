@@ -90,6 +90,15 @@ def test_it_asks_where_the_current_version_cannot_be_told(old, new):
     assert "several versions" in " ".join(ct.audit(both.drop("human")).warnings)
 
 
+def test_decide_warns_when_the_model_is_swapped_midway(plan, new):
+    item = new.drop("human", "reviewer", "truth").row(0, named=True)
+    with collecting() as remarks:
+        plan.policy.decide(item)
+        assert not remarks.warnings
+        plan.policy.decide(item | {"model_version": "newer"})
+    assert "'newer'" in remarks.warnings[0]
+
+
 def test_apply_warns_of_another_version_and_carries_it_into_the_next_log(plan, old, new):
     assert "version 'z-old'" in warnings_of(lambda: plan.policy.apply(unreviewed(old)[:5]))
     assert not warnings_of(lambda: plan.policy.apply(unreviewed(new), 0.2))
