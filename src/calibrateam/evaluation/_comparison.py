@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._base.arrays import Floats
-from ..policy._budget import Queue
+from ..policy._budget import Queue, settle
 from ..policy._strategies import BY_NAME, STRATEGIES, StrategyName
 from ..stats._intervals import (
     ZERO,
@@ -147,6 +147,8 @@ class Comparison(LossSample):
         super().__init__(Design.joined([held.design for held in folds]), prices, len(folds))
         self.batch = np.repeat(np.arange(len(folds)), list(map(len, folds)))
         self.queues = {name: Queue(arm.priority, self.batch) for name, arm in self.arms.items()}
+        doubt = np.concatenate([1 - held.prior.probs.max(axis=1) for held in folds])
+        self.recalibrated_queue = Queue(settle(doubt), self.batch)
         self._unavoidable = sum(_least_cost(held, prices.costs) for held in folds) / len(self.batch)
 
     def spending(self, strategy: StrategyName, share: float | Floats) -> Losses:
@@ -163,6 +165,14 @@ class Comparison(LossSample):
         if fixed_share is not None:
             return arm.reviewed if fixed_share else arm.unaided
         return arm.unaided.mixed(arm.reviewed, self.asked(strategy, budget, threshold_limit))
+
+    def recalibrated_threshold(self, share: float | Floats) -> Losses:
+        """Thresholding on the recalibrated scores, which is a yardstick and no strategy.
+
+        Its answers, with and without a review, are those of delegating. Only its order of asking differs.
+        """
+        arm = self.arms["delegate"]
+        return arm.unaided.mixed(arm.reviewed, self.recalibrated_queue.asked(share))
 
     def cautious_costs(self, strategy: StrategyName, asked: Floats) -> Floats:
         """Each item's cost, taking a review whose outcome is unknown to go as badly as it can."""

@@ -68,6 +68,18 @@ class Recommendation(Performance):
     strategies: list[Performance]
 
 
+class RecalibratedThreshold(Stored):
+    """Thresholding on the recalibrated scores, at the same budget. It splits the policy's gain over thresholding."""
+
+    review_share: float
+    error: IntervalOrBounds
+    cost: IntervalOrBounds
+    gain_over_threshold: IntervalOrBounds
+    """What recalibration brings alone."""
+    further_gain: IntervalOrBounds
+    """What the policy saves beyond that."""
+
+
 class CostCurve(Stored):
     """A strategy's cost when it is made to review each share of the items."""
 
@@ -155,6 +167,29 @@ def recommendations(
         )
 
     return [at(budget) for budget in steps("Comparing budgets", sorted(final.selection.strategies))]
+
+
+def recalibrated_threshold(
+    validation: Validation, choice: Recommendation, measure: Measure
+) -> RecalibratedThreshold | None:
+    """None where truths are assumed, since a recalibration would then be scored on its own word."""
+    if choice.finding == "assumed":
+        return None
+    comparison, budget = validation.comparison, choice.budget
+    losses = validation.recalibrated_threshold(budget)
+    error, further_gain = (
+        comparison.error(losses),
+        comparison.gain(validation.deployed(choice.strategy, budget), losses),
+    )
+    if choice.cost_as_folds_chose is not None:
+        further_gain = _spanning(further_gain, comparison.gain(validation.chosen(budget), losses))
+    return RecalibratedThreshold(
+        review_share=float(losses.reviewed.mean()),
+        error=error,
+        cost=error if measure == "error" else comparison.cost(losses),
+        gain_over_threshold=comparison.gain(losses, validation.deployed("threshold", budget)),
+        further_gain=further_gain,
+    )
 
 
 def _spanning(own: IntervalOrBounds, nested: IntervalOrBounds) -> IntervalOrBounds:

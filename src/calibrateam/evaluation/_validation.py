@@ -7,6 +7,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.progress import steps
+from ..policy._budget import Queue
 from ..policy._strategies import BY_NAME, StrategyName
 from ..stats._folds import assign_folds
 from ..stats._sampling import subsample
@@ -33,18 +34,19 @@ _RIVAL_ERRORS = 2.5
 class Selection:
     threshold_limit: float
     """The share of reviews at which thresholding does best."""
+    recalibrated_limit: float
+    """The same on the recalibrated scores."""
     strategies: dict[float, StrategyName]
     """By budget."""
 
 
 def select(comparison: Comparison, budgets: list[float], forced: StrategyName | None) -> Selection:
     """For each budget, the strategy to deploy. A `forced` one is taken wherever it is affordable."""
-    extra, queue = comparison.extra_costs["threshold"], comparison.queues["threshold"]
-    costs = np.array([queue.asked(share) @ extra for share in SHARES])
-    limit = SHARES[int(np.argmax(costs <= costs.min() + 1e-9 * np.abs(costs).max()))]
+    limit = _best_share(comparison.queues["threshold"], comparison.extra_costs["threshold"])
     worthless = _reviews_are_worthless(comparison)
     return Selection(
         limit,
+        _best_share(comparison.recalibrated_queue, comparison.extra_costs["delegate"]),
         {
             b: forced
             if forced and BY_NAME[forced].within_budget(b)
@@ -52,6 +54,12 @@ def select(comparison: Comparison, budgets: list[float], forced: StrategyName | 
             for b in budgets
         },
     )
+
+
+def _best_share(queue: Queue, extra_costs: Floats) -> float:
+    """The least share of reviews at which the cost is least, given what reviewing each item adds to it."""
+    costs = np.array([queue.asked(share) @ extra_costs for share in SHARES])
+    return SHARES[int(np.argmax(costs <= costs.min() + 1e-9 * np.abs(costs).max()))]
 
 
 def _best(comparison: Comparison, budget: float, threshold_limit: float, *, worthless: bool) -> StrategyName:
@@ -124,6 +132,11 @@ class Validation:
 
     def deployed(self, strategy: StrategyName, budget: float) -> Losses:
         return self.comparison.deployed(strategy, budget, self._threshold_limits)
+
+    def recalibrated_threshold(self, budget: float) -> Losses:
+        """Like thresholding itself, it stops at the share of reviews that did best on the other folds."""
+        limits = np.array([selection.recalibrated_limit for selection in self.selections])[self.comparison.batch]
+        return self.comparison.recalibrated_threshold(np.minimum(budget, limits))
 
     def choices(self, budget: float) -> list[StrategyName]:
         return [selection.strategies[budget] for selection in self.selections]

@@ -9,8 +9,14 @@ from ...diagnostics._log_checks import Caution
 from ...diagnostics._people import StatedConfidence
 from ...diagnostics._strengths import ErrorBreakdown, StageCalibration
 from ...evaluation._inputs import Counts, Measure, Request
-from ...evaluation._recommendation import CostCurve, Performance, Recommendation, sufficient_share
-from ...stats._intervals import IntervalOrBounds
+from ...evaluation._recommendation import (
+    CostCurve,
+    Performance,
+    RecalibratedThreshold,
+    Recommendation,
+    sufficient_share,
+)
+from ...stats._intervals import ZERO, IntervalOrBounds
 from ...teaming._design import Design
 from ...teaming._fitting import Fit, most_fitted
 from .._cautions import worded
@@ -70,6 +76,8 @@ class TeamSummary(PlanSummary):
     kind: Literal["team"] = "team"
     recommended: Recommendation
     recalibration: str
+    recalibrated_threshold: RecalibratedThreshold | None
+    """At the planned budget; null where truths are assumed."""
     by_budget: list[Recommendation]
     curves: list[CostCurve]
     strengths: list[Annotated[ErrorBreakdown, PlainSerializer(_named_breakdown)]]
@@ -92,6 +100,7 @@ class TeamSummary(PlanSummary):
         explanation = [_conclusion(choice, self.measure, self.counts)]
         if (enough := sufficient_share(choice, self.curves)) is not None:
             explanation.append(f"Reviewing only {share(enough)} of items brings about nine tenths of that gain.")
+        explanation += _recalibration_sentence(choice, self.recalibrated_threshold, fit, self.measure)
         explanation += _cheaper_row(choice, self.measure, asked_for=request.strategy == choice.strategy)
         if self.assistance:
             explanation.append(assisted_sentence(self.assistance, self.measure))
@@ -103,6 +112,8 @@ class TeamSummary(PlanSummary):
     def document(self) -> Document:
         choice = self.recommended
         rows = [[_name(row, choice), *_figures(row, self)] for row in choice.strategies]
+        if (yardstick := self.recalibrated_threshold) and yardstick.gain_over_threshold != ZERO:
+            rows.append([Cell("recalibrated threshold"), *_figures(yardstick, self)])
         if helped := self.assistance:
             cost = [cell(helped.cost, amount)] if self.measure == "cost" else []
             gain = cell(helped.gain_over_threshold, gain_format(self.measure))
@@ -116,7 +127,7 @@ class TeamSummary(PlanSummary):
             warnings=self.warnings,
             tiles=_tiles(choice, self),
             sections=[
-                Section("What each review budget buys", [_explorer(self)]),
+                Section("What each review budget buys", [_explorer(self), *_recalibration_blocks(self)]),
                 Section("Should people see the model first?", assistance_blocks(self.assistance, self.measure)),
                 *self.member_sections(),
                 Section("How the model and the reviewers work together", diagnosis_blocks(self.diagnostics)),
@@ -168,6 +179,35 @@ def _needs_no_reviews_to_win(choice: Recommendation) -> bool:
     """Logged scores can be so far off that thresholding loses to the model alone, and is no fair rival."""
     alone = choice.strategies[0].gain_over_threshold
     return choice.strategy != "model" and alone.low > 0 and choice.gain_over_threshold.low > 0
+
+
+def _recalibration_sentence(
+    choice: Recommendation, yardstick: RecalibratedThreshold | None, fit: Fit, measure: Measure
+) -> list[str]:
+    """How much of a proven gain over thresholding the better scores would bring without any other change."""
+    if yardstick is None or choice.gain_over_threshold.low <= 0:
+        return []
+    alone, further, scorer = yardstick.gain_over_threshold, yardstick.further_gain, fit.team.scorer
+    if alone.estimate is None or further.estimate is None:
+        return []
+    aids = ["the features"] * (scorer.groups is not None) + ["the other models"] * (len(scorer.pool) > 1)
+    scores = f"scores recalibrated with {' and '.join(aids)}" if aids else "recalibrated scores"
+    if alone == ZERO:
+        return [f"None of the gain over thresholding is recalibration: thresholding on {scores} does just the same."]
+    if alone.estimate <= 0:
+        return [
+            f"None of the gain over thresholding seems to be recalibration: thresholding on {scores} gains "
+            f"{saving(alone, measure)}."
+        ]
+    if further.estimate <= 0:
+        return [
+            f"All of the gain over thresholding seems to be recalibration: thresholding on {scores} already gains "
+            f"{saving(alone, measure)}."
+        ]
+    return [
+        f"Of the gain over thresholding, {saving(alone, measure)} would come from just thresholding on {scores}, "
+        f"and this policy adds {saving(further, measure)}."
+    ]
 
 
 def _cheaper_row(choice: Recommendation, measure: Measure, *, asked_for: bool) -> list[str]:
@@ -300,9 +340,10 @@ def _name(row: Performance, choice: Recommendation) -> Cell:
     )
 
 
-def _figures(row: Performance, plan: TeamSummary) -> list[Cell]:
+def _figures(row: Performance | RecalibratedThreshold, plan: TeamSummary) -> list[Cell]:
     cost = [cell(row.cost, amount)] if plan.measure == "cost" else []
-    gain = Cell("") if row.strategy == "threshold" else cell(row.gain_over_threshold, gain_format(plan.measure))
+    is_baseline = isinstance(row, Performance) and row.strategy == "threshold"
+    gain = Cell("") if is_baseline else cell(row.gain_over_threshold, gain_format(plan.measure))
     return [Cell(share(row.review_share)), cell(row.error, percent), *cost, gain]
 
 
@@ -340,6 +381,19 @@ def _explorer(plan: TeamSummary) -> Explorer:
             Paragraph("The saved policy is for the planned budget. For another, plan again with --budget.", quiet=True),
         ],
     )
+
+
+def _recalibration_blocks(plan: TeamSummary) -> list[Paragraph]:
+    if (yardstick := plan.recalibrated_threshold) is None or yardstick.gain_over_threshold == ZERO:
+        return []
+    return [
+        Paragraph(
+            f"For comparison, at the planned budget, thresholding the recalibrated scores reviews "
+            f"{share(yardstick.review_share)} of items and gives {level(yardstick.cost, plan.measure)}. Its gain over "
+            f"thresholding the logged scores is {saving(yardstick.gain_over_threshold, plan.measure)}, and the "
+            f"policy's gain over it is {saving(yardstick.further_gain, plan.measure)}."
+        )
+    ]
 
 
 def _budget(choice: Recommendation) -> str:

@@ -10,7 +10,7 @@ from ...diagnostics._team import findings_that_matter
 from ...evaluation._inputs import Request, design_of, observations_of
 from ...evaluation._losses import Prices
 from ...evaluation._policies import Contender, cross_validated
-from ...evaluation._recommendation import cost_curves, recommendations
+from ...evaluation._recommendation import cost_curves, recalibrated_threshold, recommendations
 from ...evaluation._validation import SHARES, PlanTask, fit_and_select, validate
 from ...policy._format import PolicyFile
 from ...report._diagnostics import diagnoses_of
@@ -36,6 +36,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile, Contender]:
         recommended=choice,
         strategies=choice.strategies,
         recalibration=final.fit.recalibration_method,
+        recalibrated_threshold=recalibrated_threshold(validation, choice, request.measure),
         by_budget=by_budget,
         curves=cost_curves(comparison),
         strengths=strengths(log, validation),
