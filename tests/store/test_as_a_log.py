@@ -1,6 +1,7 @@
 """Every verb takes a store, and batch users keep one without a server."""
 
 import json
+import math
 
 import polars as pl
 import pytest
@@ -89,3 +90,69 @@ def test_the_chances_follow_what_came_back(tmp_path):
     read = chances_as_read(store)
     assert read.frame["truth"].count() == 4000
     assert "truth_prob" not in read.columns
+
+
+def test_votes_and_truths_in_several_files_are_all_recorded(tmp_path):
+    (items, known), (later, _) = posts(300), posts(20, seed=2)
+    answers, store = pl.DataFrame(list(known.values())), tmp_path / "desk.db"
+    queue = planned().apply(pl.DataFrame(items), audit=0.3, store=store)
+    votes = answers.filter(queue["action"] == "ask").select("item", "human", "reviewer")
+    truths = answers.filter(queue["audit"]).select("item", gold_answer="truth")
+    decided = planned().apply([votes[10:], truths], store=store, columns={"truth": "gold_answer"})
+    assert set(decided["item"]) == {*votes[10:]["item"], *truths["item"]}
+    with pytest.raises(ct.InputError, match="no column 'misspelt'"):
+        planned().apply([votes, votes], store=store, columns={"truth": "misspelt"})
+    planned().apply([pl.DataFrame(later), votes[:10]], store=store)
+    log = ct.export(store)
+    assert (len(log), log["human"].count(), log["truth"].count()) == (320, len(votes), len(truths))
+
+
+def two_weeks(store, change):
+    """The second week's items come in other columns."""
+    with desk_at(store, audit=0.5) as desk:
+        for seed, sent in ((1, dict), (2, change)):
+            items, known = posts(200, seed)
+            answer_all(desk.send, desk.send("items", [*map(sent, items)]), known)
+    return store
+
+
+def as_logits(item):
+    return {key.replace("p_", "logit_"): math.log(value) if key[:2] == "p_" else value for key, value in item.items()}
+
+
+def in_capitals(item):
+    return {key.replace("p_", "P_"): value for key, value in item.items()}
+
+
+@pytest.mark.parametrize("change", [as_logits, in_capitals])
+def test_scores_that_came_in_several_forms_are_read_as_one(tmp_path, change):
+    mixed, plain = two_weeks(tmp_path / "mixed.db", change), two_weeks(tmp_path / "plain.db", dict)
+    ct.export(mixed).write_csv(file := tmp_path / "log.csv")
+    expected = ct.evaluate(plain).summary["error"][0]
+    for log in (mixed, file):
+        found = ct.evaluate(log, planned())
+        assert found.summary["error"][0] == pytest.approx(expected, abs=1e-4)
+        assert not any("Left out" in note or "policy_number" in note for note in found.notes)
+
+
+def test_items_that_lack_what_a_later_plan_needs_are_left_out_with_a_note(tmp_path):
+    def with_more(item):
+        return item | {"amount": 2, "user": item["item"][:-1]} | {f"new_{k}": item[k] for k in item if k[:2] == "p_"}
+
+    store = two_weeks(tmp_path / "desk.db", with_more)
+    for options in ({"stake": "amount"}, {"cluster": "user"}, {"columns": {"p_": "new_p_"}}):
+        plan = ct.plan(store, incumbent=store, **options)
+        assert plan.to_dict()["counts"]["n_items"] == 200
+        assert any("Left out 200 items" in note for note in plan.notes)
+    assert any("Left out 200 items" in note for note in ct.evaluate(store, [planned(), plan.challenger]).notes)
+    with pytest.raises(ct.InputError, match=r"column 'amount', item '2-post-.*is not a date"):
+        ct.plan(store, time="amount")
+
+
+def test_a_successor_that_is_not_proven_can_run_in_shadow(tmp_path):
+    store = two_weeks(tmp_path / "desk.db", dict)
+    run("plan", store, "--incumbent", store, "--out", tmp_path)
+    assert ct.Policy.load(tmp_path / "policy.json") == planned()
+    assert "challenger.json" in run("store", "shadow", store, tmp_path / "policy.json").err
+    assert run("store", "shadow", store, tmp_path / "challenger.json").status == 0
+    assert ct.evaluate(store).summary["policy"].to_list() == ["live", "shadow"]

@@ -204,6 +204,10 @@ def test_a_cascade_names_each_source_and_leaves_a_log_with_true_chances(address)
         assert has[chances == 1].all()
         assert abs(has.sum() - chances.sum()) < 4 * np.sqrt(chances @ (1 - chances))
         assert 0 < chances.min() < 1
+    # The replay takes a truth and an explored answer to be drawn by one lot.
+    explored = log.filter(pl.col("large_prob") < 1, pl.col("large_prediction").is_not_null())
+    assert 30 < len(explored) == explored["truth"].count()
+    assert set(log["truth_prob"]) == {0.3}
     again = policy.apply(log.select(list(known["1-000000"])), budget=0)
     assert again["label"].to_list() == [final[name]["label"] for name in log["item"]]
     assert ct.plan(address, 0.1, prices=PRICES, review_cost=0.05).policy.strategy == "cascade"

@@ -9,7 +9,7 @@ from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked, with_all
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
 from .importers._label_studio import studio_votes
-from .importers._operation import BOOKKEEPING, DRAWN, RECEIVED_AT, WAITING_FOR
+from .importers._operation import BOOKKEEPING, DRAWN, POLICY_NUMBER, RECEIVED_AT, WAITING_FOR
 from .importers._outputs import output_columns
 from .log._answers import (
     UNNAMED,
@@ -29,7 +29,7 @@ from .log._batches import BatchReader, Hashes, among, hashed, survey, whole_item
 from .log._cost_table import CostsLike, read_costs
 from .log._dask import DaskReader, check_shared
 from .log._items import MAX_LEVELS, Feature, Items, learn_features, read_features
-from .log._joining import LogLike, is_pipe, load_table
+from .log._joining import LogLike, as_one_table, is_pipe, load_table, tables_in
 from .log._log import (
     ReviewLog,
     Vocabulary,
@@ -44,6 +44,7 @@ from .log._other_scores import is_score_role, with_other_scores
 from .log._parts import is_bare_output, score_columns
 from .log._ratings import RatingScale
 from .log._reading import BATCH_ROWS, TableLike, has_mixed_columns, read_batches, read_table
+from .log._recorded import usable_items
 from .log._records import records_table
 from .log._returned import Returned, read_returned
 from .log._roster import Roster, read_roster
@@ -60,6 +61,7 @@ __all__ = [
     "LOGGED",
     "MAX_CLASSES",
     "MAX_LEVELS",
+    "POLICY_NUMBER",
     "PREFIXES",
     "RECEIVED_AT",
     "ROLES",
@@ -102,6 +104,7 @@ __all__ = [
     "aligned",
     "among",
     "as_cell",
+    "as_one_table",
     "check_output_path",
     "check_renames",
     "check_shared",
@@ -146,7 +149,9 @@ __all__ = [
     "survey",
     "table_of",
     "table_writer",
+    "tables_in",
     "unread_labels",
+    "usable_items",
     "whole_items",
     "with_all",
     "with_every_label",

@@ -28,27 +28,29 @@ _ALSO_CALLED = {
 
 
 @lru_cache(maxsize=2**15)
-def _plain(header: str) -> str:
+def plain_header(header: str) -> str:
     """The same for item_id, Item ID and itemId. But 1_0 is not 10, and p_-1 is not p_1."""
     return re.sub(r"(?<![\d\s_-])[\s_]+|[\s_-]+(?![\d\s_-])", "", header.casefold())
 
 
-_ROLE_OF = {_plain(name): role for role in (*ROLES, "capacity", "cost") for name in (role, *_ALSO_CALLED.get(role, ()))}
+_ROLE_OF = {
+    plain_header(name): role for role in (*ROLES, "capacity", "cost") for name in (role, *_ALSO_CALLED.get(role, ()))
+}
 
 
 def role_of(header: str) -> str | None:
     """The role that a column of this name plays, unless the user says otherwise."""
-    return _ROLE_OF.get(_plain(header))
+    return _ROLE_OF.get(plain_header(header))
 
 
 def count_known(headers: Iterable[str]) -> int:
     """How many different roles these would play as headers, where each class's probability is one."""
-    return len({_ROLE_OF.get(_plain(name)) or _suffix(name, "p_") for name in headers} - {None})
+    return len({_ROLE_OF.get(plain_header(name)) or _suffix(name, "p_") for name in headers} - {None})
 
 
 def own_id(fields: Iterable[str]) -> str | None:
     """Among the fields that were uploaded to a labelling tool, the one that is the user's id for the item."""
-    plain = {_plain(name): name for name in fields}
+    plain = {plain_header(name): name for name in fields}
     return plain.get("item") or plain.get("itemid")
 
 
@@ -56,7 +58,7 @@ def find_column(table: Table, name: str) -> str | None:
     """The column of that name: exactly, or else the only one that differs just in case or spacing."""
     if name in table.columns:
         return name
-    alike = [column for column in table.columns if _plain(column) == _plain(name)]
+    alike = [column for column in table.columns if plain_header(column) == plain_header(name)]
     if len(alike) > 1:
         raise table.error(f"the columns {listing(alike)} could each be {quote(name)}. Rename all but one.")
     return alike[0] if alike else None
@@ -143,7 +145,7 @@ class Layout:
         found: dict[str, str] = {}
         actual, taken = self._renames.get(prefix, prefix), self._taken | self._named
         is_lent = prefix not in self._renames and any(
-            role.endswith("_") and _plain(name) == _plain(prefix) for role, name in self._renames.items()
+            role.endswith("_") and plain_header(name) == plain_header(prefix) for role, name in self._renames.items()
         )
         for column in self.table.columns if actual and not is_lent else ():
             suffix = _suffix(column, actual) or (_number_after(column, actual) if numbered else None)
@@ -160,7 +162,7 @@ class Layout:
 
     def renamed(self) -> list[str]:
         """A phrase for each column that was read under another name."""
-        return [f"{quote(c)} as {role}" for c, role in self.used.items() if _plain(c) != _plain(role)]
+        return [f"{quote(c)} as {role}" for c, role in self.used.items() if plain_header(c) != plain_header(role)]
 
     def _free(self, names: Collection[str], taken: Collection[str | None]) -> list[str]:
         columns = (find_column(self.table, name) for name in names)

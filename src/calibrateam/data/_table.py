@@ -105,7 +105,7 @@ class Rows:
             return None
         origin = self.origins[which]
         if origin.ids is not None:
-            return origin.name, f"item {quote(origin.ids[number - 1])}"
+            return origin.name, f"item {quote(origin.ids[int(number) - 1])}"
         return origin.name, f"{origin.unit} {number}" + ("" if line == number else f" (line {line})")
 
 

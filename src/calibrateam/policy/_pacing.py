@@ -134,9 +134,13 @@ class Pacer:
             on_merit = _within(claims, on_merit, lucky, n_places)
             credit.reviews = min(credit.reviews + earned - int((on_merit | lucky & fresh).sum()), ALLOWANCE)
         settled = replace(claims, worthwhile=on_merit)
-        floor = self._pace.audit_floor
-        truth_prob = np.where(has_truth, 1, np.minimum(floor + self._random.truth_chance(settled), 1))
-        audit = claims.audit.luck < truth_prob
+        if isinstance(self._policy, CascadeFile):
+            # Its replay knows one lot, or two independent ones. With one, an explored item has a truth too.
+            floor, leaning, luck = self._pace.audit_share, np.zeros(len(fresh)), claims.luck
+        else:
+            floor, leaning, luck = self._pace.audit_floor, self._random.truth_chance(settled), claims.audit.luck
+        truth_prob = np.where(has_truth, 1, np.minimum(floor + leaning, 1))
+        audit = luck < truth_prob
         return Lots(on_merit | claims.reviewed, lucky, random_chance, audit, truth_prob, np.full(len(audit), floor))
 
     def further(self, priority: Floats, credit: Credit) -> Bools:

@@ -142,8 +142,8 @@ class Item:
 
     def tasks(self) -> frozenset[str]:
         """What people are still to do."""
-        needs_truth = self.lots is not None and self.lots[3] and self.truth is None and not self.is_erased
-        return frozenset([REVIEW] * (self.source == PERSON) + [AUDIT] * needs_truth)
+        needs_truth = self.lots is not None and Lots(*self.lots).audit and self.truth is None and not self.is_erased
+        return frozenset([REVIEW] * (self.source == PERSON) + [AUDIT] * bool(needs_truth))
 
 
 def _stated(vote: Vote) -> Record:

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from sqlalchemy import Row, select
 
 from .._base.errors import InputError, quote
-from ..data import DRAWN, RECEIVED_AT, WAITING_FOR, Rows, Table, records_table, stacked, with_all
+from ..data import DRAWN, POLICY_NUMBER, RECEIVED_AT, WAITING_FOR, Rows, Table, records_table, stacked, with_all
 from ..policy.cascade._cascade import PERSON
 from ..policy.cascade._file import CascadeFile
 from ._database import NotFoundError, Store
@@ -103,7 +103,7 @@ def _recorded(row: Row[Any]) -> Record:
         "action": row.action,
         WAITING_FOR: row.source,
         "team_answer": row.label,
-        "policy_number": row.policy,
+        POLICY_NUMBER: row.policy,
         RECEIVED_AT: row.received_at,
         "answered_at": row.answered_at,
         "voted_at": None,

@@ -54,7 +54,10 @@ class Policies:
         with self._store.writing() as (connection, state):
             number = None if policy is None else self._added(connection, state, policy)
             if number is not None and number == state.live:
-                raise ConflictError("This policy is the live one already. Give a new one to run in shadow.")
+                raise ConflictError(
+                    "This policy is the live one already. Give a new one to run in shadow, such as the challenger.json "
+                    "that plan --incumbent writes."
+                )
             if number != state.shadow:
                 connection.execute(update(operation).values(shadow=number))
                 _record(connection, "shadowed" if number else "dropped from shadow", number or state.shadow)

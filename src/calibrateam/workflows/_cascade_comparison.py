@@ -49,7 +49,7 @@ class Compared:
 def compared(
     answers: CascadeLog, policies: Mapping[str, PolicyFile | CascadeFile], terms: Terms, belief: Floats
 ) -> Compared:
-    """`belief` stands in for a missing truth, and must rest only on what the log has for every item."""
+    """`belief` stands in for a missing truth, and must rest only on answers that were certain to be logged."""
     log, cautions = comparable_evidence(as_first_scored(answers))
     answers = replace(answers, log=replace(answers.log, truth_prob=log.truth_prob))
     trials, coverage = trials_of(answers, terms.sources, terms.seed)

@@ -21,6 +21,7 @@ from ..data import (
     is_score_role,
     load_table,
     read_table,
+    usable_items,
     with_other_scores,
 )
 from ..evaluation._validation import OUTER_FOLDS
@@ -77,6 +78,8 @@ def read_for_all(
     needed = [name for each in policies.values() for name in _columns_of(each)]
     reading = replace(wanted, cluster=wanted.cluster or first.cluster, others=(*wanted.others, *needed))
     table = load_table(source, "the log", wanted_by(first, reading), sample=True)
+    for name in [name for name in policies if name not in _checked(scores, policies)]:
+        table = usable_items(table, wanted_by(policies[name], wanted))
     if not len(table):
         raise table.error("there are no rows. Give a log with a row for each vote.")
     wanted = with_its_cluster(replace(reading, cluster=wanted.cluster), first, [table], notes)

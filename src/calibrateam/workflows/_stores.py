@@ -14,7 +14,20 @@ from .._base.files import PathLike
 from .._base.forks import require_tables
 from .._base.options import as_names
 from .._base.remarks import note
-from ..data import LOGGED, ROLES, LogLike, Table, Wanted, find_column, load_table, need_column
+from .._base.words import joined
+from ..data import (
+    LOGGED,
+    ROLES,
+    LogLike,
+    Table,
+    Wanted,
+    as_one_table,
+    find_column,
+    need_column,
+    stacked,
+    tables_in,
+    with_all,
+)
 from ..policy._format import PolicyFile, read_policy
 from ..policy._keeping import read_columns
 from ..policy._pacing import Pace
@@ -69,7 +82,10 @@ def policies_in_use(log: object) -> dict[str, PolicyFile | CascadeFile]:
     """The live policy and any in shadow, of the store among a log's tables."""
     stores = [each for each in (log if isinstance(log, list | tuple) else [log]) if is_store(each)]
     if len(stores) != 1:
-        raise InputError("Say which policies to replay, with --policy FILE. Only a store brings its own.")
+        raise InputError(
+            "Say which policies to replay, with --policy FILE. Only a store brings its own. With no policy yet, "
+            "plan --by compares groups."
+        )
     with open_store(stores[0]) as store:
         from ..store._policies import Policies
 
@@ -94,17 +110,21 @@ def apply_in_store(
     columns: Mapping[str, str] | None,
     keep: str | Sequence[str],
 ) -> pl.DataFrame:
-    """Record a table of items, or of votes and truths on stored ones, in one transaction."""
+    """Record tables of items, or of votes and truths on stored ones, in one transaction."""
     require_tables()
     pace.check(policy)
     own = Wanted(columns or {})
     wanted = wanted_by_cascade(policy, own) if isinstance(policy, CascadeFile) else wanted_by(policy, own)
-    table = load_table(items, "the items", wanted)
-    if not len(table):
-        raise table.error("there are no rows. Give a table with a row for each item.")
-    kept = [need_column(table, name, "was named to be kept") for name in as_names(keep, "keep")]
-    given = table.frame
-    table, kind = _as_sent(table, policy, wanted)
+    given = _requests_in(items, policy, wanted)
+    if not any(map(len, given)):
+        raise given[0].error("there are no rows. Give a table with a row for each item.")
+    given = [table for table in given if len(table)]
+    whole = stacked([with_all(table, list(dict.fromkeys(c for t in given for c in t.columns))) for table in given])
+    # Each renaming must fit one of the tables.
+    Wanted({role: name for role, name in own.columns.items() if role != "item"}, models=wanted.models).layout(whole)
+    kept = [need_column(whole, name, "was named to be kept") for name in as_names(keep, "keep")]
+    sent = [_as_sent(table, policy, wanted) for table in given]
+    table, kind = sent[0]
     if kind == "items" and isinstance(policy, CascadeFile):
         note(read_for_cascade(policy, table, own, deciding=True).log.notes)
     elif kind == "items" and isinstance(policy, PolicyFile):
@@ -116,12 +136,30 @@ def apply_in_store(
         if kind == "items" and desk.policies.promote(policy):
             note([f"This policy is now the live one of {store.name}."])
         try:
-            decisions = desk.take([(kind, _rows_of(table, policy, wanted, own))])
+            decisions = desk.take([(kind, _rows_of(table, policy, wanted, own)) for table, kind in sent])
         except InputError as error:
-            raise type(error)(f"From {table.name}, nothing was recorded. {error}") from None
+            names = joined([table.name for table in given])
+            raise type(error)(f"From {names}, nothing was recorded. {error}") from None
     decided = pl.from_dicts(decisions, infer_schema_length=None, strict=False)
-    decided = decided.hstack([given[name].alias("kept_" * (name in decided.columns) + name) for name in kept])
+    decided = decided.hstack([whole.frame[name].alias("kept_" * (name in decided.columns) + name) for name in kept])
     return decided.filter(pl.col("item").is_first_distinct())
+
+
+def _requests_in(items: LogLike, policy: PolicyFile | CascadeFile, wanted: Wanted) -> list[Table]:
+    """The items, joined with their own answers; then each table of answers on other items, which a join would lose."""
+    tables = tables_in(items, "the items")
+    if len(tables) < 2:
+        return tables
+
+    def ids(table: Table) -> set[str]:
+        column = replace(wanted, lenient=wanted.columns).layout(table).one("item")
+        return set(table.text(column)) if column else set()
+
+    answers = [table for table in tables if _as_sent(table, policy, wanted)[1] == "answers"]
+    new = {name for table in tables if table not in answers for name in ids(table)}
+    apart = [table for table in answers if not new or ids(table) - new]
+    together = [table for table in tables if table not in apart]
+    return [as_one_table(together, wanted), *apart] if together else apart
 
 
 def _as_sent(table: Table, policy: PolicyFile | CascadeFile, wanted: Wanted) -> "tuple[Table, Kind]":
@@ -141,7 +179,7 @@ def _rows_of(table: Table, policy: PolicyFile | CascadeFile, wanted: Wanted, own
     words = [wanted.cluster or policy.cluster, "model_version"]
     words += [feature.name for feature in getattr(policy, "features", ()) if feature.levels is not None]
     numeric = read_columns(table.columns, wanted) - {find_column(table, name) for name in words if name}
-    layout = own.layout(table)
+    layout = replace(own, lenient=own.columns).layout(table)
     for role in (*ROLES, *own.columns):
         (layout.family if role.endswith("_") else layout.one)(role)
     columns = {}

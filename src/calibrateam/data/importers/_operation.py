@@ -4,18 +4,25 @@ It records what was drawn, and with what chance. What came back may differ: some
 truths arrive unasked. The chances are brought into line with that here, so that every verb can weight by them.
 """
 
+from collections import defaultdict
+
 import numpy as np
 import polars as pl
 
 from ..._base.arrays import Bools
 from ..._base.words import counted, share
+from .._cells import is_plain
+from .._layout import plain_header
 from .._table import Notes, Table
 
 RECEIVED_AT = "received_at"
+POLICY_NUMBER = "policy_number"
 WAITING_FOR = "waiting_for"
 DRAWN = {"human": "drawn_for_review", "truth": "drawn_for_audit"}
 BOOKKEEPING = (*DRAWN.values(), WAITING_FOR, "team_answer", "answered_at", "voted_at", "audited_at", "auditor")
 """The columns that no verb reads."""
+RECORDED = frozenset({"action", POLICY_NUMBER, RECEIVED_AT})
+"""Those that stay, and that are no news to the user when a verb has no use for them."""
 
 _CHANCE = {"human": "review_prob", "truth": "truth_prob"}
 _NOUN = {"human": "vote", "truth": "truth"}
@@ -25,7 +32,13 @@ def is_operation(table: Table) -> bool:
     return {"item", WAITING_FOR, *DRAWN, *DRAWN.values(), *_CHANCE.values()} <= set(table.columns)
 
 
+def is_recorded(table: Table) -> bool:
+    """Whether every row has been through `from_operation`."""
+    return {"item", *RECORDED} <= set(table.columns) and not table.frame[POLICY_NUMBER].null_count()
+
+
 def from_operation(table: Table, notes: Notes) -> Table:
+    table = _spelt_alike(table)
     if (midway := (table.text(WAITING_FOR) != "human").fill_null(False).to_numpy()).any():
         notes.add(f"Left out {counted(int(midway.sum()), 'row')} whose item still waits for a model's answer.")
         table = table.take(np.flatnonzero(~midway))
@@ -33,6 +46,21 @@ def from_operation(table: Table, notes: Notes) -> Table:
     for role in DRAWN:
         table = _as_answered(table, role, first, notes)
     return table.without(BOOKKEEPING)
+
+
+def _spelt_alike(table: Table) -> Table:
+    """A column that some requests called p_spam and others P_SPAM is one column."""
+    spellings = defaultdict[str, list[str]](list)
+    for column in table.columns:
+        spellings[plain_header(column)].append(column)
+    for first, *others in spellings.values():
+        cells = [pl.col(column) for column in (first, *others)]
+        if not others or not all(is_plain(table.frame[column].dtype) for column in (first, *others)):
+            continue
+        if not table.frame.select((pl.sum_horizontal(cell.is_not_null() for cell in cells) > 1).any()).item():
+            table = table.with_columns({first: table.frame.select(pl.coalesce(cells)).to_series()}, first)
+            table = table.without(others)
+    return table
 
 
 def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:

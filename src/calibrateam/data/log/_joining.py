@@ -24,6 +24,7 @@ from ._items import Items
 from ._log import Wanted
 from ._parts import one_below_another, score_columns, scored_alike, stacking_note, with_every_chance
 from ._reading import BATCH_ROWS, TableLike, read_batches, read_tables
+from ._recorded import usable_items
 from ._scores import LOGGED, has_scores, own_stem
 from ._thinning import most_rows, whole_or_sample
 
@@ -36,13 +37,24 @@ _ABOUT_A_VOTE = ("human", "reviewer", "human_confidence", "assisted")
 def load_table(source: LogLike, what: str, wanted: Wanted, *, sample: bool = False) -> Table:
     """Read one table, or stack and join several. With `sample`, a long one gives only some items, and a note."""
     if sample:
-        return _sampled(source[0] if isinstance(source, list | tuple) and len(source) == 1 else source, what, wanted)
+        alone = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+        return usable_items(_sampled(alone, what, wanted), wanted)
+    return as_one_table(tables_in(source, what), wanted)
+
+
+def tables_in(source: LogLike, what: str) -> list[Table]:
     sources = source if isinstance(source, list | tuple) else [source]
     if not sources:
         raise InputError(f"The list of tables for {what} is empty. Give a path or a data frame.")
     names = [what] if len(sources) == 1 else [f"table {n} of {what}" for n in range(1, len(sources) + 1)]
-    tables = [table for each, name in zip(sources, names, strict=True) for table in read_tables(each, name)]
-    return tables[0] if len(tables) == 1 else combine_tables(tables, wanted)
+    return [table for each, name in zip(sources, names, strict=True) for table in read_tables(each, name)]
+
+
+def as_one_table(tables: list[Table], wanted: Wanted) -> Table:
+    if len(tables) == 1:
+        return usable_items(tables[0], wanted)
+    lenient = replace(wanted, lenient=wanted.columns.keys())
+    return combine_tables([usable_items(table, lenient) for table in tables], wanted)
 
 
 def _sampled(source: LogLike, what: str, wanted: Wanted) -> Table:

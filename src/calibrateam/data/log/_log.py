@@ -16,6 +16,7 @@ from .._labels import Names, found_among, in_natural_order, labels_seen, read_la
 from .._layout import CLASSES, QUESTION, Layout, find_column, listed, need_column
 from .._table import Table
 from ..importers._forms import choose_question
+from ..importers._operation import RECORDED
 from ..importers._outputs import expand_scores, holds_replies, with_lone_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
@@ -191,6 +192,7 @@ def read_log(
     version = layout.one("model_version")
     claimed = {*layout.used, *(find_column(table, name) for name in wanted.names())}
     unused = [column for column in table.columns if column not in claimed]
+    unused = [column for column in unused if column not in RECORDED] if set(table.columns) >= RECORDED else unused
 
     return ReviewLog(
         items=items,

@@ -88,11 +88,11 @@ def scored_alike(parts: list[Table], wanted: Wanted) -> list[Table]:
             part.with_columns({LOGGED + role: part.frame[column] for role, column in own.items()}, min(own.values()))
             for part, own in zip(parts, rated, strict=True)
         ]
-    classes = max((_classes(part, wanted) for part in parts), key=len)
+    classes = max((scored_classes(part, wanted) for part in parts), key=len)
     return [_with_logged_scores(part, wanted, classes) for part in parts]
 
 
-def _classes(table: Table, wanted: Wanted) -> list[str]:
+def scored_classes(table: Table, wanted: Wanted) -> list[str]:
     layout = wanted.layout(table)
     return list(layout.family(own_stem(layout) + "p_") or layout.family(own_stem(layout) + "logit_"))
 
@@ -100,7 +100,7 @@ def _classes(table: Table, wanted: Wanted) -> list[str]:
 def _with_logged_scores(part: Table, wanted: Wanted, classes: list[str]) -> Table:
     layout, notes = wanted.layout(part), list(part.notes)
     stem, source = own_stem(layout), min(score_columns(part, wanted))
-    prediction = None if _classes(part, wanted) or layout.one("score") else layout.one(stem + "prediction")
+    prediction = None if scored_classes(part, wanted) or layout.one("score") else layout.one(stem + "prediction")
     if len(classes) == 1 or bool(prediction) == bool(classes):
         raise part.error(
             "the scores have another form than in the other tables, so they cannot be stacked. Give a column "

@@ -61,7 +61,7 @@ class Paths:
 
         Each difference is doubly robust: what `guess` expects, and the weighted correction where there is a truth.
         Where a source is asked, L_0 is taken as 0. It cancels in the mean, and a blind answer's loss only adds noise.
-        `guess` is (trials, classes), and must rest only on what the log has for every item.
+        `guess` is (trials, classes), and must rest only on answers that were certain to be logged.
         """
         trials, every = self.trials, np.arange(len(self.trials))
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._base.arrays import Floats
+from ..._base.arrays import Bools, Floats
 from ...data import CascadeLog
 from ...policy.cascade._cascade import PERSON, Source
 from ...policy.cascade._deciding import calls_in, known_in
@@ -27,13 +27,21 @@ def sources_of(policies: Sequence[CascadeFile]) -> list[Source]:
 
 
 def belief_in_common(policies: Sequence[CascadeFile], log: CascadeLog) -> Floats:
-    """(items, classes): the mean of their beliefs, given only the sources that were asked about every item."""
+    """(items, classes): the mean of their beliefs, given only the answers that were certain to be logged."""
 
     def belief(policy: CascadeFile) -> Floats:
-        always = calls_in(log, policy.cascade.sources).all(axis=1, keepdims=True)
-        return policy.cascade.step(known_in(policy, log, np.repeat(always, len(log), 1)), policy.costs).probs
+        return policy.cascade.step(known_in(policy, log, _certain(log, policy.cascade.sources)), policy.costs).probs
 
     return np.asfortranarray(np.mean([belief(policy) for policy in policies], axis=0))
+
+
+def _certain(log: CascadeLog, sources: Sequence[Source]) -> Bools:
+    """(sources, items): where a source was asked about every item, or its logged chance is 1."""
+    certain = np.repeat(calls_in(log, sources).all(axis=1, keepdims=True), len(log), 1)
+    for row, source in zip(certain, sources, strict=True):
+        if (chance := log.log.review_prob if source.name == PERSON else log.models[source.name].chance) is not None:
+            row |= chance == 1
+    return certain
 
 
 def paths_of(policy: CascadeFile, trials: Trials, stake: Floats) -> Paths:

@@ -160,7 +160,9 @@ def _group_notes(request: AuditRequest, audit: AuditFindings) -> list[str]:
     named = [*request.by, *request.hidden]
     notes = [note for each in request.by for note in lookalike_notes(each.name, each.labels)]
     if request.by:
-        notes.append("Calibration within groups does not give equal error rates. To compare those, run plan --by.")
+        notes.append(
+            "Calibration within groups does not give equal error rates. For those, run plan --by or evaluate --by."
+        )
     if banded := [quote(each.name) for each in named if each.banded]:
         notes.append(
             f"With over {MOST_CODES} different numbers, {joined(list(dict.fromkeys(banded)))} went into ranges."

@@ -175,10 +175,14 @@ class EstimateWriter:
         if not departure.is_large:
             return
         if departure.is_unfinished:
+            remedy = (
+                " If they are still to come, add a table with the columns item and action from the output of apply."
+            )
             yield (
                 f"The policy asks about {counted(departure.n_passed_over, 'more item')} than were reviewed. Those "
-                "reviews were taken as never made, as under a smaller budget, so the model's answers stand there. If "
-                "they are still to come, add a table with the columns item and action from the output of apply."
+                "reviews were taken as never made, as under a smaller budget, so the model's answers stand there."
+                + remedy
+                * (self.monitor.pending != "listed")
             )
             return
         ways = []
@@ -373,7 +377,8 @@ class EstimateWriter:
     def _method_notes(self) -> Iterator[str]:
         monitor, reference, overall, chunks = self.monitor, self.reference, self.found.overall, self._chunks
         if reference is not None:
-            names, method = [quote(column.name) for column in reference.cells.grid.columns], reference.recalibration
+            names = list(dict.fromkeys(quote(column.name) for column in reference.cells.grid.columns))
+            method = reference.recalibration
             how = "" if method is None else f"The scores were {RECALIBRATIONS[method]}. "
             if monitor.scorer is not None and monitor.scorer.groups is not None:
                 how += "They were then corrected within groups of the features. "

@@ -68,7 +68,7 @@ def with_succession(summary: _S, found: Succession, live_budget: float | None) -
             verdict = f"{keep}: a new one is not proven better. {what_would_settle(contrast)}"
             explanation += f"{why_open(contrast)}. {rests_on}"
             if contrast.need and contrast.need.votes:
-                explanation += " To see what a new one asks about, plan without --incumbent and apply that policy."
+                explanation += " The new one is saved as challenger.json; apply it, or run it in a store's shadow."
     words = {"verdict": verdict, "explanation": explanation, "notes": [*summary.notes, *_notes(summary, found)]}
     return summary.model_copy(update=words | {"incumbent": found})
 

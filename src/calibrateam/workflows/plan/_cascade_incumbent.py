@@ -11,6 +11,7 @@ from ...evaluation._policies import LIVE, NEW
 from ...evaluation._succession import Pair, succession
 from ...evaluation.cascade._contenders import scored_cascade, worth_of_a_mistake
 from ...evaluation.cascade._final_answers import Replayed, guess_by_item
+from ...evaluation.cascade._saved import belief_in_common
 from ...evaluation.cascade._validation import CascadeRequest
 from ...policy._format import PolicyFile
 from ...policy.cascade._cascade import PERSON
@@ -80,7 +81,12 @@ def against_live(
     worth = worth_of_a_mistake(policy.cascade, request.mistake_cost)
     review = sources[PERSON].price if PERSON in sources else worth * getattr(live, "review_cost", 0)
     terms = Terms(request.wanted, [*sources.values()], request.actions, request.costs, worth, review, request.seed)
-    found = compared(request.answers, {LIVE: live}, terms, guess_by_item(parts, len(request.log)))
+    belief = (
+        belief_in_common([live], request.answers)
+        if isinstance(live, CascadeFile)
+        else guess_by_item(parts, len(request.log))
+    )
+    found = compared(request.answers, {LIVE: live}, terms, belief)
     [incumbent], aim = found.results, request.aim
     if (incumbent.spend or 0) > _SLACK * aim.max_spend or incumbent.losses.reviewed.mean() > _SLACK * aim.budget:
         note = beyond_limits_note(summary, incumbent.spend or 0, float(incumbent.losses.reviewed.mean()))

@@ -74,9 +74,10 @@ class Plan(VerbResult[PlanSummary | CascadeSummary]):
         _summary: PlanSummary | CascadeSummary,
         _policy: PolicyFile | CascadeFile,
         _pair: Pair | None = None,
+        _challenger: PolicyFile | CascadeFile | None = None,
     ) -> None:
         super().__init__(_summary)
-        self._pair = _pair
+        self._pair, self._challenger = _pair, _challenger
         self._request, self._policy_file, self._policy = _request, _policy, Policy(_policy)
 
     @property
@@ -96,6 +97,11 @@ class Plan(VerbResult[PlanSummary | CascadeSummary]):
         if self.certified is False:
             raise InputError(f"There is no policy. {self.verdict}")
         return self._policy
+
+    @property
+    def challenger(self) -> Policy | None:
+        """The new policy that was planned beside an `incumbent`, proven better or not. It can run in shadow."""
+        return None if self._challenger is None or self.certified is False else Policy(self._challenger)
 
     @property
     def summary(self) -> pl.DataFrame:
@@ -186,12 +192,16 @@ class Plan(VerbResult[PlanSummary | CascadeSummary]):
         return with_incumbent(self._summary.full_document(), self._summary)
 
     def _files(self) -> dict[str, str]:
-        return ({} if self.certified is False else {"policy.json": self._policy.to_json()}) | super()._files()
+        policies = {
+            "policy.json": None if self.certified is False else self._policy,
+            "challenger.json": self.challenger,
+        }
+        return {name: policy.to_json() for name, policy in policies.items() if policy} | super()._files()
 
 
 def with_warning(plan: Plan, warning: str) -> Plan:
     summary = plan._summary.model_copy(update={"warnings": [warning, *plan.warnings]})
-    return Plan(plan._request, summary, plan._policy_file, plan._pair)
+    return Plan(plan._request, summary, plan._policy_file, plan._pair, plan._challenger)
 
 
 def plan(
@@ -320,13 +330,14 @@ def plan(
 
 def _planned(request: Request, promise: Promise | None, live: PolicyFile | None, as_logged: ReviewLog) -> Plan:
     if promise is not None:
-        return Plan(request, *plan_guarantee(request, promise_for(request, promise)))
+        proven, policy = plan_guarantee(request, promise_for(request, promise))
+        return Plan(request, proven, policy, None, live and policy)
     contender = None if live is None else live_contender(live, request)
     summary, policy, challenger = plan_team(request) if len(request.log.votes) else plan_without_votes(request)
     if live is None or contender is None:
         return Plan(request, summary, policy)
     found = succession(pair := paired(contender, challenger, request, as_logged), request.seed)
-    return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair)
+    return Plan(request, with_succession(summary, found, live.budget), policy if found.replaces else live, pair, policy)
 
 
 def _planned_cascade(
@@ -345,10 +356,10 @@ def _planned_cascade(
     summary = summary.model_copy(update={"warnings": [*cautions, *summary.warnings]})
     if live is None or promise is not None:
         notes = [*summary.notes, *[UNDER_A_GUARANTEE] * (live is not None)]
-        return Plan(request, summary.model_copy(update={"notes": notes}), policy)
+        return Plan(request, summary.model_copy(update={"notes": notes}), policy, None, live and policy)
     # Policies are compared by the chances as they were logged, whatever the plan made of those.
     parts = [scaled_down(part, pooling) for part in held["cascade", 0]]
-    return Plan(request, *against_live(live, request, summary, policy, parts))
+    return Plan(request, *against_live(live, request, summary, policy, parts), policy)
 
 
 def _as_strategy(name: str | None, budget: float | None) -> StrategyName | None:
