@@ -276,5 +276,5 @@ def thin(folder, names=THIN_LOGS, budget=0.15, draws=8):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ct.RunWarning)
     part = {"whole": whole, "thin": thin}[sys.argv[2]]
-    with pl.Config(tbl_formatting="MARKDOWN", tbl_cols=-1, tbl_rows=-1, tbl_width_chars=200, float_precision=3):
+    with pl.Config(tbl_formatting="MARKDOWN", tbl_cols=-1, fmt_str_lengths=50, tbl_width_chars=200, float_precision=3):
         part(Path(sys.argv[1]), *([sys.argv[3:]] if sys.argv[3:] else []))

@@ -34,7 +34,7 @@ def test_the_headline_is_its_row_even_where_the_folds_chose_otherwise(monkeypatc
 
 
 def test_an_unproven_gain_says_how_many_audits_it_needs():
-    found = ct.plan(make_log(100, human=3), 0.05, strategy="consult").to_dict()
+    found = ct.plan(make_log(100, human=2), 0.2, strategy="consult").to_dict()
     assert found["recommended"]["finding"] == "not_proven"
     assert f"about {found['recommended']['more_audits']['over_model']:,} more audits" in found["explanation"]
 
