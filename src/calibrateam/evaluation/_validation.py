@@ -59,7 +59,7 @@ def select(comparison: Comparison, budgets: list[float], forced: StrategyName | 
 def _best_share(queue: Queue, extra_costs: Floats) -> float:
     """The least share of reviews at which the cost is least, given what reviewing each item adds to it."""
     costs = np.array([queue.asked(share) @ extra_costs for share in SHARES])
-    return SHARES[int(np.argmax(costs <= costs.min() + 1e-9 * np.abs(costs).max()))]
+    return float(SHARES[int(np.argmax(costs <= costs.min() + 1e-9 * np.abs(costs).max()))])
 
 
 def _best(comparison: Comparison, budget: float, threshold_limit: float, *, worthless: bool) -> StrategyName:

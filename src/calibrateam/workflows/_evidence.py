@@ -53,7 +53,7 @@ def usable_evidence(log: ReviewLog, time: str | None, *, for_guarantee: bool) ->
     if any(isinstance(each, OnlyDisagreements) for each in cautions):
         # On disputes alone, the model and the reviewers seem to take each class for another.
         return log, worded(cautions)
-    is_mixed = len(log.model_versions) > 1 and log.version_column not in (f.name for f in log.vocabulary.features)
+    is_mixed = len(log.model_versions) > 1 and log.version_column not in [f.name for f in log.vocabulary.features]
     changes: list[Caution] = [*[SeveralVersions(log.model_versions)] * is_mixed, *find_change(log, time)]
     return log if for_guarantee or changes else with_pilot_pooled(log), worded(
         [*cautions, *check_labels(log), *changes]
