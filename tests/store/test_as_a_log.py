@@ -156,3 +156,33 @@ def test_a_successor_that_is_not_proven_can_run_in_shadow(tmp_path):
     assert "challenger.json" in run("store", "shadow", store, tmp_path / "policy.json").err
     assert run("store", "shadow", store, tmp_path / "challenger.json").status == 0
     assert ct.evaluate(store).summary["policy"].to_list() == ["live", "shadow"]
+
+
+def test_the_live_policy_is_judged_on_its_own_scores_beside_a_new_models():
+    log = ct.simulate(600, seed=3)
+    scores = [name for name in log.columns if name.startswith("p_")]
+    both = log.with_columns(log[name].reverse().alias(f"new_{name}") for name in scores)
+    plan = ct.plan(both, incumbent=planned(), columns={"p_": "new_p_"})
+    live = plan.summary.filter(strategy="incumbent")["error"][0]
+    assert live == pytest.approx(ct.evaluate(log, planned(), 0.2).summary["error"][0])
+    assert any("with its own model" in note for note in plan.notes)
+    with pytest.raises(ct.InputError, match="another model's"):
+        ct.plan([both[:300], log[300:]], columns={"p_": "new_p_"})
+
+
+def test_confidence_may_come_in_words_from_one_client_and_in_numbers_from_another(tmp_path):
+    (items, known), plans = posts(200), []
+    for name, high in (("mixed.db", "High"), ("plain.db", 0.7)):
+        with desk_at(store := tmp_path / name, audit=1) as desk:
+            decided = desk.send("items", [item | {"policy_number": "AB-1"} for item in items[:5]] + items[5:])
+            for half, stated in ((decided[::2], high), (decided[1::2], 0.85)):
+                answer_all(desk.send, half, {key: row | {"human_confidence": stated} for key, row in known.items()})
+        plans.append(ct.plan(store, 0.2).policy)
+    assert plans[0] == plans[1]
+
+
+def test_a_cost_without_gains_has_no_interval_below_zero(tmp_path):
+    with desk_at(store := tmp_path / "desk.db") as desk:
+        answer_all(desk.send, desk.send("items", posts(300)[0]), posts(300)[1])
+    costs = {name: {"keep": 20 * (name == "scam"), "remove": int(name == "fine")} for name in planned().classes}
+    assert ct.estimate(store, costs=costs).table.filter(metric="cost")["low"].to_list() == [0]

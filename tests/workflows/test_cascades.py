@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import polars as pl
 import pytest
 from cascade_logs import PRICES, make_cascade_log, run_by_apply
 from polars.testing import assert_frame_equal
@@ -78,3 +79,15 @@ def test_a_budget_of_a_run_caps_the_items_that_people_see():
     log = make_cascade_log(1000, votes=3, seed=3)
     free, capped = (run_by_apply(planned().policy, log, budget=budget)[1]["human"] > 0 for budget in (None, 0.02))
     assert free.sum() > capped.sum() == 20
+
+
+def test_a_cascade_is_planned_for_the_latest_version():
+    late = pl.int_range(pl.len()) >= 200
+    log = make_cascade_log(500).with_columns(
+        model_version=pl.when(late).then(pl.lit("ash")).otherwise(pl.lit("oak")),
+        day=pl.when(late).then(pl.lit("2024-02-01")).otherwise(pl.lit("2024-01-01")),
+    )
+    plan = ct.plan(log, prices=PRICES, time="day")
+    assert plan.summary.equals(ct.plan(log[200:], prices=PRICES).summary)
+    assert any("200 rows of 'oak' were set aside" in note for note in plan.notes)
+    assert any("several versions" in warning for warning in ct.plan(log, prices=PRICES).warnings)

@@ -51,7 +51,7 @@ from .log._roster import Roster, read_roster
 from .log._row import CascadeRowReader, Row, RowReader, UnusualError, table_of
 from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
 from .log._unscored import NothingScoredError
-from .log._versions import item_times, read_current
+from .log._versions import current_rows, item_times, read_current
 
 __all__ = [
     "BATCH_ROWS",
@@ -108,6 +108,7 @@ __all__ = [
     "check_output_path",
     "check_renames",
     "check_shared",
+    "current_rows",
     "find_column",
     "find_files",
     "has_mixed_columns",

@@ -428,7 +428,8 @@ class _Estimation:
             metrics[f"{name}_by_class"] = each
         if monitor.has_costs:
             spent = monitor.review_cost * (counts[:, REVIEWS] + counts[:, TO_ASK]) + counts[:, SPENT]
-            metrics["cost"] = cost = mean_cost(totals, cost_range(monitor.costs), spent)
+            cost, matrix = mean_cost(totals, cost_range(monitor.costs), spent), monitor.costs.matrix
+            metrics["cost"] = cost = replace(cost, least=0) if matrix is None or matrix.min() >= 0 else cost
             metrics["total_cost"] = replace(cost, value=cost.value * items, variance=cost.variance * items**2)
         if monitor.cascade is not None:
             metrics["spend"] = MetricValues(counts[:, SPENT] / items, 0 * items)

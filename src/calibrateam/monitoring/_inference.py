@@ -145,6 +145,8 @@ class MetricValues:
     value: Floats
     variance: Floats
     is_rate: bool = True
+    least: float = -np.inf
+    """What a value that is no rate cannot fall below."""
 
     def interval(self, z: float | None = None) -> tuple[Floats, Floats]:
         """Out to z standard errors, and for a rate at least as far as Wilson's interval with this variance.
@@ -154,7 +156,7 @@ class MetricValues:
         z, error = critical_value(np.inf) if z is None else z, np.sqrt(self.variance)
         low, high = self.value - z * error, self.value + z * error
         if not self.is_rate:
-            return low, high
+            return np.maximum(low, np.minimum(self.least, self.value)), high
         margin = np.clip(error, 1e-15, 0.5)
         rate = np.clip(self.value, margin, 1 - margin)
         wilson_low, wilson_high = wilson(self.value, self.variance / (rate * (1 - rate)), z)

@@ -33,8 +33,8 @@ def is_operation(table: Table) -> bool:
 
 
 def is_recorded(table: Table) -> bool:
-    """Whether every row has been through `from_operation`."""
-    return {"item", *RECORDED} <= set(table.columns) and not table.frame[POLICY_NUMBER].null_count()
+    """Whether the table, or a part of it, has been through `from_operation`."""
+    return {"item", *RECORDED} <= set(table.columns)
 
 
 def from_operation(table: Table, notes: Notes) -> Table:

@@ -73,12 +73,17 @@ class StatedColumns:
         if table.holds_numbers(self.confidence):
             return np.clip(table.numbers(self.confidence), -1e30, 1e30)
         text = table.text(self.confidence)
-        levels = {word: _AMONG_WORDS.get(spelling(word)) for word in text.drop_nulls().unique(maintain_order=True)}
+        levels = {word: level_of(word) for word in text.drop_nulls().unique(maintain_order=True)}
         for word in (word for word, level in levels.items() if level is None and not means_unknown(word)):
             words = listing(CONFIDENCE_WORDS)
             problem = f"{quote(word)} is no {noun}. Give only numbers, or only the words {words}."
             raise table.error(problem, self.confidence, int((text == word).arg_true()[0]))
         return np.array([levels.get(word) for word in text], np.float64)
+
+
+def level_of(word: str) -> float | None:
+    """The confidence that a word such as "high" stands for."""
+    return _AMONG_WORDS.get(spelling(word))
 
 
 def favourites(beliefs: Floats) -> Ints:

@@ -77,6 +77,7 @@ def scored_alike(parts: list[Table], wanted: Wanted) -> list[Table]:
             )
     if len({score_columns(part, wanted) for part in parts}) == 1:
         return parts
+    _refuse_two_models(parts, wanted)
     rated = [rated_columns(layout, own_stem(layout)) for layout in map(wanted.layout, parts)]
     if wanted.rated and any(rated):
         if odd := [part for part, own in zip(parts, rated, strict=True) if own.keys() != rated[0].keys()]:
@@ -90,6 +91,18 @@ def scored_alike(parts: list[Table], wanted: Wanted) -> list[Table]:
         ]
     classes = max((scored_classes(part, wanted) for part in parts), key=len)
     return [_with_logged_scores(part, wanted, classes) for part in parts]
+
+
+def _refuse_two_models(parts: list[Table], wanted: Wanted) -> None:
+    """Where one part has both the renamed scores and the usual ones, the usual ones are another model's."""
+    usual = replace(wanted, columns={})
+    for both in parts:
+        if (own := score_columns(both, wanted)) and not own & (others := score_columns(both, usual)) and others:
+            for part in (part for part in parts if score_columns(part, wanted) == others):
+                raise part.error(
+                    f"there are no columns {listing(sorted(own), 3)}, and its {listing(sorted(others), 3)} are another "
+                    f"model's, as {both.name} has both. Leave this table out, or add the scores that it lacks."
+                )
 
 
 def scored_classes(table: Table, wanted: Wanted) -> list[str]:

@@ -15,15 +15,19 @@ from ..._base.words import counted
 from .._layout import WHY_UNSCORED, find_column
 from .._table import Table
 from ..importers._operation import is_recorded
+from ._ballots import level_of
 from ._log import Wanted
 from ._parts import score_columns, scored_classes
 from ._scores import own_stem, read_scores
+
+_CONFIDENCE = "human_confidence"
 
 
 def usable_items(table: Table, wanted: Wanted) -> Table:
     """Any other table passes unchanged."""
     if not is_recorded(table):
         return table
+    table = _confidence_in_numbers(table)
     if not wanted.by_source:
         table = _in_one_form(table, wanted)
     for name in filter(None, (wanted.stake, wanted.cluster)):
@@ -33,6 +37,17 @@ def usable_items(table: Table, wanted: Wanted) -> Table:
         if columns := sorted(score_columns(table, replace(wanted, models=[name], by_source=True))):
             table = _only(table, _filled(table, columns), columns)
     return table
+
+
+def _confidence_in_numbers(table: Table) -> Table:
+    """One client may have sent words, and another the numbers that those stand for."""
+    if _CONFIDENCE not in table.columns or table.holds_numbers(_CONFIDENCE):
+        return table
+    text = table.text(_CONFIDENCE)
+    if text.cast(pl.Float64, strict=False).null_count() == len(text):
+        return table
+    levels = {word: str(level) for word in text.drop_nulls().unique() if (level := level_of(word)) is not None}
+    return table.with_columns({_CONFIDENCE: text.replace(levels)}, _CONFIDENCE)
 
 
 def _in_one_form(table: Table, wanted: Wanted) -> Table:

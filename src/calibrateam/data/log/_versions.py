@@ -1,6 +1,7 @@
 """A log that spans several versions of the model: when each item came, and which version is the current one."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,35 +30,64 @@ def item_times(items: Items, name: str) -> Ints:
     return earliest
 
 
-def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
-    """Read the items of the latest version of the model as the log, and those of the others as its `earlier` logs.
+class _Versions(NamedTuple):
+    of_row: pl.Series
+    latest_first: list[str]
+    why: str
+    """How the latest was found."""
 
-    Without times, versions whose names differ only in their numbers go by those. Any others are read as one.
+
+def _versions(table: Table, wanted: Wanted, column: str, time: str | None) -> _Versions | None:
+    """None where there is one version, or where nothing puts them in order.
+
+    Without times, versions whose names differ only in their numbers go by those.
     """
-    layout = wanted.layout(table)
-    column, item = layout.one("model_version"), layout.one("item")
-    if column in {find_column(table, name) for name in wanted.features}:
-        column = None
-    if column is None or len(names := table.text(column).drop_nulls().unique().sort()) < 2:
-        log = read_log(table, wanted)
-        if time is not None:
-            item_times(log.items, time)
-        if column and len(names) and table.text(column).null_count():
-            note = f"Rows with an empty {quote(column)} were taken to be of the only version named, {quote(names[0])}."
-            return replace(log, notes=(*log.notes, note))
-        return log
-    time = time or find_column(table, RECEIVED_AT)
-    if time is None and names.str.replace_all("[0-9]+", "0").n_unique() > 1:
-        return read_log(table, wanted)
-    version = table.text(column)
-    if item is not None:
+    version, time = table.text(column), time or find_column(table, RECEIVED_AT)
+    names = version.drop_nulls().unique()
+    if len(names) < 2 or (time is None and names.str.replace_all("[0-9]+", "0").n_unique() > 1):
+        return None
+    if (item := wanted.layout(table).one("item")) is not None:
         rows = pl.DataFrame({"item": table.text(item), "version": version})
         version = rows.select(pl.col("version").fill_null(pl.col("version").drop_nulls().max().over("item")))["version"]
     version = version.fill_null(_UNNAMED)
     if time is None:
-        current, *older = reversed(in_natural_order(version.unique()))
-    else:
-        current, *older = _latest_first(table, version, need_column(table, time, "was named as the time"), column)
+        why = "taken to be so for its number (--time COLUMN would settle that)"
+        return _Versions(version, list(reversed(in_natural_order(version.unique()))), why)
+    order = _latest_first(table, version, need_column(table, time, "was named as the time"), column)
+    return _Versions(version, order, f"the latest by {quote(time)}")
+
+
+def current_rows(table: Table, wanted: Wanted, time: str | None) -> Table:
+    """Those of the latest version, for a plan that has no use for the others."""
+    if time is not None:
+        need_column(table, time, "was named as the time")
+    column = wanted.layout(table).one("model_version")
+    if column is None or (found := _versions(table, wanted, column, time)) is None:
+        return table
+    current, *older = found.latest_first
+    rows = np.flatnonzero(found.of_row == current)
+    note = (
+        f"The current version is {quote(current)}, {found.why}. The {counted(len(table) - len(rows), 'row')} of "
+        f"{listing([name or 'no version' for name in older], 6)} were set aside."
+    )
+    return replace(table.take(rows), notes=(note, *table.notes))
+
+
+def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
+    """Read the items of the latest version of the model as the log, and those of the others as its `earlier` logs."""
+    layout = wanted.layout(table)
+    column, item = layout.one("model_version"), layout.one("item")
+    if column in {find_column(table, name) for name in wanted.features}:
+        column = None
+    if column is None or (found := _versions(table, wanted, column, time)) is None:
+        log = read_log(table, wanted)
+        if time is not None:
+            item_times(log.items, time)
+        if column and len(names := log.model_versions) == 1 and table.text(column).null_count():
+            note = f"Rows with an empty {quote(column)} were taken to be of the only version named, {quote(names[0])}."
+            return replace(log, notes=(*log.notes, note))
+        return log
+    version, (current, *older), why = found
     log = read_log(table.take(np.flatnonzero(version == current)), wanted)
     if time is not None:
         item_times(log.items, time)
@@ -74,7 +104,6 @@ def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
             vocabulary = old.vocabulary
     earlier = [replace(old, clusters=_clusters_beside(log, old, wanted.cluster)) for old in earlier]
     n_votes = sum(int((old.truth[old.votes.item] != MISSING).sum()) for old in earlier) if len(log.votes) else 0
-    why = f"the latest by {quote(time)}" if time else "taken to be so for its number (--time COLUMN would settle that)"
     note = (
         f"The current model is version {quote(current)}, {why}, with "
         f"{counted(len(log), 'item')}. All figures are of those alone. The scores of the "

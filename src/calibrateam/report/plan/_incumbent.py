@@ -12,6 +12,10 @@ from .._document import Block, Document, Paragraph, Section, Tile
 from .._evaluation import difference, evidence, gain_chart, gain_tile, outcome, policy_grid, what_would_settle, why_open
 from .._figures import brief
 
+ON_ITS_OWN_SCORES = (
+    "The log also has the scores that the live policy reads, so it ran on those. The comparison is of each policy "
+    "with its own model."
+)
 UNDER_A_GUARANTEE = (
     "The live policy gave the options only. A guarantee is certified afresh on this log, so the two policies were not "
     "compared; evaluate does that."

@@ -116,10 +116,13 @@ def _verdict(plan: SummaryWithoutVotes) -> str:
     return f"{rule[0].upper()}{rule[1:]}. {expect} {level(choice.cost, plan.unit)}."
 
 
+def _keeps_scores(plan: SummaryWithoutVotes) -> bool:
+    return plan.recalibration == "none" and plan.rungs[-2].knowledge != "enriched"
+
+
 def _rule(plan: SummaryWithoutVotes) -> str:
     logged = plan.recommended.strategy == "threshold" or plan.rungs[-2].knowledge == "logged"
-    unchanged = plan.recalibration == "none" and plan.rungs[-2].knowledge != "enriched"
-    kind = "logged" if logged or unchanged else "pooled" if plan.assumed else "recalibrated"
+    kind = "logged" if logged or _keeps_scores(plan) else "pooled" if plan.assumed else "recalibrated"
     spans = sorted((use.span, quote(use.action)) for use in plan.actions if use.span)
     if len(spans) == 1:
         return f"always choose {spans[0][1]}, which no other answer beats under either class"
@@ -270,7 +273,8 @@ def _ablation(plan: SummaryWithoutVotes, words: SweepLabels) -> Grid:
 def _strategies(plan: SummaryWithoutVotes, words: SweepLabels) -> Grid:
     def row(outcome: Performance) -> list[Cell]:
         chosen = outcome.strategy == plan.recommended.strategy
-        note = "recommended" if chosen else _RULES[outcome.strategy] if outcome.within_budget else "over budget"
+        rule = _RULES["threshold" if outcome.strategy == "model" and _keeps_scores(plan) else outcome.strategy]
+        note = "recommended" if chosen else rule if outcome.within_budget else "over budget"
         gain = (
             Cell("") if outcome.strategy == "threshold" else cell(outcome.gain_over_threshold, gain_format(plan.unit))
         )

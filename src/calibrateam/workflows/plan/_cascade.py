@@ -18,6 +18,7 @@ from ...data import (
     LogLike,
     Wanted,
     agreeing_with,
+    current_rows,
     has_unnamed_model,
     load_table,
     missing_role,
@@ -163,6 +164,7 @@ def read_request(
     seed: int,
     *,
     for_guarantee: bool = False,
+    time: str | None = None,
 ) -> CascadeRequest:
     """Further `models`, and one whose columns have no prefix, are free unless they have a price."""
     if costs is not None and pricing.mistake_cost is not None:
@@ -170,7 +172,7 @@ def read_request(
     prices, notes = dict.fromkeys(sorted(wanted.models), 0.0) | pricing.prices, list[str]()
     columns = [price for price in prices.values() if isinstance(price, str)]
     wanted = replace(wanted, models=[name for name in prices if name != PERSON])
-    table = load_table(log, "the log", replace(wanted, others=columns), sample=True)
+    table = load_table(log, "the log", replace(wanted, others=[*wanted.others, *columns]), sample=True)
     if not len(table):
         raise table.error("there are no rows. Give a log with a row for each item, or for each vote.")
     if UNNAMED not in prices and has_unnamed_model(table, wanted):
@@ -178,7 +180,7 @@ def read_request(
         notes.append(f"The scores without a prefix were read as a free source, {quote(UNNAMED)}.")
     if not wanted.models:
         raise InputError('prices names no model. Give each one with its price, as in {"small": 0.001, "large": 0.02}.')
-    read = read_cascade_log(table, wanted, columns)
+    read = read_cascade_log(current_rows(table, wanted, time), wanted, columns)
     if pricing.agree_with is None:
         refuse_bare_label(read.log, wanted)
     else:

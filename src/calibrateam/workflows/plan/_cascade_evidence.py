@@ -7,16 +7,23 @@ import numpy as np
 from ..._base.arrays import MISSING, Bools, Floats
 from ...data import Answers, CascadeLog, ModelAnswers
 from ...diagnostics._changes import are_alike
+from ...diagnostics._log_checks import SeveralVersions
 from ...diagnostics._truth_selection import in_complete_files
 from ...evaluation.cascade._design import as_first_scored, trials_of
 from ...evaluation.cascade._validation import CascadeRequest
 from ...policy.cascade._deciding import calls_in
+from ...report._cautions import worded
 from ...report.cascade._gaps import SET_ASIDE
 from .._evidence import comparable_evidence, with_pilot_pooled
 
 
 def truth_cautions(request: CascadeRequest) -> list[str]:
     return [] if request.agree_with else comparable_evidence(as_first_scored(request.answers))[1]
+
+
+def version_cautions(request: CascadeRequest) -> list[str]:
+    versions = request.log.model_versions
+    return worded([SeveralVersions(versions)] * (len(versions) > 1))
 
 
 def with_its_pilot_pooled(request: CascadeRequest) -> tuple[CascadeRequest, Floats]:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from ..._base.errors import InputError
-from ...data import CostsLike, ReviewLog, Wanted
+from ...data import CostsLike, ReviewLog, Wanted, is_bare_output, is_score_role, score_columns
 from ...evaluation._inputs import Request
 from ...evaluation._losses import Prices
 from ...evaluation._policies import LIVE, Contender, Standard, saved, scored
 from ...evaluation._succession import Pair
 from ...policy._format import PolicyFile
-from ...policy._reading import read_for
+from ...policy._reading import read_for, wanted_by
 from ...policy._terms import PolicyTerms
 from .._evidence import comparable_evidence
 
@@ -37,12 +37,23 @@ def costs_like(incumbent: PolicyTerms) -> CostsLike | None:
     return dict(zip(incumbent.classes, rows, strict=True))
 
 
+def reads_other_scores(incumbent: PolicyFile, request: Request) -> bool:
+    """Whether every item also has the scores that the live policy reads, which it would go on reading if it stayed."""
+    table, wanted = request.log.items.table, wanted_by(incumbent, Wanted())
+    own = score_columns(table, wanted) - score_columns(table, request.wanted)
+    is_renamed = any(is_score_role(role) for role in request.wanted.columns.keys() - request.wanted.lenient)
+    is_whole = not any(table.frame[column].null_count() for column in own)
+    return is_renamed and bool(own) and is_whole and not is_bare_output(table, wanted)
+
+
 def live_contender(incumbent: PolicyFile, request: Request) -> Contender:
     """The live policy on the plan's log, at the plan's budget."""
     table, wanted = request.log.items.table, request.wanted
     own_columns = {role: name for role, name in wanted.columns.items() if role not in wanted.lenient}
     if unread := [f"{name}_" for name in wanted.models if name not in incumbent.models]:
         own_columns = {role: name for role, name in own_columns.items() if not role.startswith(tuple(unread))}
+    if reads_other_scores(incumbent, request):
+        own_columns = {role: name for role, name in own_columns.items() if not is_score_role(role)}
     try:
         log = read_for(incumbent, table, Wanted(own_columns, abstentions=wanted.abstentions), deciding=False)
     except InputError as error:

@@ -41,7 +41,7 @@ from ...policy.cascade._deciding import step_within
 from ...policy.cascade._file import CascadeFile
 from ...report._document import Document
 from ...report.cascade._plan import CascadeSummary
-from ...report.plan._incumbent import UNDER_A_GUARANTEE, with_incumbent, with_succession
+from ...report.plan._incumbent import ON_ITS_OWN_SCORES, UNDER_A_GUARANTEE, with_incumbent, with_succession
 from ...report.plan._summary import PlanSummary
 from .._evidence import usable_evidence
 from .._labelling import disagreements_to_label, label_list
@@ -50,11 +50,11 @@ from .._result import VerbResult
 from .._stores import opened
 from .._subgroups import as_volume, groups_table
 from ._cascade import Pricing, cascade_table, plan_cascade, read_request, refuse_beside_prices
-from ._cascade_evidence import truth_cautions, with_its_pilot_pooled
+from ._cascade_evidence import truth_cautions, version_cautions, with_its_pilot_pooled
 from ._cascade_groups import cascade_subgroups
 from ._cascade_incumbent import against_live, prices_like, wanted_beside
 from ._guarantee import plan_guarantee
-from ._incumbent import costs_like, live_contender, paired, wanted_like
+from ._incumbent import costs_like, live_contender, paired, reads_other_scores, wanted_like
 from ._prices import Currency
 from ._promises import USUAL_CONFIDENCE, as_promise, promise_for
 from ._team import plan_team
@@ -310,9 +310,11 @@ def plan(
     # The matrices are small, so threads only slow the arithmetic down and vary its last digits.
     with threadpool_limits(1):
         if pricing is not None:
-            refuse_beside_prices(strategy=forced, features=wanted.features, time=time)
+            refuse_beside_prices(strategy=forced, features=wanted.features)
             wanted = replace(wanted if live is None else wanted_beside(live, wanted, pricing.prices), by_source=True)
-            priced = read_request(log, wanted, pricing, costs, limit, seed, for_guarantee=promise is not None)
+            priced = read_request(
+                log, wanted, pricing, costs, limit, seed, for_guarantee=promise is not None, time=time
+            )
             return _planned_cascade(priced, promise, live, by, {"volume": volume, "currency": currency.sign})
         assert not isinstance(live, CascadeFile)
         if live is not None:
@@ -332,6 +334,8 @@ def _planned(request: Request, promise: Promise | None, live: PolicyFile | None,
     if promise is not None:
         proven, policy = plan_guarantee(request, promise_for(request, promise))
         return Plan(request, proven, policy, None, live and policy)
+    if live is not None and reads_other_scores(live, request):
+        request = replace(request, log=replace(request.log, notes=(*request.log.notes, ON_ITS_OWN_SCORES)))
     contender = None if live is None else live_contender(live, request)
     summary, policy, challenger = plan_team(request) if len(request.log.votes) else plan_without_votes(request)
     if live is None or contender is None:
@@ -347,7 +351,7 @@ def _planned_cascade(
     by: Sequence[str],
     for_the_report: Mapping[str, object],
 ) -> Plan:
-    cautions, pooling = truth_cautions(request), np.ones(len(request.log))
+    cautions, pooling = [*truth_cautions(request), *version_cautions(request)], np.ones(len(request.log))
     if promise is None:
         request, pooling = with_its_pilot_pooled(request)
     summary, policy, held = plan_cascade(request, promise)
