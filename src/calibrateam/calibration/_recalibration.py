@@ -359,12 +359,12 @@ def _divergence(recalibration: Recalibration, data: Labelled) -> float:
 def single_logs(probs: Floats, floor: float) -> Singles:
     """(classes, rows) log probabilities."""
     logs: Singles = probs.T.astype(np.float32, order="C")
-    np.maximum(logs, floor, out=logs)
+    logs.clip(floor, np.inf, out=logs)
     return np.log(logs, out=logs)
 
 
 def _exp(below_top: Singles) -> Singles:
-    raised: Singles = np.maximum(below_top, _NEGLIGIBLE)
+    raised: Singles = below_top.clip(_NEGLIGIBLE, np.inf)
     return np.exp(raised, out=raised)
 
 

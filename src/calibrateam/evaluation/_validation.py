@@ -75,7 +75,8 @@ def _best(comparison: Comparison, budget: float, threshold_limit: float, *, wort
 
     def ahead(strategy: StrategyName, other: StrategyName, errors: float) -> bool:
         saving = costs(other) - costs(strategy)
-        mean = float(saving.mean())
+        if (mean := float(saving.mean())) <= 0:
+            return False
         return mean > 1e-9 * float(np.abs(saving).mean()) and mean > errors * comparison.sample.standard_error(saving)
 
     def proven(strategy: StrategyName, other: StrategyName, errors: float) -> bool:

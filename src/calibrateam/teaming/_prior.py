@@ -21,8 +21,7 @@ LEAST = 1e-30
 def log_odds(probs: Floats, precision: Precision = np.float64) -> Floats:
     """The logit, held between about -16 and 16."""
     rest: Floats = np.subtract(1, probs, out=np.empty_like(probs, precision))
-    odds: Floats = probs.astype(precision)
-    odds.clip(SUREST, 1 - SUREST, out=odds)
+    odds: Floats = probs.astype(precision, copy=False).clip(SUREST, 1 - SUREST)
     odds /= rest.clip(SUREST, 1 - SUREST, out=rest)
     return np.log(odds, out=odds)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -194,6 +195,7 @@ def _fit_confusion(all_items: Prior, y: Ints, votes: Votes, weights: Floats, n_r
     reviewers = _EffectColumns(votes.reviewer, (n_reviewers if n else 0, k), (votes.reviewer * k + votes.label)[named])
     mirror = pairs.cells.searchsorted(pairs.cells % k * k + pairs.cells // k)
     sizes = [2, k, len(mirror), len(reviewers.cells)]
+    families = [slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes), strict=True)]
     predictors = [logs - pick(logs, votes.label)[:, None] for logs in (prior.log_probs, prior.log_logged)]
     true_cells, voted_cells = cells(truth), cells(votes.label)
 
@@ -202,7 +204,7 @@ def _fit_confusion(all_items: Prior, y: Ints, votes: Votes, weights: Floats, n_r
         return np.asarray(0.95 * values + 0.32 * values[mirror])
 
     def errors_at(point: Floats) -> tuple[float, Floats]:
-        slopes, class_effect, pair_effects, reviewer_effects = np.split(point, np.cumsum(sizes)[:-1])
+        slopes, class_effect, pair_effects, reviewer_effects = (point[family] for family in families)
         scores = np.asfortranarray(slopes[0] * predictors[0] + slopes[1] * predictors[1] + class_effect)
         pairs.add(scores.ravel("F"), mirrored(pair_effects))
         reviewers.add(scores.ravel("F"), reviewer_effects)
@@ -226,7 +228,7 @@ def _fit_confusion(all_items: Prior, y: Ints, votes: Votes, weights: Floats, n_r
         sd = np.repeat([_SLOPE_SD, _CLASS_SD, max(0.7, np.log(k) / 3), _REVIEWER_SD], sizes)
         curvature = gather(errors_at(point)[1], [0.1 * predictor**2 for predictor in predictors])
         point = fit_many(loss_and_gradient, point, curvature, point, sd)
-    slopes, class_effect, pair_effects, reviewer_effects = np.split(point, np.cumsum(sizes)[:-1])
+    slopes, class_effect, pair_effects, reviewer_effects = (point[family] for family in families)
     return ConfusionModel(
         coefficients=slopes,
         class_effect=class_effect,

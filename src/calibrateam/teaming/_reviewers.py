@@ -111,7 +111,7 @@ class AccuracyModel(Stored):
         cast, logit_p = prior.cast, log_odds(prior.probs, prior.precision)
         difficulty = entropy_slope * prior.entropy + top_slope * logit_p.max(axis=1) + prior.feature_logit
         logit: Floats = cast(slope + self.class_slope) * logit_p
-        logit += hinge * np.maximum(logit_p, 0)
+        logit += hinge * logit_p.clip(0, np.inf)
         logit += logged_slope * log_odds(prior.logged, prior.precision)
         logit += cast(intercept + self.class_effect)
         logit += cast(difficulty)[:, None]
@@ -124,7 +124,7 @@ class AccuracyModel(Stored):
             shift, scale = cast(self.shift_and_scale.take(reviewer, axis=1))[:, :, None]
             logit *= scale
             logit += shift + cast(self.interaction.rows(reviewer))
-        np.minimum(np.maximum(logit, -LARGEST_EFFECT, out=logit), LARGEST_EFFECT, out=logit)
+        logit.clip(-LARGEST_EFFECT, LARGEST_EFFECT, out=logit)
         return logit
 
     def overall(self, prior: Prior, reviewer: Ints | None = None) -> Floats:
@@ -176,7 +176,7 @@ class ConfusionModel(Stored):
         if reviewer is not None and len(self.reviewer_effect.cells):
             log_appeal += prior.cast(self.reviewer_effect.rows(known_to(self.reviewer_effect.n_rows, reviewer)))
         log_appeal -= log_appeal.max(axis=1, keepdims=True)
-        np.maximum(log_appeal, -LARGEST_EFFECT, out=log_appeal)
+        log_appeal.clip(-LARGEST_EFFECT, 0, out=log_appeal)
         return log_appeal
 
     @cached_property

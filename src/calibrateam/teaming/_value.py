@@ -198,7 +198,7 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
     saving *= saving > TIED * unchanged
     total = times(other, pair_weight)
     total += own
-    saving /= np.maximum(total, 1e-300, out=total)
+    saving /= total.clip(1e-300, np.inf, out=total)
     return np.asarray(saving)
 
 
