@@ -186,3 +186,10 @@ def test_a_cost_without_gains_has_no_interval_below_zero(tmp_path):
         answer_all(desk.send, desk.send("items", posts(300)[0]), posts(300)[1])
     costs = {name: {"keep": 20 * (name == "scam"), "remove": int(name == "fine")} for name in planned().classes}
     assert ct.estimate(store, costs=costs).table.filter(metric="cost")["low"].to_list() == [0]
+
+
+def test_a_batch_that_is_refused_leaves_the_live_policy(tmp_path):
+    planned().apply(items := pl.DataFrame(posts(5)[0]), store=(store := tmp_path / "desk.db"))
+    with pytest.raises(ct.InputError, match="nothing was recorded"):
+        planned(0.2, seed=2).apply(items.with_columns(kind=pl.lit("video")), store=store)
+    assert ct.Policy.load(store) == planned()

@@ -208,6 +208,8 @@ def test_a_cascade_names_each_source_and_leaves_a_log_with_true_chances(address)
     explored = log.filter(pl.col("large_prob") < 1, pl.col("large_prediction").is_not_null())
     assert 30 < len(explored) == explored["truth"].count()
     assert set(log["truth_prob"]) == {0.3}
+    with pytest.raises(ct.InputError, match="log of a cascade"):
+        ct.estimate(address)
     again = policy.apply(log.select(list(known["1-000000"])), budget=0)
     assert again["label"].to_list() == [final[name]["label"] for name in log["item"]]
     assert ct.plan(address, 0.1, prices=PRICES, review_cost=0.05).policy.strategy == "cascade"

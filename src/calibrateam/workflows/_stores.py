@@ -133,11 +133,13 @@ def apply_in_store(
         from ..store._desk import Desk
 
         desk = Desk(store, pace)
-        if kind == "items" and desk.policies.promote(policy):
-            note([f"This policy is now the live one of {store.name}."])
+        is_promoted = kind == "items" and desk.policies.promote(policy)
+        note([f"This policy is now the live one of {store.name}."] * is_promoted)
         try:
             decisions = desk.take([(kind, _rows_of(table, policy, wanted, own)) for table, kind in sent])
         except InputError as error:
+            if is_promoted:
+                desk.policies.roll_back()
             names = joined([table.name for table in given])
             raise type(error)(f"From {names}, nothing was recorded. {error}") from None
     decided = pl.from_dicts(decisions, infer_schema_length=None, strict=False)

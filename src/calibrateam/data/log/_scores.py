@@ -127,6 +127,8 @@ def named_models(table: Table) -> list[str]:
 def _other_ways(layout: Layout, stem: str) -> str:
     if layout.one(stem + "prediction") or layout.one(stem + "rating"):
         return "Only plan, and its policy, can also read a bare prediction or a rating, such as a decile. "
+    if not stem and any(f"{name}_prob" in layout.table.columns for name in named_models(layout.table)):
+        return "If this is the log of a cascade, name that with --policy, or give plan --incumbent or --prices. "
     if not stem and len(names := named_models(layout.table)) > 1:
         return f"To plan a cascade of the models {listing(names)}, give each one's price with --prices NAME=PRICE. "
     return ""
