@@ -98,7 +98,7 @@ def run(name, folder, n_rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"some of: {', '.join([*PLANS, *STREAMS])}")
-    parser.add_argument("--rows", type=int, default=5_000_000, help=f"for {', '.join(STREAMS)}")
+    parser.add_argument("--rows", type=int, default=20_000_000, help=f"for {', '.join(STREAMS)}")
     options = parser.parse_args()
     if unknown := set(options.names) - {*PLANS, *STREAMS}:
         parser.error(f"there is no case named {', '.join(sorted(unknown))}")
