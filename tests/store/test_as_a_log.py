@@ -57,6 +57,17 @@ def test_a_batch_user_runs_the_loop_with_files(address, tmp_path, monkeypatch):
     assert "takes no roster" in run("apply", "policy.json", "items.csv", "--store", address, "--roster", "x").err
 
 
+def test_a_refused_batch_changes_no_policy(tmp_path):
+    items, shadow = pl.DataFrame(posts(5)[0]), planned(0.2, seed=2)
+    with desk_at(store := tmp_path / "desk.db") as desk:
+        desk.send("items", items.to_dicts())
+        desk.policies.shadow(shadow._file)
+        before = desk.status().model_dump(exclude={"reviews", "audits"})
+        with pytest.raises(ct.InputError, match="nothing was recorded"):
+            shadow.apply(items.with_columns(kind=pl.lit("other")), store=store)
+        assert desk.status().model_dump(exclude={"reviews", "audits"}) == before
+
+
 def test_a_store_is_never_overwritten_by_its_own_output(tmp_path):
     planned().apply(pl.DataFrame(posts(5)[0]), store=(store := tmp_path / "desk.csv"))
     assert "would overwrite an input" in run("export", store, "--out", store).err

@@ -4,10 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from sqlalchemy import Connection, Row, bindparam, update
+from sqlalchemy import Connection, Row, bindparam, select, update
 
 from .._base.arrays import MISSING
 from .._base.errors import InputError, quote
@@ -22,6 +22,8 @@ from ._entries import Entry, EntryReader, Kind, Record
 from ._items import Item, load_items, save_items
 from ._policies import AnyPolicy, Policies
 from ._schema import TALLIES, operation, policies, studio_tasks
+
+Requests: TypeAlias = Iterable[tuple[Kind, Sequence[Mapping[str, Any]]]]
 
 _NO_LOTS = (False, False, 0.0, False, 0.0, 0.0)
 _ADD_TO_TALLIES = (
@@ -54,11 +56,22 @@ class Desk:
             yield (turn := Turn(self, connection, state))
             turn.finish()
 
-    def take(self, requests: Iterable[tuple[Kind, Sequence[Mapping[str, Any]]]]) -> list[Record]:
+    def take(self, requests: Requests) -> list[Record]:
         """Take some requests' rows together, and give the present decision on each row's item."""
         with self.turn() as turn:
-            reader = EntryReader(turn.live)
-            return turn.take([entry for kind, rows in requests for entry in reader.read(rows, kind)])
+            return turn.take_requests(requests)
+
+    def take_under(self, policy: AnyPolicy, requests: Requests) -> tuple[list[Record], bool]:
+        """Make a policy live and take some requests, or do neither. Also whether it replaced another.
+
+        A desk on which this failed must not be used again, since it may remember a policy that was never stored.
+        """
+        with self.store.writing() as (connection, state):
+            replaced = self.policies.promote_within(connection, state, policy)
+            turn = Turn(self, connection, connection.execute(select(operation)).one())
+            decisions = turn.take_requests(requests)
+            turn.finish()
+        return decisions, replaced
 
     def erase(self, names: Sequence[str]) -> None:
         """Delete all of some items' own columns but those that a policy reads. Nobody is asked about them any more."""
@@ -79,6 +92,10 @@ class Turn:
 
     def policy(self, number: int | None) -> AnyPolicy:
         return self._desk.policies.get(self.connection, number)
+
+    def take_requests(self, requests: Requests) -> list[Record]:
+        reader = EntryReader(self.live)
+        return self.take([entry for kind, rows in requests for entry in reader.read(rows, kind)])
 
     def take(self, entries: Sequence[Entry]) -> list[Record]:
         items = load_items(self.connection, [entry.name for entry in entries])

@@ -69,8 +69,12 @@ class Policies:
                 raise ConflictError("No policy runs in shadow, so there is none to promote. Put one there first.")
             chosen = state.shadow if policy is None else policy
             file = self.get(connection, chosen) if isinstance(chosen, int) else chosen
-            self._promote(connection, state, number := self._added(connection, state, file))
-            return state.live not in (None, number)
+            return self.promote_within(connection, state, file)
+
+    def promote_within(self, connection: Connection, state: Row[Any], policy: AnyPolicy) -> bool:
+        """The same, as part of a transaction that may yet fail."""
+        self._promote(connection, state, number := self._added(connection, state, policy))
+        return state.live not in (None, number)
 
     def roll_back(self, expected: int | None = None) -> None:
         """Return to the policy that the live one replaced. With `expected`, only while that one is live."""

@@ -133,15 +133,13 @@ def apply_in_store(
         from ..store._desk import Desk
 
         desk = Desk(store, pace)
-        is_promoted = kind == "items" and desk.policies.promote(policy)
-        note([f"This policy is now the live one of {store.name}."] * is_promoted)
+        requests = [(kind, _rows_of(table, policy, wanted, own)) for table, kind in sent]
         try:
-            decisions = desk.take([(kind, _rows_of(table, policy, wanted, own)) for table, kind in sent])
+            decisions, replaced = desk.take_under(policy, requests) if kind == "items" else (desk.take(requests), False)
         except InputError as error:
-            if is_promoted:
-                desk.policies.roll_back()
             names = joined([table.name for table in given])
             raise type(error)(f"From {names}, nothing was recorded. {error}") from None
+        note([f"This policy is now the live one of {store.name}."] * replaced)
     decided = pl.from_dicts(decisions, infer_schema_length=None, strict=False)
     decided = decided.hstack([whole.frame[name].alias("kept_" * (name in decided.columns) + name) for name in kept])
     return decided.filter(pl.col("item").is_first_distinct())
