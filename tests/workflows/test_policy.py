@@ -139,6 +139,14 @@ def places_in(node, path=()):
         yield from places_in(child, (*path, key))
 
 
+def test_a_vast_effect_of_features_still_gives_probabilities(policy, batch, tmp_path):
+    fields = json.loads(policy.to_json())
+    fields["team"]["ease"]["value"] = [1e99] * len(fields["team"]["ease"]["value"])
+    (tmp_path / "policy.json").write_text(json.dumps(fields))
+    decided = ct.Policy.load(tmp_path / "policy.json").apply(batch.head(20))
+    np.testing.assert_allclose(decided.select("^p_.*$").to_numpy().sum(axis=1), 1)
+
+
 @settings(max_examples=400, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_altered_policy_decides_or_is_refused(policy, batch, tmp_path, data):

@@ -21,6 +21,7 @@ from ._reviewers import (
     ConfusionModel,
     ReviewerMix,
     StatedConfidenceModel,
+    bounded,
     confusion_matrix,
     identity,
     vote_log_likelihood,
@@ -110,7 +111,7 @@ class Team(Stored):
         probs = self.scorer.transform(Inputs(logged, features, others), np.float64 if meets_trees else precision)
         if forest is None or features is None:
             return Prior(logged, probs, np.zeros(len(logged)), self.floor, precision)
-        return Prior(logged, probs, forest.predict(with_confidence(features, probs)), self.floor, precision)
+        return Prior(logged, probs, bounded(forest.predict(with_confidence(features, probs))), self.floor, precision)
 
     def rho(self, prior: Prior, reviewer: Ints | None = None) -> Floats:
         """The calibrated chance that a person is right on each item: logit rho = shift + scale * logit sum_k p r."""
