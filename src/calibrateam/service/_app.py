@@ -1,5 +1,6 @@
 """The application, and running it."""
 
+import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
@@ -19,8 +20,8 @@ from ._pages import create_pages
 from ._settings import MOST_BYTES, VARIABLE, Settings
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
-    service = Service(settings or Settings.model_validate_json(os.environ[VARIABLE]))
+def create_app(settings: Settings) -> FastAPI:
+    service = Service(settings)
     link = service.settings.label_studio and Link(service, service.settings.label_studio)
 
     @asynccontextmanager
@@ -59,11 +60,20 @@ async def _invalid(_: Request, error: RequestValidationError) -> JSONResponse:
     return JSONResponse({"detail": f"{quote(first['loc'][-1])} cannot be used: {first['msg']}."}, 422)
 
 
+def worker_app() -> FastAPI:
+    """The application of a process that does nothing else."""
+    app = create_app(Settings.model_validate_json(os.environ[VARIABLE]))
+    # A batch makes many objects at once, and the collector would go through all that is imported again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    return app
+
+
 def run(settings: Settings, host: str, port: int, workers: int) -> None:
     """Serve until stopped."""
     os.environ[VARIABLE] = settings.model_dump_json()
     uvicorn.run(
-        f"{__name__}:create_app",
+        f"{__name__}:worker_app",
         factory=True,
         host=host,
         port=port,

@@ -148,6 +148,8 @@ def _url_of(address: str) -> DatabaseURL:
 def _prepare_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None
     connection.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON;")
+    # New ids land all over their index. Up to 64 MB of it stay in memory, and its pages are written back less often.
+    connection.executescript("PRAGMA cache_size = -64000; PRAGMA wal_autocheckpoint = 16000;")
 
 
 def in_chunks(values: Sequence[_T]) -> Iterator[Sequence[_T]]:
