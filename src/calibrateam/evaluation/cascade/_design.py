@@ -113,11 +113,15 @@ class _Chances:
         )
 
     def sampled(self, present: Bools, chance: Floats, item: Ints) -> Sampled:
-        """It shares the draw of an earlier thing if the items that have both are about as many as that would give."""
+        """It shares the draw of an earlier thing if the items that have both are about as many as that would give.
+
+        The counts are expected among the items that have the earlier one, since a truth's chance may depend on that.
+        """
         draw = len(self._drawn)
         for other in self._drawn:
             both = int((present & other.present).sum())
-            one_lot, two_lots = np.minimum(chance, other.chance).sum(), chance @ other.chance
+            own, earlier = chance[other.present], other.chance[other.present]
+            one_lot, two_lots = np.minimum(own / np.maximum(earlier, 1e-9), 1).sum(), own.sum()
             if abs(both - one_lot) < abs(both - two_lots) and one_lot - two_lots > 1:
                 draw = other.draw
                 break
