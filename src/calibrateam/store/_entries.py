@@ -114,7 +114,7 @@ class EntryReader:
                 name = as_name(given := row[roles.item], "The id")
                 entry = self._entry(name, type(given) is int, row, roles, kind)
             except InputError as error:
-                raise InputError(f"Row {number}{f', item {quote(name)}' if name else ''}: {error}") from None
+                raise InputError(f"Record {number}{f', item {quote(name)}' if name else ''}: {error}") from None
             if entry.vote is not None and not entry.vote.reviewer:
                 entry = entry._replace(vote=entry.vote._replace(turn=unnamed[name]))
                 unnamed[name] += 1
