@@ -8,7 +8,7 @@ import typer
 from .._base.errors import InputError
 from .._base.remarks import collecting
 from ._dask import Dask, connected
-from ._options import AsJson, Columns, Config, Keep, names, renames, share_option, tables
+from ._options import AsJson, Columns, Config, Keep, MaxReviews, names, renames, share_option, tables
 from ._shell import progress, say
 
 
@@ -34,9 +34,7 @@ def apply(
         list[str] | None,
         typer.Option(metavar="LIST", help="Write only the items to ask about or to audit: ask, audit."),
     ] = None,
-    max_reviews: Annotated[
-        int, typer.Option(metavar="N", help="Ask again while another opinion is worth its cost, up to N an item.")
-    ] = 1,
+    max_reviews: MaxReviews = 1,
     roster: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A table of reviewer, capacity and cost: assign each review to someone."),

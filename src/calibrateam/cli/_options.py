@@ -152,5 +152,14 @@ ErrorsBy: TypeAlias = Annotated[
 Volume: TypeAlias = Annotated[
     float | None, typer.Option(metavar="N", help="Items a week, to state reviews, mistakes and cost by the week.")
 ]
+MaxReviews: TypeAlias = Annotated[
+    int, typer.Option(metavar="N", help="Ask again while another opinion is worth its cost, up to N an item.")
+]
+AlarmError: TypeAlias = Annotated[
+    float | None, share_option("Sound the alarm above this error. By default, that of the policy's guarantee.")
+]
+AlarmRecall: TypeAlias = Annotated[
+    list[str] | None, typer.Option(metavar="CLASS=SHARE", help="Sound the alarm below this recall of a class.")
+]
 Seed: TypeAlias = Annotated[int, typer.Option(metavar="N", help="The seed of every random split.")]
 AsJson: TypeAlias = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

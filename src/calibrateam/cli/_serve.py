@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from .._base.errors import InputError
-from ._options import Config, floors, names, share_option
+from ._options import AlarmError, AlarmRecall, Config, MaxReviews, floors, names, share_option
 from ._shell import say
 
 TOKEN = "CALIBRATEAM_TOKEN"
@@ -34,15 +34,9 @@ def serve(
         float | None, share_option("Review this share at random. By default a tenth of the budget, up to 2%.")
     ] = None,
     audit: Annotated[float | None, share_option("Draw this share of items to get a truth for; by default 2%.")] = None,
-    max_reviews: Annotated[
-        int, typer.Option(metavar="N", help="Ask again while another opinion is worth its cost, up to N an item.")
-    ] = 1,
-    max_error: Annotated[
-        float | None, share_option("Sound the alarm above this error. By default, that of the policy's guarantee.")
-    ] = None,
-    min_recall: Annotated[
-        list[str] | None, typer.Option(metavar="CLASS=SHARE", help="Sound the alarm below this recall of a class.")
-    ] = None,
+    max_reviews: MaxReviews = 1,
+    max_error: AlarmError = None,
+    min_recall: AlarmRecall = None,
     show: Annotated[
         list[str] | None, typer.Option(metavar="COLUMNS", help="What reviewers see besides text and image.")
     ] = None,

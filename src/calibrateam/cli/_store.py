@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from ._options import AsJson, Command, floors, share_option
+from ._options import AlarmError, AlarmRecall, AsJson, Command, floors
 from ._shell import say, show
 
 if TYPE_CHECKING:
@@ -52,12 +52,8 @@ def _desk(address: str) -> Iterator["Desk"]:
 @store.command(cls=Command)
 def status(
     address: Address,
-    max_error: Annotated[
-        float | None, share_option("Sound the alarm above this error. By default, that of the policy's guarantee.")
-    ] = None,
-    min_recall: Annotated[
-        list[str] | None, typer.Option(metavar="CLASS=SHARE", help="Sound the alarm below this recall of a class.")
-    ] = None,
+    max_error: AlarmError = None,
+    min_recall: AlarmRecall = None,
     as_json: AsJson = False,
 ) -> None:
     """Show the backlog, the spending, the error, the alarms, the policies and the reviewers."""

@@ -33,6 +33,19 @@ CLAIM_COLUMNS = ("item", *_WORKING, *_FOR_AUDITS)
 _T = TypeVar("_T")
 
 
+def budget_in_force(given: float | None, planned: float | None) -> float:
+    """The run's budget, or else the planned one."""
+    return next(budget for budget in (given, planned, 1) if budget is not None)
+
+
+def check_room_to_explore(explore: float | None, budget: float) -> None:
+    if explore is not None and explore > budget:
+        raise InputError(
+            f"explore is {explore:g}, but random reviews come out of the budget, which is {budget:g}. "
+            "Explore less, or raise the budget."
+        )
+
+
 @dataclass(frozen=True)
 class RunOptions:
     """The options of one run of a policy."""
@@ -67,11 +80,7 @@ class RunOptions:
                 "has no value to weigh. Plan again with --strategy consult, on a log with votes, or leave out "
                 "--max-reviews."
             )
-        if options.explore is not None and options.explore > (limit := options.limit(policy)):
-            raise InputError(
-                f"explore is {options.explore:g}, but random reviews come out of the budget, which is {limit:g}. "
-                "Explore less, or raise the budget."
-            )
+        check_room_to_explore(options.explore, options.limit(policy))
         return options
 
     @property
@@ -79,8 +88,7 @@ class RunOptions:
         return self.explore is not None or self.audit is not None
 
     def limit(self, policy: PolicyFile) -> float:
-        """The run's budget, or else the planned one."""
-        return next(budget for budget in (self.budget, policy.budget, 1) if budget is not None)
+        return budget_in_force(self.budget, policy.budget)
 
     def random_share(self, policy: PolicyFile) -> float:
         """Of the items, reviewed at random. Audits add none where that would void a guarantee."""

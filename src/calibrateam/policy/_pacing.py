@@ -14,11 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Bools, Floats
-from .._base.errors import InputError
 from .._base.options import as_share, as_whole
 from ._audits import AuditedAllocation, votes_for_audits, with_audits
 from ._budget import ALWAYS, Allocation, AuditClaims, Claims, Cutoff, order_of_review
-from ._decisions import one_part
+from ._decisions import budget_in_force, check_room_to_explore, one_part
 from ._format import RUNGS, PolicyFile
 from .cascade._file import CascadeFile
 
@@ -52,15 +51,12 @@ class Pace:
         for name in ("budget", "explore", "audit"):
             if (value := getattr(self, name)) is not None:
                 as_share(value, name)
-        if policy.guarantee is None and self.explore is not None and self.explore > self.limit(policy):
-            raise InputError(
-                f"explore is {self.explore:g}, but random reviews come out of the budget, which is "
-                f"{self.limit(policy):g}. Explore less, or raise the budget."
-            )
+        if policy.guarantee is None:
+            check_room_to_explore(self.explore, self.limit(policy))
 
     def limit(self, policy: PolicyFile | CascadeFile) -> float:
         """The share of items that people may see."""
-        return next(budget for budget in (self.budget, policy.budget, 1) if budget is not None)
+        return budget_in_force(self.budget, policy.budget)
 
     def even_share(self, policy: PolicyFile | CascadeFile) -> float:
         """Of the items, explored evenly. Under a guarantee they come on top of the budget, and otherwise out of it."""
