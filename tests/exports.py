@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import polars as pl
 
 from calibrateam.data import Wanted, load_table, read_log, read_table
 from calibrateam.data.importers._outputs import expand_scores
@@ -41,3 +42,10 @@ def truths(log):
 
 def texts(table, *columns):
     return list(zip(*map(table.text, columns), strict=True))
+
+
+def as_dataset(path, records, **class_names):
+    """Parquet as Hugging Face's datasets writes it, with the names of each ClassLabel column in the metadata."""
+    features = {column: {"names": names, "_type": "ClassLabel"} for column, names in class_names.items()}
+    pl.DataFrame(records).write_parquet(path, metadata={"huggingface": json.dumps({"info": {"features": features}})})
+    return path

@@ -39,6 +39,8 @@ class Origin:
     unit: str = "row"
     ids: Sequence[str] | None = None
     """Where rows are known by the ids of their items, and not by number."""
+    class_names: Mapping[str, Sequence[str | None]] = field(default_factory=dict)
+    """For each column that holds the numbers of classes, the names that the file gives them."""
     _surveys: dict[object, Any] = field(default_factory=dict)
 
     def survey(self, look: Callable[[pl.Series], set[Found]]) -> dict[str, set[Found]]:
@@ -185,6 +187,17 @@ class Table:
         if not is_plain(values.dtype):
             raise self.error("the cells are not plain values. Give one number or word in each.", column)
         return as_text(values)
+
+    def class_names(self, column: str) -> pl.Series | None:
+        """A column of class numbers by the names that its files give them, if they all do. -1 stands for none."""
+        rows, header = self.rows_of(column), self.headers.get(column, column)
+        if not all(header in origin.class_names for origin in rows.origins):
+            return None
+        codes = names = self.text(column)
+        for origin, here in self._by_origin(column, codes.is_not_null().to_numpy()):
+            own = {"-1": None} | {str(code): name for code, name in enumerate(origin.class_names[header])}
+            names = codes.replace(own).zip_with(pl.Series(here), names)
+        return names
 
     def holds_numbers(self, column: str) -> bool:
         """Whether every cell is empty or looks like a number. `numbers` still refuses one that has two readings."""

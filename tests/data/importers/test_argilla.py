@@ -1,7 +1,7 @@
 import pandas as pd
 import polars as pl
 import pytest
-from exports import log_of, noted, said, truths, written
+from exports import as_dataset, log_of, noted, said, truths, written
 
 from calibrateam import InputError
 
@@ -80,3 +80,25 @@ def test_nested_records_are_read_at_the_question_that_has_suggestions(tmp_path):
 def test_records_that_are_no_log(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         log_of(written(tmp_path, [FLAT[0] | change]))
+
+
+@pytest.mark.parametrize("labels", [("spam", "ham"), ("1", "0")])
+def test_numbered_suggestions_get_their_names_from_parquet_and_are_refused_without(tmp_path, labels):
+    records = [
+        flat(label, code, 0.9, (label, "u1", "submitted")) | {"truth": label} for code, label in enumerate(labels)
+    ]
+    log = log_of(as_dataset(tmp_path / "train.parquet", records, **{"kind.suggestion": labels}))
+    assert log.probs[[0, 1], log.truth] == pytest.approx([0.9, 0.9])
+    with pytest.raises(InputError, match=r"to_datasets and to_hub replace.*Parquet"):
+        log_of(written(tmp_path, records, "train.jsonl"))
+
+
+def test_the_feedback_records_of_version_1_are_read(tmp_path):
+    def record(item, *values):
+        responses = [{"user_id": f"u{n}", "value": value, "status": "submitted"} for n, value in enumerate(values)]
+        about = {"type": "model", "score": 0.8, "agent": None}
+        own = {"kind": responses, "kind-suggestion": "spam", "kind-suggestion-metadata": about}
+        return own | {"external_id": item, "metadata": '{"truth": "ham"}'}
+
+    log = log_of(written(tmp_path, [record("a", "ham", "spam"), record("b", "spam")], "train.jsonl"))
+    assert (said(log), truths(log), log.probs[:, 1].tolist()) == (VOTES, ["ham"] * 2, [0.8] * 2)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from exports import from_json, log_of, scores_of
+from exports import as_dataset, from_json, log_of, noted, scores_of, truths
 
 import calibrateam as ct
 from calibrateam import InputError
@@ -127,3 +127,30 @@ def test_one_of_two_outputs_is_named_or_asked_for():
     with pytest.raises(InputError, match="--columns question=small"):
         log_of(frame)
     assert log_of(frame, question="large").probs[:, 0] == pytest.approx([0.1, 0.7])
+
+
+@pytest.mark.parametrize("top_k", [1, 2])
+@pytest.mark.parametrize(
+    ("labels", "classes"), [(("POS", "NEG"), ["pos", "neg"]), (("LABEL_0", "LABEL_1"), ["0", "1"])]
+)
+def test_a_class_label_is_read_by_name_or_by_number_as_the_model_has_it(tmp_path, top_k, labels, classes):
+    outputs = [
+        ranked(**dict(zip(labels, scores, strict=True)))[:top_k] for scores in ([0.9, 0.1], [0.2, 0.8], [0.6, 0.4])
+    ]
+    path = as_dataset(tmp_path / "test.parquet", {"label": [0, 1, -1], "out": outputs}, label=["pos", "neg"])
+    log = log_of(path, truth="label")
+    read = {name and name.lower(): probs.max() for name, probs in zip(truths(log), log.probs, strict=True)}
+    assert read == pytest.approx({classes[0]: 0.9, classes[1]: 0.8, None: 0.6})
+    assert (log.probs.argmax(axis=1) == log.truth).sum() == 2
+
+
+@pytest.mark.parametrize("column", ["label", "predicted", "pred_label", "y_pred"])
+def test_the_score_of_a_top_class_is_not_read_as_that_of_class_1(column):
+    frame = pl.DataFrame({column: [0, 1] * 10, "score": np.linspace(0.6, 0.99, 20), "truth": [0, 1] * 10})
+    with pytest.raises(InputError, match=f"--columns prediction={column} --columns confidence=score"):
+        log_of(frame)
+
+
+def test_top_scores_too_low_for_one_distribution_are_noted():
+    frame = pl.DataFrame({"out": [ranked(toxic=0.9), ranked(insult=0.01)], "truth": ["toxic", "fine"]})
+    assert "In 1 row the scores cannot sum to 1" in noted(log_of(frame))

@@ -7,6 +7,7 @@ import pytest
 from exports import from_json, log_of, noted, said, texts, truths, written
 
 from calibrateam import InputError
+from calibrateam.data import Wanted, read_current
 
 REAL = Path(__file__).with_name("label_studio")
 SCORES = pl.DataFrame({"item": ["a", "b", "c"], "p_spam": [0.1, 0.4, 0.8], "p_ham": [0.9, 0.6, 0.2]})
@@ -181,6 +182,36 @@ def test_rival_models_are_never_picked_among(tmp_path):
         tasks_log(tmp_path, *tasks)
     log = tasks_log(tmp_path, *tasks, prediction="prediction.v2", confidence="confidence.v2")
     assert log.probs.tolist() == [pytest.approx([0.8, 0.2])]
+
+
+def current(tmp_path, versions, **columns):
+    """What a plan reads of tasks that were each predicted by one of the versions, or by none."""
+    tasks = [
+        task(n, [chose(label)], [chose(label, model_version=version, score=0.8)] * bool(version))
+        for n, (version, label) in enumerate(zip(versions, ["ham", "spam"] * 3, strict=True), 1)
+    ]
+    return read_current(from_json(tmp_path, tasks), Wanted(columns), None)
+
+
+@pytest.mark.parametrize(("chosen", "items"), [("v1", ["1", "2"]), ("v2", ["3", "4"]), (None, ["3", "4"])])
+def test_a_plan_reads_the_chosen_or_else_the_latest_of_versions_that_took_turns(tmp_path, chosen, items):
+    columns = {role: f"{role}.{chosen}" for role in ("prediction", "confidence") if chosen}
+    assert current(tmp_path, ["v1", "v1", "v2", "v2", None, None], **columns).items.ids.to_list() == items
+
+
+def test_a_version_for_each_task_is_named_as_the_cause_of_too_small_a_log(tmp_path):
+    with pytest.raises(InputError, match=r"1 row of the latest version, '6'.*--columns model_version="):
+        current(tmp_path, "123456")
+    assert len(current(tmp_path, "123456", model_version="")) == 6
+
+
+def test_task_numbers_are_not_joined_to_what_may_be_uploaded_ids(tmp_path):
+    export = written(tmp_path, [task(1, [chose("ham")], id=0), task(2, [chose("spam")], id=1)])
+    scores = pl.DataFrame({"item": [0, 1], "p_ham": [0.9, 0.2], "p_spam": [0.1, 0.8]})
+    with pytest.raises(InputError, match="item=id,item for the first, or item=task_id,item"):
+        log_of([export, scores])
+    assert said(log_of([export, scores], item="id,item")) == [("0", "ham"), ("1", "spam")]
+    assert said(log_of([export, scores.rename({"item": "task_id"})])) == [("1", "ham")]
 
 
 @pytest.mark.parametrize("columns", [{"question": "rude"}, {"human": "human.rude"}])

@@ -32,6 +32,12 @@ def message(*steps, **fields):
     return {"type": "message", "content": [{"type": "output_text", "logprobs": list(steps)}]} | fields
 
 
+def gemini(one, result, chosen, top, logprob):
+    listed = [{"token": each["token"], logprob: each["logprob"]} for each in one["top_logprobs"]]
+    steps = {chosen: [listed[0], {"token": "\n"}], top: [{"candidates": listed}, {"candidates": [{"token": "\n"}]}]}
+    return {"candidates": [{"content": {"parts": [{"text": "Yes\n"}]}, result: steps}]}
+
+
 def reply(*parts):
     """A completion from steps, and from text of which the model was sure."""
     sure = (map(step, re.findall(r"\s*\w+|[^\w]+", part)) if isinstance(part, str) else [part] for part in parts)
@@ -55,6 +61,14 @@ def reply(*parts):
         reply("The text is rude.\n\n", YES),
         reply("<reason>No</reason><toxic>", YES, "</toxic>"),
         reply(YES, " it is, and no mistake."),
+        reply("<seed:think>Label: No</seed:think>", YES),
+        reply("<|channel>thought\nNo\n<channel|>", YES),
+        reply("No doubt is possible.\n\n", YES),
+        reply("I would classify this as **", YES, "**."),
+        {"content": "Yes", "response_metadata": {"logprobs": {"content": [YES]}}},
+        YES | {"top_logprobs": [*YES["top_logprobs"], {"token": "x", "logprob": None}]},
+        gemini(YES, "logprobs_result", "chosen_candidates", "top_candidates", "log_probability"),
+        gemini(YES, "logprobsResult", "chosenCandidates", "topCandidates", "logProbability"),
         {"output": [message(NO, phase="commentary"), message(YES, phase="final_answer")]},
         completion(YES)["choices"][0]["logprobs"],
         YES["top_logprobs"],
@@ -131,7 +145,27 @@ def test_an_unlisted_class_gets_no_more_than_it_can_have():
 def test_an_answer_without_alternatives_gives_a_confidence():
     reply = completion({"token": "no", "logprob": math.log(0.7), "top_logprobs": []})
     legacy = {"tokens": ["no"], "token_logprobs": [math.log(0.7)], "top_logprobs": None}
-    assert scores_of([reply, legacy], ["yes", "no"]).frame.rows() == [("no", pytest.approx(0.7))] * 2
+    ollama = {"done": True, "logprobs": [{"token": "no", "logprob": math.log(0.7)}, {"token": ".", "logprob": 0}]}
+    assert scores_of([reply, legacy, ollama], ["yes", "no"]).frame.rows() == [("no", pytest.approx(0.7))] * 3
+
+
+@pytest.mark.parametrize(
+    ("text", "classes"),
+    [
+        ("A close call, but I pick B.", "AB"),
+        ("No doubt about it, I say yes.", ["no", "yes"]),
+        ("1. It is short.\n2. It is calm.\nSo I give 0", "01"),
+        ("This is not spam.", ["ham", "spam"]),
+        ("This is spam only in form.", ["ham", "spam"]),
+    ],
+)
+def test_a_class_that_only_opens_a_sentence_or_a_list_is_no_answer(text, classes):
+    assert "not one of the classes" in scores_of([reply(text)], list(classes)).frame["why_unscored"][0]
+
+
+def test_a_reply_as_python_prints_it_is_refused_with_the_remedy():
+    with pytest.raises(InputError, match=r"column 'out', row 1: .*model_dump_json"):
+        scores_of(["ChatCompletion(id='c', choices=[Choice(logprobs=ChoiceLogprobs(content=[]))])"], "ab")
 
 
 SPAM = reply(step("spam", {"spam": 0.8, "ham": 0.2}))
@@ -145,6 +179,8 @@ REFUSAL = {"choices": [{"finish_reason": "stop", "message": {"content": None, "r
         (REFUSAL, "refused"),
         ({"output": [{"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}]}, "refused"),
         ({"choices": [{"finish_reason": "content_filter"}]}, "refused"),
+        ({"promptFeedback": {"blockReason": "SAFETY"}}, "refused"),
+        ({"candidates": [{"finishReason": "SAFETY"}]}, "refused"),
         ({"error": {"message": "Rate limit reached"}}, "request failed"),
         (None, "no reply"),
         ("timeout", "'timeout', which is no reply"),
@@ -190,6 +226,14 @@ def test_batch_output_keeps_custom_ids_and_counts_failures_that_were_not_made_go
     log = log_of([path, pd.DataFrame({"item": ["a", "007", "c"], "truth": ["ham", "spam", "ham"]})])
     assert (log.items.ids.to_list(), log.probs[:, 1].tolist()) == (["007", "c"], pytest.approx([0.8, 0.1]))
     assert re.search(r"2 items \('a', 'b'\), first in line 1 .* the request failed", noted(log))
+
+
+def test_a_batch_may_come_with_its_file_of_errors(tmp_path):
+    output = written(tmp_path, [batch_line("a", SPAM), batch_line("b", HAM)], "output.jsonl")
+    errors = written(tmp_path, [batch_line("c", None)], "errors.jsonl")
+    log = log_of([output, errors, pd.DataFrame({"item": list("abc"), "truth": ["spam", "ham", "ham"]})])
+    assert log.probs[:, 1] == pytest.approx([0.8, 0.1])
+    assert "('c'), first in line 1 of" in noted(log)
 
 
 def test_replies_saved_one_a_line(tmp_path):

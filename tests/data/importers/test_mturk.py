@@ -53,6 +53,8 @@ def packed(*forms):
         [["pet.cat", "pet.dog", "sure.yes", "sure.no"], ["true", "false"] * 2, ["false"] * 4, ["false", "true"] * 2],
         packed({"pet": {"label": "cat"}, "comment": "hi"}, {}, {"pet": {"label": "dog"}}),
         packed({"pet": {"cat": True, "dog": False}}, {"pet": {"cat": False}}, {"pet": {"cat": False, "dog": True}}),
+        [["pet", "tone.rude", "tone.loud"], ["cat", "true", "true"], ["", "true", "false"], ["dog", "false", "true"]],
+        packed(*({"pet": x, "size": {"label": "big"}} for x in ("cat", "", "dog"))),
         packed({"pet": "cat"}, {"pet": ""}, {"pet": "dog"}),
         packed({"pet": {"labels": ["cat"]}}, {"pet": {"labels": []}}, {"pet": {"labels": ["dog"]}}),
         packed(*({"pet": {"label": x}, "size": {"label": "big"}} for x in ("cat", None, "dog"))),

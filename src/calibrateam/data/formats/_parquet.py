@@ -29,7 +29,7 @@ def read_parquet(path: Path, origin: Origin, notes: Notes, *, whole: bool) -> It
 
     start = 0
     try:
-        for frame in _frames(path, origin.name, whole):
+        for frame in _frames(path, origin, whole):
             rows = Rows.of(origin, start + 1 + np.arange(len(frame)))
             yield with_headers(Table(frame, origin.name, read_at=rows), frame.columns, notes)
             start += len(frame)
@@ -40,10 +40,11 @@ def read_parquet(path: Path, origin: Origin, notes: Notes, *, whole: bool) -> It
         raise _limits.damaged(origin.name, error) from None
 
 
-def _frames(path: Path, name: str, whole: bool) -> Iterator[pl.DataFrame]:
+def _frames(path: Path, origin: Origin, whole: bool) -> Iterator[pl.DataFrame]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    name = origin.name
     with pa.OSFile(os.fsencode(path)) as source:
         try:
             file = pq.ParquetFile(source, **_OPTIONS)
@@ -56,7 +57,9 @@ def _frames(path: Path, name: str, whole: bool) -> Iterator[pl.DataFrame]:
         if count != sum(file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)):
             raise _limits.damaged(name, "its counts of rows disagree")  # pyarrow would make room for them all.
         step = _rows_a_piece(count, len(file.schema_arrow), path, name)
-        indexes = _range_indexes((file.metadata.metadata or {}).get(b"pandas", b""), count)
+        metadata = file.metadata.metadata or {}
+        indexes = _range_indexes(metadata.get(b"pandas", b""), count)
+        origin.class_names = _class_names(metadata.get(b"huggingface", b""))
         for piece in [file.read()] if whole or count <= step else file.iter_batches(step):
             piece.validate(full=True)
             frame = pl.DataFrame(pl.from_arrow(piece, rechunk=False))
@@ -82,6 +85,16 @@ def _rows_a_piece(count: int, width: int, path: Path, name: str) -> int:
     _limits.check_columns(width, name)
     _limits.check_density(count * max(width, 1), 10 * path.stat().st_size, name)
     return _PIECE_CELLS // max(width, 1)
+
+
+def _class_names(from_datasets: bytes) -> dict[str, list[str | None]]:
+    """Hugging Face's datasets saves a ClassLabel as numbers, and its names in the file's metadata."""
+    try:
+        features = nested(from_datasets.decode(errors="replace"))["info"]["features"].items()
+        labels = {column: kind for column, kind in features if isinstance(kind, dict) and "names" in kind}
+        return {column: list(map(as_cell, kind["names"])) for column, kind in labels.items()}
+    except (AttributeError, KeyError, TypeError):
+        return {}
 
 
 def _range_indexes(from_pandas: bytes, count: int) -> dict[str, tuple[int, int]]:

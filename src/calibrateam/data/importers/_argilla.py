@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import polars as pl
+
 from ..._base.errors import quote
-from .._cells import as_cell
+from .._cells import as_cell, is_plain
 from .._layout import own_id
 from .._table import Notes, Table
 from ._columns import parsed
@@ -13,6 +15,7 @@ from ._forms import Choices, Task, Vote, tabulate
 
 _NESTED = ("fields", "metadata", "responses", "suggestions")
 _FLATTENED = re.compile(r"(.+)\.(?:responses(?:\.users|\.status)?|suggestion(?:\.score|\.agent)?)", re.DOTALL)
+_OF_VERSION_1 = "-suggestion-metadata"
 _HOUSEKEEPING = {"id", "status", "_server_id", "vectors", "inserted_at", "updated_at"}
 _HEADERS = {"human": "{}.responses", "prediction": "{}.suggestion", "confidence": "{}.suggestion.score"}
 _NO_SUGGESTION = (
@@ -23,12 +26,14 @@ _NO_SUGGESTION = (
 
 def is_argilla(table: Table) -> bool:
     columns = set(table.columns)
-    is_flat = any(column.endswith((".responses", ".suggestion")) for column in columns)
+    is_flat = any(column.endswith((".responses", ".suggestion", _OF_VERSION_1)) for column in columns)
     return len(table) > 0 and (is_flat or {"fields", "responses", "suggestions"} <= columns)
 
 
 def from_argilla(table: Table, notes: Notes) -> Table:
     """One row for each person who submitted a response to a record, or for each record that has none."""
+    for column in (column for column in table.columns if column.endswith(".suggestion")):
+        table = _with_named_suggestions(table, column, notes)
     tasks = [_task(table, row, record) for row, record in enumerate(table.frame.rows(named=True))]
     key = own_id({name: None for task in tasks for name in task.uploaded})
     notes.add(f"Read as {len(tasks):,} Argilla records: {quote(key or 'id')} is the item, and each response a vote.")
@@ -40,7 +45,26 @@ def from_argilla(table: Table, notes: Notes) -> Table:
     return tabulate(table, tasks, notes, _HEADERS, "id")
 
 
+def _with_named_suggestions(table: Table, column: str, notes: Notes) -> Table:
+    """`to_datasets` and `to_hub` number the suggested labels as they first come. Only Parquet keeps the names."""
+    if (names := table.class_names(column)) is not None:
+        return table.with_columns({column: names}, column)
+    seen = table.text(column).unique(maintain_order=True).to_list() if is_plain(table.frame[column].dtype) else []
+    if len(seen) < 2 or seen != [str(code) for code in range(len(seen))]:
+        return table
+    answers = table.frame.get_column(column.removesuffix("suggestion") + "responses", default=pl.Series([]))
+    cause = "to_datasets and to_hub replace the suggested labels by 0, 1 and so on, in the order in which they come."
+    remedy = "Save that data set as Parquet, which keeps the labels, or export the records with to_json."
+    pairs = zip(table.text(column), answers.to_list(), strict=False)
+    agree = [as_cell(value) == suggested for suggested, cell in pairs for value in _listed(cell)]
+    if sum(agree) < len(agree) / 2:
+        raise table.error(f"these do not seem to be the labels of the responses. {cause} {remedy}", column)
+    notes.add(f"{quote(column)} was taken to hold the labels themselves. Check that, because {cause}")
+    return table
+
+
 def _task(table: Table, row: int, record: dict[str, Any]) -> Task:
+    record = _as_in_version_2(record)
     parts = {name: part for name in _NESTED if isinstance(part := parsed(record.get(name)), dict)}
     uploaded = {name: cell for name, cell in record.items() if name not in {*_HOUSEKEEPING, *parts}}
     uploaded = {name: cell for name, cell in uploaded.items() if not _FLATTENED.fullmatch(name)}
@@ -72,6 +96,20 @@ def _task(table: Table, row: int, record: dict[str, Any]) -> Task:
             score = scores[0] if len(scores) == 1 else None
             task.predictions[name, str(suggestion.get("agent") or "unnamed")] = choices, score
     return task
+
+
+def _as_in_version_2(record: dict[str, Any]) -> dict[str, Any]:
+    """Argilla 1 has the columns NAME, NAME-suggestion and NAME-suggestion-metadata for each question."""
+    questions = [column.removesuffix(_OF_VERSION_1) for column in record if column.endswith(_OF_VERSION_1)]
+    if not questions:
+        return record
+    responses, suggestions = {}, {}
+    for name in questions:
+        responses[name], about = parsed(record.pop(name, None)), parsed(record.pop(name + _OF_VERSION_1))
+        suggestions[name] = (about if isinstance(about, dict) else {}) | {
+            "value": record.pop(f"{name}-suggestion", None)
+        }
+    return record | {"id": record.pop("external_id", None), "responses": responses, "suggestions": suggestions}
 
 
 def _flattened_responses(table: Table, row: int, record: dict[str, Any], column: str) -> Iterator[dict[str, Any]]:

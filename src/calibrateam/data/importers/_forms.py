@@ -7,7 +7,6 @@ when the classes and the user's wishes are known.
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -124,11 +123,11 @@ def _predictions(tasks: Sequence[Task], ends: Mapping[str, str], notes: Notes) -
     models = Counter(model for task in tasks for model in {model for _, model in task.predictions})
     are_rivals = any(len(task.predictions) > len({name for name, _ in task.predictions}) for task in tasks)
     scores = [score for task in tasks for _, score in task.predictions.values()]
-    has_scores, cells = any(scores), []
+    has_scores, cells, names = any(scores), [], listing(sorted(models))
     if scores and not has_scores:
         notes.add(
-            "Every prediction's score is empty or 0.0, the default of Label Studio's SDK, so there are no confidences: "
-            "only the predicted classes count, and figures on calibration mean nothing. Upload the model's scores."
+            "Every prediction's score is empty or 0.0, which is the default, so there are no confidences: only the "
+            "predicted classes count, and figures on calibration mean nothing. Upload the model's scores."
         )
     for task in tasks:
         own: dict[str, Any] = {WHY_UNSCORED: task.why_unscored}
@@ -140,17 +139,17 @@ def _predictions(tasks: Sequence[Task], ends: Mapping[str, str], notes: Notes) -
             elif len(models) > 1:
                 end = f"{ends[name]}.{model}"
                 own[WHY_UNSCORED] = (
-                    f"the export has predictions by {listing(sorted(models))}, and none of this task's was chosen. "
-                    f"Choose a model, as in --columns prediction=prediction{end},confidence=confidence{end}."
+                    f"the export has predictions by {names}, and {quote(model)} was not chosen. To choose it, say "
+                    f"--columns prediction=prediction{end},confidence=confidence{end}."
                 )
             if len(models) > 1 and not are_rivals:
                 own["model_version"] = model
         cells.append(own)
     if len(models) > 1:
         counts = ", ".join(f"{quote(model)} ({counted(count, 'task')})" for model, count in sorted(models.items())[:12])
-        pooled = " Otherwise they are read as one model's, although each may be calibrated differently."
+        pooled = " Otherwise the column model_version tells them apart."
         notes.add(
-            f"The predictions are by several models: {counts}. One is chosen with --columns "
+            f"The predictions are by several models: {counts}. To use only one, say --columns "
             f"prediction=prediction.NAME,confidence=confidence.NAME.{pooled * (not are_rivals)}"
         )
     return cells
@@ -220,12 +219,19 @@ def choose_question(layout: Layout, columns: Mapping[str, str], classes: Sequenc
     has_votes = "human" in columns or layout.one("human") or layout.family("human_", numbered=True)
     if name is None and candidates and not has_votes and not layout.family("votes_"):
         name = _likely_question(layout, candidates, classes)
+    elif name is None and "human" not in columns and table.headers.get("human", "").startswith("Answer."):
+        # Mechanical Turk's only classifier or set of buttons may ask about something else than the classes.
+        answered = _answered_with_classes(layout, {"": "human"} | candidates, classes)
+        if len(answered) == 1 and answered[0]:
+            name = answered[0]
+        else:
+            refuse_several(table, "human")
     if name is not None:
         own = {role: f"{role}.{name}" for role in _ROLES} | {"human": candidates[name]}
         for role, column in own.items():
             if column in table.columns and column not in claimed and role not in columns and role not in claimed:
                 table = _in_role(table, column, role)
-        note = f"The votes are the answers to {quote(name)}. Another is read with --columns question=NAME."
+        note = f"The votes are the answers to {quote(name)}. To read another question, say --columns question=NAME."
         table = replace(table, notes=(*table.notes, note))
     if WHY_UNSCORED not in table.columns:
         return table
@@ -254,6 +260,21 @@ def _implied_question(candidates: Mapping[str, str], claimed: Collection[str | N
     return None
 
 
+def _answers_to(table: Table, name: str, column: str) -> pl.Series:
+    return pl.concat(table.text(c) for c in (column, f"assisted.{name}") if c in table.columns).drop_nulls()
+
+
+def _answered_with_classes(layout: Layout, candidates: Mapping[str, str], classes: Sequence[str] | None) -> list[str]:
+    """The questions whose answers are mostly classes of the policy or, without one, of the model or the truth."""
+    table = layout.table
+    predictions = [column for column in table.columns if column.startswith("prediction.")]
+    labelled = [*filter(None, map(layout.one, ("truth", "prediction"))), *predictions]
+    classes = classes or [*layout.family("p_"), *layout.family("logit_"), *labels_seen(table, labelled)]
+    known = Names(classes or ["0", "1", "negative", "positive"] * bool(layout.one("score")))
+    answers = {name: _answers_to(table, name, column) for name, column in candidates.items()}
+    return [name for name, own in answers.items() if (found_among(own, known) != MISSING).sum() > len(own) / 2]
+
+
 def _likely_question(layout: Layout, candidates: Mapping[str, str], classes: Sequence[str] | None) -> str | None:
     """The only question that is predicted, or else the only one that is answered with the classes."""
     table = layout.table
@@ -262,17 +283,11 @@ def _likely_question(layout: Layout, candidates: Mapping[str, str], classes: Seq
         for name in candidates
         if (own := [column for column in table.columns if f"{column}.".startswith(f"prediction.{name}.")])
     }
-    labelled = [*filter(None, map(layout.one, ("truth", "prediction"))), *chain(*predictions.values())]
-    classes = classes or [*layout.family("p_"), *layout.family("logit_"), *labels_seen(table, labelled)]
-    known = Names(classes or ["0", "1", "negative", "positive"] * bool(layout.one("score")))
-    answers = {
-        name: pl.concat(table.text(c) for c in (column, f"assisted.{name}") if c in table.columns).drop_nulls()
-        for name, column in candidates.items()
-    }
-    answered = [name for name, own in answers.items() if (found_among(own, known) != MISSING).sum() > len(own) / 2]
+    answered = _answered_with_classes(layout, candidates, classes)
+    asked = [name for name, column in candidates.items() if len(_answers_to(table, name, column))]
     if len(predictions) == 1:
         [(name, [column, *_])] = predictions.items()
-        if len(answers[name]) or not answered:
+        if name in asked or not answered:
             return name
         raise table.error(
             f"the predictions are for the question {quote(name)}, which nobody answered. If {quote(answered[0])} is "
@@ -281,7 +296,7 @@ def _likely_question(layout: Layout, candidates: Mapping[str, str], classes: Seq
         )
     if not predictions and len(answered) == 1:
         return answered[0]
-    if not (likely := list(predictions) or answered or [name for name, own in answers.items() if len(own)]):
+    if not (likely := list(predictions) or answered or asked):
         return None
     raise table.error(
         f"the votes could be the answers to any of {listing(likely, 30)}. Say which, as in --columns "

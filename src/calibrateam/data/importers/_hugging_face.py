@@ -8,14 +8,15 @@ import polars as pl
 
 from ..._base.arrays import Floats, Ints, sum_tolerance
 from ..._base.errors import quote
+from ..._base.words import counted
 from .._cells import as_cell
-from .._labels import Names, in_natural_order
+from .._labels import Names, in_natural_order, spelling
 from .._table import Table
 from ._columns import distribution_columns, parsed, top_columns
 
 LONE_LABEL = "LABEL_0"
 """A model with one output calls it this, although its sigmoid is the probability of class 1."""
-_MULTI_LABEL = "as those of a model that allows several labels at once do. Score classes that exclude each other."
+_MULTI_LABEL = "as with a model that allows several labels at once. Score classes that exclude each other."
 
 
 def pairs_of(cell: Any) -> list[tuple[str, float]]:
@@ -73,7 +74,7 @@ def from_ranking(
     # A model that was saved without the names of its classes calls them LABEL_0, LABEL_1, and so on.
     numbers = [name.removeprefix("LABEL_") for name in seen]
     is_numbered = all(name.startswith("LABEL_") and known.find(name) is None for name in seen) and bool(labels)
-    classes = numbers if is_numbered and all(label.isdigit() for label in labels) else list(seen)
+    classes = numbers if is_numbered and any(spelling(label).isdigit() for label in labels) else list(seen)
 
     def refuse(bad: Any, problem: str) -> None:
         if len(bad):
@@ -107,7 +108,10 @@ def from_ranking(
         elif is_low.any():
             return distribution_columns(classes, best[:, None]), [f"{read} with one score."]
     note = f"{read}. It does not score every class in every row, so only the top class and its score were used."
-    return top_columns(classes, top, best), [f"{note} Run the classifier with top_k=None to use them all."]
+    notes = [f"{note} Run the classifier with top_k=None to use them all."]
+    if n_low := int((best < 1 / max(len(seen) + len(unlisted), 2)).sum()):
+        notes.append(f"In {counted(n_low, 'row')} the scores cannot sum to 1, {_MULTI_LABEL}")
+    return top_columns(classes, top, best), notes
 
 
 def _ask_for_class(label: str, column: str, classes: Sequence[str]) -> str:

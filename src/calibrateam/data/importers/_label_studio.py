@@ -274,8 +274,9 @@ def from_flat_label_studio(table: Table, notes: Notes) -> Table:
     """JSON-MIN and CSV have a row for each annotation already, and a column for each question."""
     table = table.renamed({column: name for name in _FLAT if (column := find_column(table, name))})
     key = own_id(table.columns)
+    item = quote(key) if key else "'id', which is Label Studio's own number for the task,"
     notes.add(
-        f"Read as a flat Label Studio export: {quote(key or 'id')} is the item. This form has no predictions, and does "
+        f"Read as a flat Label Studio export: {item} is the item. This form has no predictions, and does "
         "not show which annotations are ground truth, began from a prediction or are about one region. JSON does."
     )
     for values in table.frame:

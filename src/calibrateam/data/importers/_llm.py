@@ -13,7 +13,7 @@ from ..._base.errors import listing, quote
 from ..._base.words import counted
 from .._labels import Names, in_natural_order, spelling
 from .._table import Table
-from ._replies import FAILED, REFUSED, Field, Reply, Token, fields_of
+from ._replies import FAILED, MOST_MASS, REFUSED, Field, Reply, Token, fields_of
 
 LEAST_MASS = 0.2
 """A reply whose classes together have less probability than this gives no scores."""
@@ -27,6 +27,9 @@ _MARKS = re.compile(r"""(?:[\s"'`*_#>:=(\[{]|[-+](?=\s))*+""")
 _ENDS = " \t\r\n\"'`*.,:;!?()[]{}<"
 _GOES_ON = re.compile(r"[^\W_]|[-'][^\W_]|(?<=\d)[.,]\d")
 """After a class, this makes it a part of something else: spammy, spam-free, 1.5."""
+_RUNS_ON = re.compile(r" (?!(?:because|since|as|it|this)\b)\w")
+_NEXT_IN_A_LIST = re.compile(r"[.)] .*\n\s*\w{1,2}[.)] ", re.DOTALL)
+_WORD = re.compile(r"\b\w")
 _DENIAL = re.compile(r"\W*(?:no|false|0)\W*")
 _DOUBT = r"\b(?:not|free|unlikely)\b|n't\b|\?"
 _OPENERS = frozenset({"a", "an", "as", "at", "be", "he", "i", "if", "in", "is", "it", "no", "not", "on", "so", "the"})
@@ -93,7 +96,15 @@ class _Classes:
         index, rest = leading
         if not place.is_prose:
             return None if rest.strip(_ENDS) else index
+        if not place.name and self._only_opens(rest):
+            return None
         return None if self._takes_back(index, rest.partition("\n")[0]) else index
+
+    def _only_opens(self, rest: str) -> bool:
+        """Whether a class merely opens a list, or a sentence after which a class is named: "A close call, but B"."""
+        if _NEXT_IN_A_LIST.match(rest):
+            return True
+        return bool(_RUNS_ON.match(rest)) and any(self.leading(rest[word.start() :]) for word in _WORD.finditer(rest))
 
     def _takes_back(self, index: int, rest: str) -> bool:
         """Whether the rest of a line shows that the class before it was no answer: "spam or ham", "Spam? No"."""
@@ -177,7 +188,7 @@ def _masses(tokens: Sequence[Token], start: int, given: int, classes: _Classes) 
                 "the answer has the log-probability -9999, by which the API marks a token that was not among the "
                 "likeliest. Ask again with temperature=0."
             )
-        if not (total := token.probability + sum(share for _, share in token.others)) <= 1.02:
+        if not (total := token.probability + sum(share for _, share in token.others)) <= MOST_MASS:
             raise _NoScoresError(f"its tokens' probabilities sum to {total:.3g}. Give natural logarithms, as APIs do.")
         masses.unlisted += path * max(1 - total, 0)
         masses.has_others |= bool(token.others)

@@ -12,7 +12,7 @@ from .._cells import as_cell, nested
 from .._layout import own_id
 from .._table import Notes, Table
 from ..formats import _limits
-from ._forms import AND, holds_ticks, label_of, refuse_several
+from ._forms import AND, holds_ticks, label_of
 
 _PACKED = "Answer.taskAnswers"
 _LONE = "buttons"
@@ -52,8 +52,6 @@ def from_mturk(table: Table, notes: Notes) -> Table:
     names = {column: role for column, role in roles.items() if role not in table.columns}
     read = ", ".join(f"{quote(column)} as {role}" for column, role in names.items())
     notes.add(f"Read as Mechanical Turk results: {read}, and each Input.NAME as NAME.")
-    if "human" in names.values():
-        refuse_several(table, answers[0])
     for column in table.columns:
         short = column.removeprefix("Input.").strip()
         if column not in names and short and short not in {*table.columns, *names.values(), "human"}:

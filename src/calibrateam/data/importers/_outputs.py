@@ -7,8 +7,10 @@ from typing import Any
 
 import polars as pl
 
+from ..._base.arrays import MISSING
 from ..._base.errors import listing, quote
 from .._cells import as_cell
+from .._labels import Names, found_among
 from .._layout import WHY_UNSCORED
 from .._table import Table
 from ._columns import distribution_columns, parsed, top_columns
@@ -16,7 +18,9 @@ from ._hugging_face import from_ranking, lone_scores, pairs_of
 from ._llm import EMPTY, score_replies
 from ._replies import FAILED, REFUSED, Reply, read_reply
 
-_MAY_BE_OUTPUT = r"""(?s)^\s*[\[{].*["'](scores?|(top_)?logprobs?|finish_reason|refusal|status_code|error|type)["']"""
+_KEYS = "scores?|(top_)?logprobs?(_?[rR]esult)?|finish_?[rR]eason|block_?[rR]eason|refusal|status_code|error|type"
+_MAY_BE_OUTPUT = rf"""(?s)^\s*[\[{{].*["']({_KEYS})["']"""
+_PRINTED_OBJECT = r"(?s)^\w+\(.*logprobs?="
 _OWN_SCORES = re.compile(r"(?:p|logit)[_ ].+", re.IGNORECASE)
 _GLANCE = 200
 
@@ -35,8 +39,10 @@ def expand_scores(table: Table, labels: Sequence[str], question: str | None = No
     found = output_columns(table)
     plain = [column for column in table.columns if column not in found]
     has_own = sum(bool(_OWN_SCORES.fullmatch(column)) for column in plain) > 1
-    if not found or has_own or {"prediction", "confidence"} <= set(plain):
+    if has_own or {"prediction", "confidence"} <= set(plain):
         return table
+    if not found:
+        return _refusing_printed_objects(table) if "prediction" not in plain else table
     if named := [column for column in found if f"{question}.".startswith(f"{column}.")]:
         found, question = named[:1], (question or "")[len(named[0]) + 1 :] or None
     if len(found) > 1:
@@ -64,6 +70,33 @@ def expand_scores(table: Table, labels: Sequence[str], question: str | None = No
         notes.append(f"Left out in favour of column {quote(column)}: {listing(rivals)}.")
     table = table.without([WHY_UNSCORED]).with_columns(made, column).without({column, *rivals} - set(made))
     return replace(table, notes=(*table.notes, *notes))
+
+
+def _refusing_printed_objects(table: Table) -> Table:
+    for values in table.frame.head(1).select(pl.col(pl.String)):
+        if values.str.contains(_PRINTED_OBJECT).any():
+            problem = "this is how Python prints a reply, which cannot be read back. Save its model_dump_json()."
+            raise table.error(problem, values.name, 0)
+    return table
+
+
+def with_class_names(table: Table, columns: Iterable[str], classes: Sequence[str]) -> Table:
+    """Numbered labels get the names that their file gives them, where the model goes by those and not by numbers.
+
+    The model's labels are the `classes`, and those in a classifier's output.
+    """
+    for column in columns:
+        if (names := table.class_names(column)) is None:
+            continue
+        cells = (cell for output in output_columns(table) for cell in _glance(table.frame[output]))
+        known = Names(list({*classes, *(label for cell in cells for label, _ in pairs_of(cell))}))
+        codes = table.text(column).replace("-1", None)
+        by_name, by_code = ((found_among(each, known) != MISSING).sum() for each in (names, codes))
+        table = table.with_columns({column: names if by_name > by_code else codes}, column)
+        if by_name > by_code:
+            note = f"The numbers in column {quote(column)} were read as the classes that the file names."
+            table = replace(table, notes=(*table.notes, note))
+    return table
 
 
 def with_lone_scores(table: Table, columns: Iterable[str]) -> Table:

@@ -16,7 +16,11 @@ NO_LOGPROBS = (
 )
 DAMAGED = "the reply's log-probabilities are incomplete. Save the reply as JSON text, and ask without echo."
 
-_WRAPPERS = ("response", "body", "choices", "output", "logprobs", "content")
+MOST_MASS = 1.02
+"""What the probabilities of the tokens for one place can sum to, once they are rounded."""
+
+_WRAPPERS = ("response", "body", "choices", "candidates", "output", "response_metadata", "logprobs", "content")
+_BLOCKED = ("content_filter", "SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST")
 _DEEPEST = 8
 _SPACES = str.maketrans("\u0120\u2581\u010a", "  \n")
 """The signs by which tokenizers show a space or a line end."""
@@ -55,7 +59,9 @@ def read_reply(cell: Any, depth: int = 0) -> Reply | None:
     else:
         parts = [cell[key] for key in _WRAPPERS if key in cell]
     found = next((reply for part in parts if (reply := read_reply(part, depth + 1)) is not None), None)
-    is_reply = isinstance(cell, dict) and ("finish_reason" in cell or cell.get("type") == "output_text")
+    is_reply = isinstance(cell, dict) and (
+        {"finish_reason", "finishReason"} & cell.keys() or cell.get("type") == "output_text"
+    )
     return NO_LOGPROBS if found is None and is_reply else found
 
 
@@ -63,9 +69,17 @@ def _is_preamble(part: Any) -> bool:
     return isinstance(part, dict) and (part.get("type") == "reasoning" or part.get("phase") == "commentary")
 
 
+def _field(part: Any, name: str) -> Any:
+    """Gemini's SDK spells a name as finish_reason, and its HTTP API as finishReason."""
+    first, _, second = name.partition("_")
+    return part.get(name, part.get(first + second.title())) if isinstance(part, dict) else None
+
+
 def _fault(part: dict[str, Any]) -> str | None:
     message = part["message"] if isinstance(part.get("message"), dict) else {}
-    if part.get("refusal") or message.get("refusal") or part.get("finish_reason") == "content_filter":
+    if part.get("refusal") or message.get("refusal") or _field(part, "finish_reason") in _BLOCKED:
+        return REFUSED
+    if _field(_field(part, "prompt_feedback"), "block_reason"):
         return REFUSED
     if isinstance(part.get("error"), dict) or (
         "body" in part and not str(part.get("status_code") or 200).startswith("2")
@@ -75,31 +89,56 @@ def _fault(part: dict[str, Any]) -> str | None:
 
 
 def _tokens(cell: dict[str, Any] | list[Any]) -> list[Token] | None:
-    if isinstance(cell, dict) and isinstance(cell.get("tokens"), list) and "top_logprobs" in cell:
+    if (
+        isinstance(cell, dict)
+        and isinstance(cell.get("tokens"), list)
+        and {"top_logprobs", "token_logprobs"} & cell.keys()
+    ):
         return _legacy_tokens(cell)
+    if result := _field(cell, "logprobs_result"):
+        return _gemini_tokens(result)
     entries = [cell] if isinstance(cell, dict) else cell
     if not (entries and isinstance(entries[0], dict) and {"token", "logprob"} <= entries[0].keys()):
         return None
-    if "top_logprobs" in entries[0]:
+    if "top_logprobs" in entries[0] or _follow_one_another(entries):
         return [_token(entry, entry.get("top_logprobs") or []) for entry in entries]
     return [_token(max(entries, key=lambda entry: float(entry["logprob"])), entries)]
+
+
+def _follow_one_another(entries: list[dict[str, Any]]) -> bool:
+    """Ollama omits an empty top_logprobs. Its tokens are then too probable together to be rivals for one place."""
+    logprobs = [float(entry["logprob"]) for entry in entries if entry["logprob"] is not None]
+    return max(logprobs) <= 0 and sum(map(math.exp, logprobs)) > MOST_MASS
 
 
 def _legacy_tokens(logprobs: dict[str, Any]) -> list[Token]:
     """The Completions API has a list for each field, and a mapping of the top tokens."""
     texts, tokens = logprobs["tokens"], []
-    tops = logprobs["top_logprobs"] or [{}] * len(texts)
+    tops = logprobs.get("top_logprobs") or [{}] * len(texts)
     own = logprobs.get("token_logprobs") or [top[text] for text, top in zip(texts, tops, strict=True)]
     for text, logprob, top in zip(texts, own, tops, strict=True):
         if top and text not in top and None in top.values():
             raise ValueError("a data frame has kept only the tokens of its first rows")
-        listed = [{"token": other, "logprob": value} for other, value in (top or {}).items() if value is not None]
+        listed = [{"token": other, "logprob": value} for other, value in (top or {}).items()]
         tokens.append(_token({"token": text, "logprob": logprob}, listed))
     return tokens
 
 
+def _gemini_tokens(result: dict[str, Any]) -> list[Token]:
+    """Gemini lists the chosen tokens apart from the top ones, and omits a log-probability of 0."""
+
+    def entry(candidate: dict[str, Any]) -> dict[str, Any]:
+        return {"token": candidate.get("token") or "", "logprob": _field(candidate, "log_probability") or 0}
+
+    chosen = _field(result, "chosen_candidates") or []
+    tops = [top["candidates"] for top in _field(result, "top_candidates") or []] or [[]] * len(chosen)
+    return [_token(entry(own), list(map(entry, top))) for own, top in zip(chosen, tops, strict=True)]
+
+
 def _token(chosen: dict[str, Any], listed: list[dict[str, Any]]) -> Token:
-    (text, probability), others = _candidate(chosen), list(map(_candidate, listed))
+    """JSON has no minus infinity, so a listed token that is impossible has the log-probability null."""
+    text, probability = _candidate(chosen)
+    others = [_candidate(entry) for entry in listed if entry["logprob"] is not None]
     if own := [entry for entry in others if entry[0] == text]:
         others.remove(max(own))
         probability = max(own)[1]
@@ -129,9 +168,16 @@ class Field:
     """Whether more words may follow the class."""
 
 
-_REASONING = r"think|thinking|thought|reasoning|scratchpad"
-_REASONING_ENDS = re.compile(rf"</(?:{_REASONING})>|\[/THINK\]|<\|channel\|>\s*final\s*<\|message\|>", re.IGNORECASE)
-_REASONING_STARTS = re.compile(rf"<(?:{_REASONING})>|\[THINK\]|<\|channel\|>", re.IGNORECASE)
+_REASONING = r"(?:\w{1,20}:)?(?:think|thinking|thought|reasoning|scratchpad)"
+_REASONING_ENDS = re.compile(
+    rf"[<◁]/{_REASONING}[>▷]|\[/THINK\]|<channel\|>|<\|channel\|>\s*final\s*<\|message\|>", re.IGNORECASE
+)
+_REASONING_STARTS = re.compile(rf"[<◁]{_REASONING}[>▷]|\[THINK\]|<\|channel\|?>", re.IGNORECASE)
+_STATEMENT = re.compile(
+    r"\s*(?:(?:this(?: \w+)?|it|the (?:text|message|email|comment|post|review)) is"
+    r"|I(?: would|'d)? (?:classify|label) (?:it|this|(?:this|the) \w+) as)\b",
+    re.IGNORECASE,
+)
 _JSON_STARTS = re.compile(r"""\{\s*["']""")
 _JSON_PARTS = re.compile(
     r"""(?P<text>"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?)(?P<colon>\s*:)?|[{}]|\[[^\[\]{}]*+\]|[^\s,:{}\[\]"']+""",
@@ -157,6 +203,8 @@ def fields_of(text: str) -> list[Field] | None:
     fields = [Field("", start, len(text), is_prose=True)]
     for found in _CAPTIONS.finditer(rest):
         fields.append(Field(found[found.lastgroup or 0].strip(), start + found.end(), len(text), is_prose=True))
+    if statement := _STATEMENT.match(rest):
+        fields.append(Field("", start + statement.end(), len(text)))
     before, _, last_line = rest.rstrip("` \r\n").rpartition("\n")
     if re.search(r"\w", before) and not before.rstrip("*` \r\n").endswith((":", ">")):
         fields.append(Field("", start + len(before) + 1, start + len(before) + 1 + len(last_line)))

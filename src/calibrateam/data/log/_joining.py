@@ -15,10 +15,11 @@ from ..._base.arrays import MISSING, Ints
 from ..._base.errors import InputError, listing, quote
 from ..._base.words import counted, joined
 from .._labels import Names, labels_seen, means_unknown, spelling
-from .._layout import PREFIXES, ROLES, find_column
+from .._layout import PREFIXES, ROLES, WHY_UNSCORED, find_column
 from .._table import Table
 from ..formats._stacking import ColumnsDifferError
 from ..importers._forms import vote_candidates
+from ..importers._outputs import output_columns
 from ._ballots import VoteColumns
 from ._items import Items
 from ._log import Wanted
@@ -82,6 +83,8 @@ def combine_tables(tables: list[Table], wanted: Wanted) -> Table:
     key = wanted.columns.get("item") or "item"
     own_names = names if len(names := key.split(",")) == len(tables) else [None] * len(tables)
     tables = [_keyed(table, wanted, key, name) for table, name in zip(tables, own_names, strict=True)]
+    if "item" not in wanted.columns:
+        _refuse_two_ids(tables)
     tables = _beside_originals(tables, wanted, key)
     first = max(tables, key=lambda table: (bool(_scored_classes(table, wanted)), has_scores(wanted.layout(table))))
     tables = _named_alike([first, *(table for table in tables if table is not first)], wanted)
@@ -107,6 +110,24 @@ def combine_tables(tables: list[Table], wanted: Wanted) -> Table:
     name = joined(list(dict.fromkeys(table.name for table in (*heads, *others))))
     notes = [*stacking_note(parts, heads, wanted), *notes, *whole.notes]
     return with_every_chance(replace(whole, name=name, notes=tuple(notes)), wanted, classes)
+
+
+def _refuse_two_ids(tables: list[Table]) -> None:
+    """Label Studio numbers its tasks, so those numbers match many of the ids that were uploaded, and wrongly."""
+    for export in tables:
+        if export.headers.get("item") != "task_id" or not {WHY_UNSCORED, "id"} <= set(export.columns):
+            continue
+        numbers, uploaded = export.text("item"), export.text("id")
+        for other in (table for table in tables if table.headers.get("item") != "task_id"):
+            by_number, by_upload = (other.text("item").is_in(ids.implode()).sum() for ids in (numbers, uploaded))
+            if by_upload >= max(by_number, 1) and not numbers.equals(uploaded):
+                name = other.headers.get("item", "item")
+                ways = [",".join("id" if t is export else t.headers.get("item", "item") for t in tables)]
+                ways.append(",".join(table.headers.get("item", "item") for table in tables))
+                raise other.error(
+                    f"{quote(name)} could go by the uploaded field 'id' of {export.name}, or by Label Studio's own "
+                    f"task ids. Say --columns item={ways[0]} for the first, or item={ways[1]} for the second."
+                )
 
 
 def _beside_originals(tables: list[Table], wanted: Wanted, key: str) -> list[Table]:
@@ -137,7 +158,8 @@ def _scoring_different_items(tables: list[Table], wanted: Wanted, key: str) -> t
     heads, others = tables[:1], list[Table]()
     for table in tables[1:]:
         is_scored = score_columns(table, wanted) and score_columns(tables[0], wanted)
-        (heads if is_scored and _are_apart(table, heads, key) else others).append(table)
+        has_output = set(table.columns) == set(tables[0].columns) and output_columns(table)
+        (heads if (is_scored or has_output) and _are_apart(table, heads, key) else others).append(table)
     return heads, others
 
 
@@ -286,7 +308,8 @@ def matched(table: Table, key: str, ids: pl.Series, first: Table, notes: list[st
     if len(lost) == len(own) > 0:
         raise table.error(
             f"no id matches one in {first.name}. Here they look like {listing(own.head(3))}, and there like "
-            f"{listing(ids.head(3))}. Write them the same way. To stack files, give a pattern such as 'log-*.csv'.",
+            f"{listing(ids.head(3))}. Write them the same way, or name other id columns, as in --columns "
+            "item=id,post_id. To stack files, give a pattern such as 'log-*.csv'.",
             key,
         )
     if len(lost):

@@ -17,7 +17,7 @@ from .._layout import CLASSES, QUESTION, Layout, find_column, listed, need_colum
 from .._table import Table
 from ..importers._forms import choose_question
 from ..importers._operation import RECORDED
-from ..importers._outputs import expand_scores, holds_replies, with_lone_scores
+from ..importers._outputs import expand_scores, holds_replies, with_class_names, with_lone_scores
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
 from ._ratings import RatingScale, rated_columns, read_rated
@@ -259,11 +259,14 @@ def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -
     lone = [name for role, name in wanted.columns.items() if role == "score" or role.startswith("p_")]
     table = with_lone_scores(table, [column for name in lone if name and (column := find_column(table, name))])
     layout = wanted.layout(table)
+    answers = [*filter(None, [_truth_column(table, wanted)]), *VoteColumns.find(layout).label_columns]
+    if any(table.class_names(column) is not None for column in answers):
+        scored = [*layout.family("p_"), *labels_seen(table, filter(None, [layout.one("prediction")]))]
+        table = with_class_names(table, answers, known.classes if known else scored)
     if has_scores(layout):
         return table, False
     if known:
         return expand_scores(table, known.classes, question), False
-    answers = [*filter(None, [layout.one("truth")]), *VoteColumns.find(layout).label_columns]
     return expand_scores(table, _labels(table, answers, wanted), question, is_new=True), holds_replies(table)
 
 

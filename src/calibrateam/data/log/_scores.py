@@ -12,6 +12,7 @@ import polars as pl
 from ..._base.arrays import MISSING, Floats, Ints, sum_tolerance
 from ..._base.errors import listing, quote
 from ...stats._softmax import blocks, softmax
+from .._cells import is_plain
 from .._labels import Names, found_among, in_natural_order, labels_seen, read_labels, spelling
 from .._layout import Layout, find_column
 from .._table import Table
@@ -26,6 +27,7 @@ Prefix: TypeAlias = Literal["p_", "logit_"]
 
 MAX_CLASSES = 10_000
 _OF_A_MODEL = re.compile(r"(.+?)_(?:prediction|rating|score|output|(?:p|logit)_.+)", re.IGNORECASE)
+_PREDICTED = re.compile(r"(?:y_?)?pred(?:icted)?(?:[_ ]?(?:label|class))?|model[_ ]label", re.IGNORECASE)
 _MANY_CELLS = 20_000_000
 _FEWEST_ROWS_A_CLASS = 10
 
@@ -137,8 +139,15 @@ def _other_ways(layout: Layout, stem: str) -> str:
 def _refuse_top_score(layout: Layout, score: str) -> None:
     """A classifier's top answer often comes as "label" and "score", and that score is not the one of class 1."""
     table = layout.table
-    label = find_column(table, "prediction") or find_column(table, "label")
-    is_pair = label and label not in layout.used and score == find_column(table, "score")
+    named = (
+        find_column(table, "prediction"),
+        *filter(_PREDICTED.fullmatch, table.columns),
+        find_column(table, "label"),
+    )
+    label = next(
+        (name for name in named if name and name not in layout.used and is_plain(table.frame[name].dtype)), None
+    )
+    is_pair = label and score == find_column(table, "score")
     if not (label and is_pair and len(table) >= 20 and ((values := table.numbers(score)) >= 0.5).all()):
         return
     by_label = pl.DataFrame({"label": table.text(label), "score": values}).group_by("label")

@@ -1,5 +1,6 @@
 """A log that spans several versions of the model: when each item came, and which version is the current one."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,16 +8,18 @@ import numpy as np
 import polars as pl
 
 from ..._base.arrays import MISSING, Ints
-from ..._base.errors import listing, quote
+from ..._base.errors import InputError, listing, quote
 from ..._base.words import counted
 from .._labels import in_natural_order
-from .._layout import find_column, need_column
+from .._layout import WHY_UNSCORED, find_column, need_column
 from .._table import Table
 from ..importers._operation import RECEIVED_AT
 from ._items import Items
 from ._log import ReviewLog, Wanted, read_log
+from ._unscored import NothingScoredError
 
 _UNNAMED = ""
+_FEW_ROWS = 20
 
 
 def item_times(items: Items, name: str) -> Ints:
@@ -38,10 +41,12 @@ class _Versions(NamedTuple):
 
 
 def _versions(table: Table, wanted: Wanted, column: str, time: str | None) -> _Versions | None:
-    """None where there is one version, or where nothing puts them in order.
+    """None where there is one version, where the user chose one of an export's, or where nothing puts them in order.
 
     Without times, versions whose names differ only in their numbers go by those.
     """
+    if WHY_UNSCORED in table.columns and wanted.columns.get("prediction", "").startswith("prediction."):
+        return None
     version, time = table.text(column), time or find_column(table, RECEIVED_AT)
     names = version.drop_nulls().unique()
     if len(names) < 2 or (time is None and names.str.replace_all("[0-9]+", "0").n_unique() > 1):
@@ -88,7 +93,15 @@ def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
             return replace(log, notes=(*log.notes, note))
         return log
     version, (current, *older), why = found
-    log = read_log(table.take(np.flatnonzero(version == current)), wanted)
+    try:
+        log = read_log(latest := table.take(np.flatnonzero(version == current)), wanted)
+    except InputError as error:
+        if len(latest) >= _FEW_ROWS:
+            raise
+        raise InputError(
+            f"{error} Only the {counted(len(latest), 'row')} of the latest version, {quote(current)}, had been read. "
+            "To read all versions as one model, say --columns model_version=."
+        ) from None
     if time is not None:
         item_times(log.items, time)
 
@@ -100,14 +113,17 @@ def read_current(table: Table, wanted: Wanted, time: str | None) -> ReviewLog:
     earlier, vocabulary = [], log.vocabulary
     for number in range(1, len(older) + 1):
         if len(own := np.flatnonzero(age.eq_missing(number))):
-            earlier.append(old := read_log(table.take(own), wanted, vocabulary))
-            vocabulary = old.vocabulary
+            with suppress(NothingScoredError):  # An export's tasks without a prediction have no version.
+                earlier.append(old := read_log(table.take(own), wanted, vocabulary))
+                vocabulary = old.vocabulary
     earlier = [replace(old, clusters=_clusters_beside(log, old, wanted.cluster)) for old in earlier]
+    others = (age > 0).fill_null(False)
+    n_others = table.text(item).filter(others).n_unique() if item else int(others.sum())
     n_votes = sum(int((old.truth[old.votes.item] != MISSING).sum()) for old in earlier) if len(log.votes) else 0
     note = (
         f"The current model is version {quote(current)}, {why}, with "
         f"{counted(len(log), 'item')}. All figures are of those alone. The scores of the "
-        f"{counted(sum(map(len, earlier)), 'other item')}, of {listing([name or 'no version' for name in older], 6)}, "
+        f"{counted(n_others, 'other item')}, of {listing([name or 'no version' for name in older], 6)}, "
         f"were set aside{f'; their {n_votes:,} votes with a truth still teach the reviewer model' * (n_votes > 0)}."
     )
     return replace(log, vocabulary=vocabulary, earlier=tuple(earlier), notes=(note, *log.notes))
