@@ -1,7 +1,7 @@
 """How often a policy is wrongly replaced, and how many labels it takes to tell two policies apart.
 
-python benchmarks/comparison.py equal|incumbent [RUNS]     # simulated logs
-python benchmarks/comparison.py labels LOGS_FOLDER [RUNS]  # public logs whose hidden truths are known
+python benchmarks/comparison.py equal|incumbent|shadow [RUNS]  # simulated logs
+python benchmarks/comparison.py labels LOGS_FOLDER [RUNS]      # public logs whose hidden truths are known
 """
 
 import sys
@@ -14,7 +14,7 @@ import calibrateam as ct
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from logs import deploy, hide
-from rivals import KINDS, equal_pair, filled_in, replanned, with_scores
+from rivals import KINDS, equal_pair, filled_in, planned, replanned, two_models, with_scores
 
 
 def equal(runs=200):
@@ -42,6 +42,32 @@ def incumbent(runs=60):
             )
         errors = " | ".join(f"{error:.2%}" for error in np.nanmean(rows, axis=0)[1:])
         print(f"| {kind} | {sum(row[0] for row in rows)} of {runs} | {errors} |", flush=True)
+
+
+def shadow(runs=200):
+    """A store with a policy in shadow whose model is as good as the live one's, or better. It needs the extra serve."""
+    from operations import shadow_trial
+
+    print(
+        "| Real gain | Audits | Switch | Mean estimate | The interval covers the gain | Its width |\n"
+        + "|---" * 6
+        + "|"
+    )
+    for edge in (0, 0.25):
+        log, better = two_models(400_000, edge=edge, seed=10**6)
+        errors = [deploy(planned(), each)["wrong"].mean() for each in (log, with_scores(log, better))]
+        gain, trials = errors[0] - errors[1] if edge else 0, [shadow_trial(edge, run) for run in range(runs)]
+        for audits, rows in zip(
+            ("2%", "and 50 extra", "and 100 extra"), map(pl.concat, zip(*trials, strict=True)), strict=True
+        ):
+            covered = ((rows["gain_low"] <= gain) & (rows["gain_high"] >= gain)).mean()
+            figures = (
+                (rows["decision"] == "switch").mean(),
+                rows["gain"].mean(),
+                covered,
+                (rows["gain_high"] - rows["gain_low"]).mean(),
+            )
+            print(f"| {gain:.2%} | {audits} | {' | '.join(f'{each:.2%}' for each in figures)} |", flush=True)
 
 
 def real_pairs(folder):
@@ -102,4 +128,5 @@ def labels(folder, runs=20):
 
 if __name__ == "__main__":
     task, *arguments = sys.argv[1:]
-    {"equal": equal, "incumbent": incumbent, "labels": labels}[task](*(int(a) if a.isdigit() else a for a in arguments))
+    tasks = {"equal": equal, "incumbent": incumbent, "shadow": shadow, "labels": labels}
+    tasks[task](*(int(a) if a.isdigit() else a for a in arguments))

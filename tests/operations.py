@@ -8,8 +8,11 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import httpx2
+import rivals
 from fastapi.testclient import TestClient
 
 import calibrateam as ct
@@ -19,6 +22,7 @@ from calibrateam.service._settings import Settings
 from calibrateam.store._database import Store
 from calibrateam.store._desk import Desk
 from calibrateam.store._status import Bounds, status_of
+from calibrateam.workflows._extra_audits import audit_disagreements
 
 TOKEN = "a token for tests"
 AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}
@@ -60,6 +64,39 @@ def desk_at(address, policy=None, **pace):
         desk = TestDesk(store, Pace(**pace))
         desk.policies.start_with((policy or planned())._file)
         yield desk
+
+
+@cache
+def _on_the_new_scores():
+    """The same policy as `rivals.planned`."""
+    log = rivals.two_models(1500, seed=999)[0].drop("source").rename(lambda name: name.replace("p_", "new_p_"))
+    return ct.plan(log, 0.2, columns={"p_": "new_p_"}).policy
+
+
+def send_in_shadow(desk, n, edge, seed):
+    """Items for the live policy and for one on a model that is better by `edge`, with the answers that are asked."""
+    log, other = rivals.two_models(n, edge=edge, seed=seed)
+    log = log.drop("source").join(
+        other.rename(lambda name: name.replace("p_", "new_p_")), "item", maintain_order="left"
+    )
+    known = {row["item"]: row for row in log.to_dicts()}
+    desk.policies.shadow(_on_the_new_scores()._file)
+    answer_all(desk.send, desk.send("items", log.drop("human", "truth").to_dicts()), known)
+    return known
+
+
+def shadow_trial(edge, seed, n=3000):
+    """The new policy's row of `evaluate`: on the usual audits, and with half and with all of 100 extra ones."""
+    with (
+        TemporaryDirectory() as folder,
+        desk_at(store := Path(folder, "desk.db"), rivals.planned(), explore=0.05) as desk,
+    ):
+        known = send_in_shadow(desk, n, edge, seed)
+        rows, drawn = [ct.evaluate(store).summary[1:]], audit_disagreements(store, 100)["item"]
+        for half in (drawn[: len(drawn) // 2], drawn[len(drawn) // 2 :]):
+            desk.send("truths", [known[item] for item in half])
+            rows.append(ct.evaluate(store).summary[1:])
+    return rows
 
 
 @contextmanager

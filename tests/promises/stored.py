@@ -13,10 +13,12 @@ from cascade_logs import PRICES, make_cascade_log
 from operations import desk_at
 
 import calibrateam as ct
+from calibrateam.store._extra_audits import draw_extra_audits
 from calibrateam.store._log import answers_after
 from calibrateam.store._people import Person, issue_key
 from calibrateam.store._queue import answer, next_task, skip
 from calibrateam.store._schema import REVISION
+from calibrateam.store._status import Bounds
 
 FOLDER = Path(__file__).with_name("stores")
 
@@ -34,6 +36,9 @@ def fill(desk, team):
         task = next_task(desk.store, person)
         answer(desk, person, task.number, known[task.item][role])
     skip(desk.store, ann, next_task(desk.store, ann).number)
+    drawn = draw_extra_audits(desk.store, {row["item"]: 1 + place for place, row in enumerate(rows[:30])}, 4)
+    desk.send("truths", [known[item] for item in drawn[:2]])
+    Bounds(0.3, {"c1": 0.5}).record_in(desk.store)
     desk.erase([rows[0]["item"]])
     desk.policies.promote(ct.plan(make_cascade_log(800), prices=PRICES, review_cost=0.05).policy._file)
     desk.send("items", [{key: row[key] for key in row if key.startswith(("item", "small"))} for row in rows[41:]])

@@ -1,6 +1,7 @@
 """What the operator is told, on the page and by `store status`."""
 
 import json
+import shutil
 import time
 
 import polars as pl
@@ -11,6 +12,8 @@ from visits import Visitor
 
 import calibrateam as ct
 from calibrateam.report._operation import Overview
+from calibrateam.service._settings import Settings
+from calibrateam.service._starting import prepare
 from calibrateam.store._people import issue_key
 from calibrateam.store._status import Bounds
 
@@ -37,6 +40,18 @@ def test_the_page_the_terminal_and_the_json_raise_one_alarm(gone_wrong):
     assert alarm.startswith("Too many items of the class 'spam' are missed. At least 90.0% should be caught")
     assert all(text in printed for text in (found["verdict"], alarm, *found["warnings"], "[bold]ann\\u202e"))
     assert "Error at most 50.0% No alarm Recall of 'spam' at least 90.0% Broken" in operator.text("bounds")
+
+
+def test_a_terminal_watches_the_bounds_that_the_service_was_started_with(gone_wrong, tmp_path):
+    store = shutil.copy(gone_wrong, tmp_path / "desk.db")
+
+    def n_alarms(*options):
+        return len(json.loads(run("store", "status", store, "--json", *options).out)["alarms"])
+
+    prepare(Settings(store=str(store), token=TOKEN, bounds=Bounds(0.5, {"spam": 0.9})), None, "127.0.0.1", 0)
+    assert (n_alarms(), n_alarms("--max-error", "50%")) == (1, 0)
+    prepare(Settings(store=str(store), token=TOKEN), None, "127.0.0.1", 0)
+    assert n_alarms() == 0
 
 
 def test_the_figures_are_those_of_the_log(gone_wrong):

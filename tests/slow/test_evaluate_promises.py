@@ -5,6 +5,7 @@ import os
 import numpy as np
 import polars as pl
 import pytest
+from operations import shadow_trial
 from rivals import KINDS, as_run, audited, equal_pair, filled_in, planned, replanned, two_models
 from scipy.stats import binom
 
@@ -49,3 +50,10 @@ def test_a_partial_log_gives_the_whole_logs_figures_on_average(kind):
         partial = audited(as_run(planned(), log, 0.1), 0.4, run) if kind == "as run" else tables
         errors.append(np.subtract(*(evaluated(each).summary.select("error", "gain").row(1) for each in (partial, log))))
     assert (np.abs(np.mean(errors, axis=0)) < 3.5 * np.std(errors, axis=0) / np.sqrt(runs)).all()
+
+
+def test_extra_audits_prove_no_gain_for_an_equal_policy():
+    _, half, whole = map(pl.concat, zip(*(shadow_trial(0, seed, 1500) for seed in range(30)), strict=True))
+    for rows in (half, whole):
+        assert abs(rows["gain"].mean()) < 3 * rows["gain"].std() / np.sqrt(len(rows))
+        assert ((rows["gain_low"] > 0) | (rows["gain_high"] < 0)).sum() <= 4

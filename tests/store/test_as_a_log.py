@@ -48,6 +48,11 @@ def test_a_batch_user_runs_the_loop_with_files(address, tmp_path, monkeypatch):
         assert f"{counts['ask']} reviewed" in run("apply", address, "voted.csv", "--store", address).err
         assert run("apply", address, "truths.csv", "--store", address, "--columns", "item=id,truth=verdict").status == 0
         assert run("apply", "policy.json", "items.csv", "--store", address).status == 0
+    assert (
+        "; 0 to audit"
+        in run("apply", address, "items.csv", "--store", address, "--only", "audit", "--out", "left.csv").out
+    )
+    assert pl.read_csv("left.csv").is_empty()
     log = ct.export(address)
     assert (len(log), log["human"].count(), log["truth"].count()) == (1000, counts["ask"], counts["audit"])
     assert log["p_spam"].to_list() == pytest.approx([item["p_spam"] for item in items])

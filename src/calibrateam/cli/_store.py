@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from ._options import AlarmError, AlarmRecall, AsJson, Command, floors
+from .._base.errors import InputError
+from .._base.words import counted
+from ._options import AlarmError, AlarmRecall, AsJson, Command, Keep, floors, names
 from ._shell import say, show
 
 if TYPE_CHECKING:
@@ -56,13 +58,18 @@ def status(
     min_recall: AlarmRecall = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show the backlog, the spending, the error, the alarms, the policies and the reviewers."""
+    """Show the backlog, the spending, the error, the alarms, the policies and the reviewers.
+
+    Unless you give bounds, the alarms watch those that the service was last started with.
+    """
     with _desk(address) as desk:
         from ..report._operation import Overview
         from ..report._terminal import terminal_of
         from ..store._status import Bounds, status_of
 
-        overview = Overview.of(status_of(desk.store, desk.policies, Bounds(max_error, floors(min_recall))))
+        given = Bounds(max_error, floors(min_recall))
+        bounds = Bounds.watched_in(desk.store) if given == Bounds() else given
+        overview = Overview.of(status_of(desk.store, desk.policies, bounds))
     if as_json:
         print(json.dumps(overview.to_dict(), indent=1))
     else:
@@ -80,6 +87,33 @@ def shadow(
     with _desk(address) as desk:
         desk.policies.shadow(None if policy is None else policy_at(policy))
     say("The policy runs in shadow. Compare the two with calibrateam evaluate." if policy else "None runs in shadow.")
+
+
+@store.command("draw-audits", cls=Command)
+def draw_audits(
+    address: Address,
+    n: Annotated[int, typer.Argument(metavar="N", min=1, help="How many labels the verdict of evaluate asks for.")],
+    out: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also list the items, for auditors who use another tool.")
+    ] = None,
+    keep: Keep = None,
+) -> None:
+    """Ask the auditors about N of the items on which the live and the shadow policy disagree."""
+    from ..data import check_output_path, write_table
+    from ..workflows._extra_audits import audit_disagreements
+    from ..workflows._streaming import check_apart
+
+    if out is not None:
+        check_output_path(out)
+        check_apart(out, address)
+    elif keep:
+        raise InputError("--keep adds columns to the list. Add --out FILE.")
+    drawn = audit_disagreements(address, n, names(keep))
+    if out is not None:
+        write_table(drawn, out)
+    done = f"{counted(len(drawn), 'item')} joined the auditors' queue."
+    done += " No other disagreement is left to draw." * (len(drawn) < n)
+    say(done + f" Wrote: {out}" * (out not in (None, "-")), aside=out == "-")
 
 
 @store.command(cls=Command)

@@ -9,7 +9,7 @@ from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked, with_all
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
 from .importers._label_studio import studio_votes
-from .importers._operation import BOOKKEEPING, DRAWN, POLICY_NUMBER, RECEIVED_AT, WAITING_FOR
+from .importers._operation import BOOKKEEPING, DRAWN, EXTRA_CHANCE, EXTRA_DRAWN, POLICY_NUMBER, RECEIVED_AT, WAITING_FOR
 from .importers._outputs import output_columns
 from .log._answers import (
     UNNAMED,
@@ -58,6 +58,8 @@ __all__ = [
     "BOOKKEEPING",
     "CONFIDENCE_WORDS",
     "DRAWN",
+    "EXTRA_CHANCE",
+    "EXTRA_DRAWN",
     "LOGGED",
     "MAX_CLASSES",
     "MAX_LEVELS",

@@ -40,6 +40,7 @@ def prepare_demo(folder: Path, port: int) -> tuple[Settings, dict[str, str]]:
         _make_store(settings, folder)
     with Store(settings.store) as store:
         desk = Desk(store, settings.pace)
+        settings.bounds.record_in(store)
         _send(desk, simulated_posts(_N_NEW, status_of(store, desk.policies, Bounds()).n_items + 1))
         keys = {
             "Review posts": issue_key(store, "you"),

@@ -93,12 +93,13 @@ class EvaluationSummary(VerbSummary):
         cautions: list[Caution],
         findings: Mapping[str, Sequence[InputFinding | Caution]],
         notes: list[str],
+        in_shadow: bool,
     ) -> Self:
         """`findings` are about the log as each policy reads it."""
         warnings = [*_fitted_cautions(self), *_unreviewed_cautions(self), *_unequal_cautions(self), *worded(cautions)]
         warnings += [*_own_cautions(findings), *[_TOPPED_UP] * standard.topped_up]
         notes = [*standard.log.notes, *notes, *_method_notes(self, standard, wanted)]
-        verdict, weekly, gaps = _verdict(self), "", ""
+        verdict, weekly, gaps = _verdict(self, in_shadow), "", ""
         if self.week:
             weekly = weeks_sentence(
                 self.week, {name: quote(name) for name in (self.policies[0].policy, self._challenger)}
@@ -177,22 +178,28 @@ def difference(found: Contrast, measure: Measure) -> str:
     return f"{verb} anything from {show(-gain.low)} {more} to {show(gain.high)} {less} {unit}"
 
 
-def what_would_settle(found: Contrast) -> str:
-    """The evidence that an undecided comparison lacks."""
+def what_would_settle(found: Contrast, *, in_shadow: bool = False) -> str:
+    """The evidence that an undecided comparison lacks. A store can ask its auditors about a policy `in_shadow`."""
     need = found.need
     assert need is not None
+    how = "calibrateam store draw-audits STORE {} asks for them" if in_shadow else "--items-to-label {} lists them"
     reviews = f"have people review the {counted(need.votes, 'unreviewed item')} that either policy would ask about"
+    unlabelled = found.n_disagreements - found.n_labelled
+    start = f" Start with the {unlabelled:,} in this log: {how.format(unlabelled)}." * (unlabelled > 0)
+    if in_shadow and need.votes:
+        return (
+            "Leave it in shadow, so that random reviews reach more of the items that only it asks about; a larger "
+            f"--explore does that sooner. It also takes labels where the two disagree.{start}"
+        )
     if need.labels is None:
         return f"Labels alone cannot settle it: first {reviews}."
     labels = f"about {counted(need.labels, 'more label')} where the two disagree"
     if need.items:
-        unlabelled = found.n_disagreements - found.n_labelled
-        start = f" Start with the {unlabelled:,} in this log: --items-to-label {unlabelled} lists them."
-        then = " Have people review what either policy asks about." if need.votes else start * (unlabelled > 0)
+        then = " Have people review what either policy asks about." if need.votes else start
         return f"Settling it may take {labels}, which means about {counted(need.items, 'further item')}.{then}"
     if need.votes:
         return f"To settle it, {reviews}, and then get {labels}."
-    return f"To settle it, get {labels}: --items-to-label {need.labels} lists them."
+    return f"To settle it, get {labels}: {how.format(need.labels)}."
 
 
 def evidence(found: Contrast, n_items: int) -> str:
@@ -209,7 +216,7 @@ def evidence(found: Contrast, n_items: int) -> str:
     )
 
 
-def _verdict(summary: EvaluationSummary) -> str:
+def _verdict(summary: EvaluationSummary, in_shadow: bool) -> str:
     first, measure = summary.policies[0], summary.measure
     if not summary.contrasts:
         return f"{quote(first.policy)} reviews {share(first.review_share)} of items, with {outcome(first, measure)}."
@@ -221,7 +228,7 @@ def _verdict(summary: EvaluationSummary) -> str:
         who = other if len(summary.contrasts) == 1 else f"The best of the others, {other},"
         slight = ", so there is no gain worth having" * (found.gain.high > 0)
         return f"Keep {live}. {who} {difference(found, measure)}{slight}."
-    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found)}"
+    return f"Keep {live} for now: {other} is not proven better. {what_would_settle(found, in_shadow=in_shadow)}"
 
 
 def _explanation(summary: EvaluationSummary) -> str:

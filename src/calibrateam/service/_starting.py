@@ -39,6 +39,7 @@ def prepare(settings: Settings, policy: str | None, host: str, port: int) -> lis
         settings.pace.check(live := policies.in_use()["live"])
         settings.bounds.with_guarantee_of(live)
         check_shown(settings.show, policies.in_use().values())
+        settings.bounds.record_in(store)
         notes = starting_notes(live, settings.pace, store.name, url_of(host, port), is_given_live=is_live)
     if settings.label_studio is not None:
         with (service := Service(settings)).store:

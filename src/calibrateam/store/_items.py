@@ -14,7 +14,7 @@ from ..policy.cascade._file import CascadeFile
 from ._database import ConflictError, in_chunks
 from ._entries import Record, Vote
 from ._policies import AnyPolicy
-from ._schema import items, tasks, truths, votes
+from ._schema import extra_audits, items, tasks, truths, votes
 
 REVIEW, AUDIT = "review", "audit"
 _NOT_DRAWN = (None,) * len(Lots._fields)
@@ -45,6 +45,7 @@ class Item:
     models_on_merit: list[str] | None = None
     votes: tuple[Vote, ...] = ()
     truth: str | None = None
+    has_extra_audit: bool = False
 
     is_new: bool = True
     is_stale: bool = True
@@ -140,10 +141,15 @@ class Item:
         decided["audit"], decided["truth_prob"] = bool(audit), truth_prob
         return decided
 
+    @property
+    def is_audited(self) -> bool:
+        """Whether it was drawn for a truth, on arrival or later."""
+        return self.has_extra_audit or (self.lots is not None and bool(Lots(*self.lots).audit))
+
     def tasks(self) -> frozenset[str]:
         """What people are still to do."""
-        needs_truth = self.lots is not None and Lots(*self.lots).audit and self.truth is None and not self.is_erased
-        return frozenset([REVIEW] * (self.source == PERSON) + [AUDIT] * bool(needs_truth))
+        needs_truth = self.is_audited and self.truth is None and not self.is_erased
+        return frozenset([REVIEW] * (self.source == PERSON) + [AUDIT] * needs_truth)
 
 
 def _stated(vote: Vote) -> Record:
@@ -153,6 +159,9 @@ def _stated(vote: Vote) -> Record:
 _NAMED = select(items).where(items.c.item.in_(bindparam("names", expanding=True)))
 _VOTES = select(votes).where(votes.c.number.in_(bindparam("numbers", expanding=True))).order_by(votes.c.at)
 _TRUTHS = select(truths).where(truths.c.number.in_(bindparam("numbers", expanding=True)))
+_EXTRA = select(extra_audits.c.number).where(
+    extra_audits.c.is_drawn, extra_audits.c.number.in_(bindparam("numbers", expanding=True))
+)
 _UPDATE = update(items).where(items.c.number == bindparam("of"))
 _CLOSE = delete(tasks).where(tasks.c.number == bindparam("of"), tasks.c.kind == bindparam("as"))
 _INSERT = {table.name: insert(table) for table in (items, votes, truths, tasks)}
@@ -168,6 +177,8 @@ def load_items(connection: Connection, names: Sequence[str]) -> dict[str, Item]:
                 by_number[row.number].votes += (Vote(row.label, row.reviewer, from_json(row.fields), row.turn),)
             for row in connection.execute(_TRUTHS, numbers):
                 by_number[row.number].truth = row.label
+            for number in connection.scalars(_EXTRA, numbers):
+                by_number[number].has_extra_audit = True
         for item in by_number.values():
             found[item.name], item.stored_tasks = item, item.tasks()
     return found

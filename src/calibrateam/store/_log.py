@@ -10,11 +10,24 @@ from pydantic_core import from_json
 from sqlalchemy import Row, select
 
 from .._base.errors import InputError, quote
-from ..data import DRAWN, POLICY_NUMBER, RECEIVED_AT, WAITING_FOR, Rows, Table, records_table, stacked, with_all
+from ..data import (
+    DRAWN,
+    EXTRA_CHANCE,
+    EXTRA_DRAWN,
+    POLICY_NUMBER,
+    RECEIVED_AT,
+    WAITING_FOR,
+    Rows,
+    Table,
+    records_table,
+    stacked,
+    with_all,
+)
 from ..policy.cascade._cascade import PERSON
 from ..policy.cascade._file import CascadeFile
 from ._database import NotFoundError, Store
 from ._entries import Record
+from ._extra_audits import ExtraAudit, extra_audits_so_far
 from ._items import Item
 from ._policies import Policies
 from ._schema import items, truths, votes
@@ -66,7 +79,7 @@ def _pieces(store: Store) -> Iterator[tuple[Table, Table]]:
         cascades = {n: p for n, p in Policies(store).every(connection).items() if isinstance(p, CascadeFile)}
         called = {n: [s.name for s in p.cascade.sources if s.name != PERSON] for n, p in cascades.items()}
         certain = {f"{name}_prob": 1.0 for names in called.values() for name in names}
-        last = 0
+        last, extra = 0, extra_audits_so_far(connection)
         while rows := connection.execute(
             select(items, *found)
             .select_from(joined)
@@ -83,6 +96,9 @@ def _pieces(store: Store) -> Iterator[tuple[Table, Table]]:
             own, ours = [], []
             for row in rows:
                 fields, recorded = {"item": row.item, **from_json(row.fields)}, _recorded(row)
+                if extra:
+                    chance, is_drawn = extra.get(row.number, ExtraAudit(0.0, False))
+                    recorded |= {EXTRA_CHANCE: chance, EXTRA_DRAWN: is_drawn}
                 if certain:
                     recorded |= certain | _model_chances(row, called.get(row.policy, ()))
                 for said in [*map(_said, cast.get(row.number, ()))] or [{}]:

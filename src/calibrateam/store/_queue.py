@@ -51,6 +51,11 @@ def next_task(store: Store, person: Person, lease: float = USUAL_LEASE) -> Task 
         return _task(connection, row.number, row.kind)
 
 
+def waiting_for_audit(store: Store) -> list[str]:
+    with store.reading() as connection:
+        return list(connection.scalars(select(items.c.item).join_from(items, tasks).where(tasks.c.kind == AUDIT)))
+
+
 def handed_task(store: Store, person: Person, number: int) -> Task:
     """One that a person was handed at any time."""
     with store.reading() as connection:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "calibrateam_version"
 
 metadata = MetaData()
@@ -32,6 +32,7 @@ operation = Table(
     _needed("n_answers", BigInteger),
     _needed("credit", Double),
     _needed("secret", Text),
+    Column("bounds", Text, doc="A JSON object of the bounds that the service was last started with."),
 )
 
 TALLIES = (
@@ -103,6 +104,15 @@ votes = Table(
 )
 
 truths = Table("truths", metadata, _item(), _needed("label", Text), _needed("auditor", Text), _needed("at", Double))
+
+extra_audits = Table(
+    "extra_audits",
+    metadata,
+    _item(),
+    Column("draw", Integer, primary_key=True, autoincrement=False, doc="From 1. Each lists all that had a chance."),
+    Column("chance", Double, nullable=False, doc="That of being drawn, if no earlier audit had the item."),
+    _needed("is_drawn", Boolean),
+)
 
 tasks = Table(
     "tasks",

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from pydantic_core import from_json
-from sqlalchemy import Connection, Row, case, func, select
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, Row, case, func, select, update
 
 from .._base.arrays import MISSING
 from .._base.errors import InputError, listing, quote
@@ -36,6 +36,16 @@ class Bounds:
 
     max_error: float | None = None
     min_recall: Mapping[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def watched_in(cls, store: Store) -> "Bounds":
+        """Those that its service was last started with."""
+        with store.reading() as connection:
+            return cls(**from_json(connection.scalar(select(operation.c.bounds)) or "{}"))
+
+    def record_in(self, store: Store) -> None:
+        with store.writing() as (connection, _):
+            connection.execute(update(operation).values(bounds=to_json(self).decode()))
 
     def with_guarantee_of(self, policy: AnyPolicy) -> "Bounds":
         for bound in (self.max_error, *self.min_recall.values()):

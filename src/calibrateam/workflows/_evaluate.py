@@ -154,8 +154,10 @@ def evaluate(
         InputError: The log, a policy or an option cannot be used. The message says where and why.
     """
     require_tables()
+    in_shadow = False
     if policies is None:
-        policies = {name: Policy(file) for name, file in policies_in_use(log).items()}
+        in_use = policies_in_use(log)
+        policies, in_shadow = {name: Policy(file) for name, file in in_use.items()}, type(in_use["live"]) is PolicyFile
     files, seed = named_policies(policies), as_whole(seed, "seed")
     limit = None if budget is None else as_share(budget, "budget")
     price = None if review_cost is None else as_number(review_cost, "review_cost", 0)
@@ -169,11 +171,13 @@ def evaluate(
     volume, plain = as_volume(volume), {name: file for name, file in files.items() if isinstance(file, PolicyFile)}
     with threadpool_limits(1):
         if len(plain) == len(files):
-            return _evaluation(_replayed(log, plain, scores, wanted, costs, limit, price), by, volume, seed)
-        if limit is not None or scores:
+            replayed = _replayed(log, plain, scores, wanted, costs, limit, price)
+        elif limit is not None or scores:
             option = "scores" if scores else "the budget"
             raise InputError(f"A cascade runs as it was planned, on the log's own columns. Leave out {option}.")
-        return _evaluation(_replayed_with_cascades(log, files, wanted, costs, price, seed), by, volume, seed)
+        else:
+            replayed = _replayed_with_cascades(log, files, wanted, costs, price, seed)
+        return _evaluation(replayed, by, volume, seed, in_shadow)
 
 
 @dataclass(frozen=True)
@@ -247,7 +251,7 @@ def _replayed_with_cascades(
     return _Replayed(found.standard, found.results, wanted, None, worth, {}, cautions, [*notes, *found.notes])
 
 
-def _evaluation(replayed: _Replayed, by: Sequence[str], volume: float | None, seed: int) -> Evaluation:
+def _evaluation(replayed: _Replayed, by: Sequence[str], volume: float | None, seed: int, in_shadow: bool) -> Evaluation:
     standard, results, wanted = replayed.standard, replayed.results, replayed.wanted
     log, prices = standard.log, standard.prices
     breakdown = Breakdown.of(log, wanted, standard.actions, prices.costs, groupings_by(log, wanted, by))
@@ -271,7 +275,7 @@ def _evaluation(replayed: _Replayed, by: Sequence[str], volume: float | None, se
     week = week_of(volume, {each.policy: each for each in summary.policies}, summary.measure)
     summary = summary.model_copy(update={"subgroups": subgroups_under(standard, results, breakdown), "week": week})
     cautions = check_evaluated_log(standard, wanted, results)
-    summary = summary.in_words(standard, wanted, cautions, replayed.findings, replayed.notes)
+    summary = summary.in_words(standard, wanted, cautions, replayed.findings, replayed.notes, in_shadow)
     return Evaluation(summary.model_copy(update={"warnings": [*replayed.warnings, *summary.warnings]}), pairs, seed)
 
 

@@ -35,7 +35,7 @@ from ..report._run import remark_on, run_caution
 from ._cascade import CascadeDecider, CascadeOptions, apply_cascade, refuse_for_cascade, write_cascade
 from ._cascade_calls import run_cascade
 from ._decide import Decider
-from ._stores import apply_in_store, opened, policy_at, refuse_for_store
+from ._stores import apply_in_store, opened, policy_at, refuse_for_store, write_recorded
 from ._streaming import Output, check_apart, stream, write_whole
 
 if TYPE_CHECKING:
@@ -180,9 +180,9 @@ class Policy:
         items = opened(items)
         if store is not None:
             refuse_for_store(roster=roster, Dask=client)
-            output = Output.checked(out, only, audited := RunOptions(audit=0))
+            output = Output.checked(out, only, RunOptions(audit=0))
             pace = Pace(budget, explore, audit, max_reviews)
-            return write_whole(apply_in_store(self._file, items, store, pace, columns, keep), audited, output)
+            return write_recorded(apply_in_store(self._file, items, store, pace, columns, keep), store, output)
         if isinstance(file := self._file, CascadeFile):
             refuse_for_cascade(max_reviews=None if max_reviews == 1 else True, roster=roster, Dask=client)
             return write_cascade(file, items, CascadeOptions.checked(budget, explore, audit, keep), columns, out, only)

@@ -27,7 +27,9 @@ from ..data import (
     stacked,
     tables_in,
     with_all,
+    write_table,
 )
+from ..policy._decisions import RunOptions, count_actions
 from ..policy._format import PolicyFile, read_policy
 from ..policy._keeping import read_columns
 from ..policy._pacing import Pace
@@ -36,6 +38,7 @@ from ..policy.cascade._deciding import read_for_cascade, wanted_by_cascade
 from ..policy.cascade._file import CascadeFile
 from ..report._run import remark_on
 from ..store._address import is_store, require_extra
+from ._streaming import Output
 
 if TYPE_CHECKING:
     from ..store._database import Store
@@ -143,6 +146,17 @@ def apply_in_store(
     decided = pl.from_dicts(decisions, infer_schema_length=None, strict=False)
     decided = decided.hstack([whole.frame[name].alias("kept_" * (name in decided.columns) + name) for name in kept])
     return decided.filter(pl.col("item").is_first_distinct())
+
+
+def write_recorded(decided: pl.DataFrame, address: PathLike, output: Output) -> dict[str, int]:
+    """An item whose audit is done keeps its mark, but is neither listed nor counted as one to audit."""
+    with open_store(address) as store:
+        from ..store._queue import waiting_for_audit
+
+        is_waiting = pl.col("item").cast(pl.String).is_in(waiting_for_audit(store))
+    to_do = decided.with_columns(audit=pl.col("audit") & is_waiting)
+    write_table(decided.join(output.rows_of(to_do), "item", "semi", maintain_order="left"), output.path)
+    return count_actions([to_do], RunOptions(audit=0))
 
 
 def _requests_in(items: LogLike, policy: PolicyFile | CascadeFile, wanted: Wanted) -> list[Table]:

@@ -19,7 +19,11 @@ RECEIVED_AT = "received_at"
 POLICY_NUMBER = "policy_number"
 WAITING_FOR = "waiting_for"
 DRAWN = {"human": "drawn_for_review", "truth": "drawn_for_audit"}
-BOOKKEEPING = (*DRAWN.values(), WAITING_FOR, "team_answer", "answered_at", "voted_at", "audited_at", "auditor")
+EXTRA_CHANCE, EXTRA_DRAWN = "extra_truth_prob", "drawn_for_extra_audit"
+BOOKKEEPING = (
+    *(*DRAWN.values(), EXTRA_CHANCE, EXTRA_DRAWN, WAITING_FOR),
+    *("team_answer", "answered_at", "voted_at", "audited_at", "auditor"),
+)
 """The columns that no verb reads."""
 RECORDED = frozenset({"action", POLICY_NUMBER, RECEIVED_AT})
 """Those that stay, and that are no news to the user when a verb has no use for them."""
@@ -64,14 +68,18 @@ def _spelt_alike(table: Table) -> Table:
 
 
 def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
-    """chance = that of the draw x the share of such draws that were answered.
+    """chance = p r + (1 - p) x, for the draw's chance p and the share r of such draws that were answered.
+
+    x is the chance of a truth from a store's extra audits.
 
     Answers that came unasked have no known chance. If they are about as common as those that were asked for, the draw
     was not followed, and all chances are left to be estimated. Otherwise only the drawn answers are a sample.
     """
     column, noun = _CHANCE[role], _NOUN[role]
     chance, given = table.numbers(column), table.text(role).is_not_null().to_numpy()
-    drawn = table.text(DRAWN[role]).str.to_lowercase().is_in(["true", "1"]).fill_null(False).to_numpy()
+    drawn, extra, is_extra = _flags(table, DRAWN[role]), np.zeros(len(table)), np.zeros(len(table), bool)
+    if role == "truth" and {EXTRA_CHANCE, EXTRA_DRAWN} <= set(table.columns):
+        extra, is_extra = np.nan_to_num(table.numbers(EXTRA_CHANCE)), _flags(table, EXTRA_DRAWN)
     if not given.any():
         return table
 
@@ -79,8 +87,8 @@ def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
         return float(given[among & first].mean()) if (among & first).any() else otherwise
 
     of_certain = answered(drawn & (chance == 1), 1)
-    of_lots, unasked = answered(drawn & (chance < 1), of_certain), given & ~drawn
-    if unasked.any() and answered(~drawn, 0) >= of_lots / 2:
+    of_lots, unasked = answered(drawn & (chance < 1), of_certain), given & ~drawn & ~is_extra
+    if unasked.any() and answered(~drawn & ~is_extra, 0) >= of_lots / 2:
         notes.add(f"The {noun}s did not follow the draw, so {column} was set aside and the chances were estimated.")
         return table.without([column])
     if unasked.any():
@@ -92,10 +100,16 @@ def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
         )
         kept = table.frame.select(pl.when(pl.Series(~unasked)).then(role)).to_series()
         table = table.with_columns({role: kept}, role)
-    if (answered_share := answered(drawn, 1)) == 1:
+    if (answered_share := answered(drawn | is_extra, 1)) < 1:
+        notes.add(
+            f"{share(1 - answered_share)} of the items that were drawn for a {noun} have none yet. They were taken to "
+            f"be like those that have, and {column} was lowered to match."
+        )
+    elif not extra.any():
         return table
-    notes.add(
-        f"{share(1 - answered_share)} of the items that were drawn for a {noun} have none yet. They were taken to be "
-        f"like those that have, and {column} was lowered to match."
-    )
-    return table.with_columns({column: pl.Series(chance * np.where(chance == 1, of_certain, of_lots))}, column)
+    as_answered = np.minimum(chance * np.where(chance == 1, of_certain, of_lots) + (1 - chance) * extra, 1)
+    return table.with_columns({column: pl.Series(as_answered)}, column)
+
+
+def _flags(table: Table, column: str) -> Bools:
+    return table.text(column).str.to_lowercase().is_in(["true", "1"]).fill_null(False).to_numpy()

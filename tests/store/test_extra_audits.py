@@ -1,0 +1,78 @@
+"""Auditing the disagreements of the live and the shadow policy."""
+
+import numpy as np
+import polars as pl
+import pytest
+import rivals
+from cascade_logs import PRICES, make_cascade_log
+from commandline import run
+from operations import answer_all, desk_at, posts, send_in_shadow
+
+import calibrateam as ct
+from calibrateam.data import read_table
+from calibrateam.store._extra_audits import draw_extra_audits
+from calibrateam.store._people import Person
+from calibrateam.store._queue import answer, next_task
+from calibrateam.workflows._stores import opened
+
+
+def test_the_auditors_settle_what_the_usual_audits_could_not(address, tmp_path):
+    with desk_at(address, rivals.planned(), explore=0.05) as desk:
+        known = send_in_shadow(desk, 3000, edge=0.4, seed=1)
+        assert "store draw-audits STORE" in ct.evaluate(address).verdict
+        before, alarm = ct.export(address), desk.status(max_error=0.2).audited
+        done = run("store", "draw-audits", address, 60, "--out", tmp_path / "list.csv", "--keep", "p_c0")
+        assert "60 items joined the auditors' queue." in done.out
+        listed, handed = pl.read_csv(tmp_path / "list.csv"), []
+        while task := next_task(desk.store, auditor := Person("simulated-cy", True)):
+            handed.append(task.item)
+            answer(desk, auditor, task.number, known[task.item]["truth"])
+        assert listed.select("item", "p_c0").rows() == [(item, known[item]["p_c0"]) for item in handed]
+        assert desk.status(max_error=0.2).audited == alarm
+    after = ct.export(address)
+    assert after.select("team_answer", "truth_prob").equals(before.select("team_answer", "truth_prob"))
+    after.write_csv(file := tmp_path / "log.csv")
+    result = ct.evaluate(address)
+    assert result.decision == "switch"
+    assert not any("Set aside" in note for note in result.notes)
+    assert ct.audit(file).verdict == ct.audit(address).verdict
+
+
+def test_the_chances_of_several_draws_add_up_as_their_truths_come_in(tmp_path):
+    items, known = posts(400)
+    with desk_at(store := tmp_path / "desk.db", audit=0.2) as desk:
+        answer_all(desk.send, decided := desk.send("items", items), known)
+        usual, worth = np.array([each["truth_prob"] for each in decided]), dict.fromkeys(list(known)[:200], 1.0)
+        n_free = sum(not each["audit"] for each in decided[:200])
+
+        def check(first, second):
+            extra = np.where(np.arange(400) < 200, first + (1 - first) * second, 0)
+            read = read_table(opened(store), "the log").frame
+            assert read["truth_prob"].to_numpy() == pytest.approx(usual + (1 - usual) * extra)
+
+        first = draw_extra_audits(desk.store, worth, 40)
+        check(0, 0)
+        desk.send("truths", [known[item] for item in first])
+        second = draw_extra_audits(desk.store, worth, 20)
+        check(40 / n_free, 0)
+        desk.send("truths", [known[item] for item in second[:5]])
+        check(40 / n_free, 5 / (n_free - 40))
+        desk.erase(second[5:6])
+        rest = draw_extra_audits(desk.store, worth, 1000)
+        assert len({*first, *second, *rest}) == n_free == 60 + len(rest)
+        assert desk.status().audits.n_waiting == 14 + len(rest)
+        assert draw_extra_audits(desk.store, worth, 1) == []
+
+
+def test_a_draw_that_cannot_be_made_changes_nothing(tmp_path):
+    with desk_at(store := tmp_path / "desk.db", rivals.planned()) as desk:
+        assert "No policy runs in shadow" in run("store", "draw-audits", store, 10).err
+        send_in_shadow(desk, 300, edge=0, seed=1)
+        assert "no column 'text'" in run("store", "draw-audits", store, 10, "--out", "-", "--keep", "text").err
+        assert "Add --out" in run("store", "draw-audits", store, 10, "--keep", "p_c0").err
+        assert desk.status().audits.n_waiting == 0
+    log = make_cascade_log(300)
+    with desk_at(tmp_path / "cascade.db", ct.plan(log, prices=PRICES).policy) as desk:
+        decided = desk.send("items", log.drop("human", "truth").to_dicts())
+        with pytest.raises(ct.InputError, match="A cascade decided these items"):
+            draw_extra_audits(desk.store, {str(each["item"]): 1 for each in decided}, 10)
