@@ -143,3 +143,9 @@ def test_the_command_line_takes_money_and_columns_of_prices(tmp_path):
     found = json.loads(CliRunner().invoke(app, words).stdout)
     assert {use["name"]: use["price"] for use in found["sources"]} == pytest.approx(PRICES | {"human": 0.08})
     assert (found["max_spend"], found["currency"]) == (0.02, "$")
+
+
+def test_a_mistake_that_was_priced_at_one_is_not_called_assumed():
+    log = make_cascade_log(60, votes=0)
+    notes = [str(ct.plan(log, prices=PRICES, **given).notes) for given in ({}, {"mistake_cost": 1})]
+    assert ["A mistake was taken to cost 1" in each for each in notes] == [True, False]

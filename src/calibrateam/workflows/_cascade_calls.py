@@ -97,8 +97,7 @@ def _vote_columns(policy: CascadeFile, log: CascadeLog) -> list[pl.Series]:
     """One column for each opinion, where there is any. A failure is written as the policy's first abstention."""
     reviews, words = log.reviews, pl.Series([*policy.classes, *policy.abstentions[:1], None], dtype=pl.String)
     said = words.gather(np.where(reviews.label == MISSING, len(policy.classes), reviews.label))
-    turn = np.arange(len(reviews)) - reviews.item.searchsorted(reviews.item)
-    if turn.any():
+    if (turn := reviews.turn).any():
         each = ((n, np.flatnonzero(turn == n)) for n in range(turn.max() + 1))
         return [on_items(said.gather(at), reviews.item[at], len(log)).alias(f"{PERSON}_{n + 1}") for n, at in each]
     stated = pl.Series(f"{PERSON}_confidence", reviews.strength, nan_to_null=True)

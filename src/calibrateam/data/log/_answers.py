@@ -15,8 +15,9 @@ from ...stats._softmax import sigmoid
 from .._labels import Names, in_natural_order, labels_seen, read_labels, spelling
 from .._layout import QUESTION, WHY_UNSCORED, Layout, find_column, need_column
 from .._table import Table
+from ..importers._operation import is_recorded
 from ..importers._outputs import expand_scores
-from ._ballots import VoteColumns, without_abstentions
+from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Items
 from ._log import ReviewLog, Vocabulary, Wanted, read_chances, read_log
 from ._ratings import read_ratings
@@ -36,6 +37,7 @@ _MEANINGS: dict[AnswerForm, str] = {
     "label": "{0}prediction",
 }
 _SUREST = 1e-9
+_VOTED_AT = "voted_at"
 _DECIDED = ("action", "label", "priority", "source", "confidence", "spend", "audit")
 
 
@@ -60,6 +62,15 @@ class Answers:
     def __getitem__(self, which: Ints | Bools) -> "Answers":
         probs = None if self.probs is None else self.probs[which]
         return Answers(self.item[which], self.label[which], self.strength[which], probs)
+
+    @property
+    def turn(self) -> Ints:
+        """How many answers about the same item came before each."""
+        return np.arange(len(self)) - self.item.searchsorted(self.item)
+
+    def first(self, counts: Ints) -> "Answers":
+        """So many of each item's."""
+        return self[self.turn < counts[self.item]]
 
     def joined(self, more: "Answers") -> "Answers":
         probs = None if self.probs is None or more.probs is None else np.vstack([self.probs, more.probs])
@@ -107,19 +118,15 @@ class CascadeLog:
     models: dict[str, ModelAnswers]
     prices: dict[str, Floats]
     """By the name of a column of prices: each item's, NaN where empty."""
+    reviews: Answers
+    """The votes and, as failures, the abstentions. An item's are in the order in which they were likeliest given."""
+    order_is_guessed: Bools
+    """The items whose reviews differ, and of which the log does not say which came first."""
+    was_decided: Bools
+    """The items that come from the output of a cascade, or from a store."""
 
     def __len__(self) -> int:
         return len(self.log)
-
-    @property
-    def reviews(self) -> Answers:
-        """The votes and, as failures, the abstentions."""
-        votes, abstentions = self.log.votes, self.log.ballots.abstentions
-        item, label = np.append(votes.item, abstentions.item), np.append(votes.label, abstentions.label)
-        strength = np.full(len(item), np.nan)
-        if votes.confidence is not None:
-            strength[: len(votes)] = votes.confidence
-        return Answers(item, label, strength)[np.argsort(item, kind="stable")]
 
     def with_reviews(self, reviews: Answers) -> Self:
         """With these in the place of its own. Who gave them is not kept."""
@@ -129,7 +136,7 @@ class CascadeLog:
             reviews.label != MISSING,
         )
         ballots = replace(self.log.ballots, votes=every[said], abstentions=every[~said])
-        return replace(self, log=replace(self.log, ballots=ballots))
+        return replace(self, log=replace(self.log, ballots=ballots), reviews=reviews)
 
     def with_answers(self, name: str, answers: Answers) -> Self:
         """With these in the place of a model's own."""
@@ -287,14 +294,14 @@ def read_cascade_log(
         for name in price_columns
     }
     outputs = [layout.one(f"{name}_output") for name in wanted.models]
-    stems = tuple(f"{name}_" for name in wanted.models)
+    stems, voted_at = tuple(f"{name}_" for name in wanted.models), find_column(table, _VOTED_AT)
     rest = replace(
         wanted,
         columns={role: column for role, column in wanted.columns.items() if not role.startswith(stems)},
         others=[
             *wanted.others,
             *(c for model in models for c in model.columns),
-            *filter(None, [*priced.values(), *outputs, *_decision_columns(table)]),
+            *filter(None, [*priced.values(), *outputs, voted_at, *_decision_columns(table)]),
         ],
         models=(),
     )
@@ -317,7 +324,69 @@ def read_cascade_log(
     if not forms_were_planned and (unpriced := named_models(table.without(set(table.columns) - set(log.unused)))):
         notes.append(f"The answers of {listing(unpriced)} were not used. To offer a model, give it a price.")
     prices = {name: _prices(log.items, column) for name, column in priced.items()}
-    return CascadeLog(replace(log, notes=tuple(dict.fromkeys([*log.notes, *notes]))), read, prices)
+    reviews, is_guessed = _in_order(*_timed_reviews(log, rest, voted_at), read, len(log))
+    log = replace(log, notes=tuple(dict.fromkeys([*log.notes, *notes])))
+    return CascadeLog(log, read, prices, reviews, is_guessed, _was_decided(log.items))
+
+
+def _was_decided(items: Items) -> Bools:
+    decided, table = np.zeros(len(items), bool), items.table
+    if is_recorded(table) or _decision_columns(table):
+        decided[items.of_row[table.frame["action"].is_not_null().to_numpy()]] = True
+    return decided
+
+
+def _reviews_in(ballots: Ballots) -> Answers:
+    """In no order."""
+    votes, abstentions = ballots.votes, ballots.abstentions
+    item, label = np.append(votes.item, abstentions.item), np.append(votes.label, abstentions.label)
+    strength = np.full(len(item), np.nan)
+    if votes.confidence is not None:
+        strength[: len(votes)] = votes.confidence
+    return Answers(item, label, strength)
+
+
+def _timed_reviews(log: ReviewLog, wanted: Wanted, voted_at: str | None) -> tuple[Answers, Floats]:
+    """Each review with the number of its column, as in human_2, or with its time; infinity where it has neither."""
+    table, reviews = log.items.table, _reviews_in(log.ballots)
+    layout = wanted.layout(table)
+    columns = VoteColumns.find(layout)
+    numbers = {column: float(n) for n, column in layout.family("human_", numbered=True).items()}
+    if len(reviews) == log.reviewed.sum() or not (numbers or (voted_at and columns.labels)):
+        return reviews, np.full(len(reviews), np.inf)
+    at = (
+        table.times(voted_at).cast(pl.Float64).fill_null(np.inf).to_numpy() if voted_at else np.full(len(table), np.inf)
+    )
+    parts = []
+    for column, who in columns.labels:
+        ballots, _ = replace(columns, labels=[(column, who)]).read(
+            table, Names(log.classes), wanted.abstentions, None, []
+        )
+        by_row = _reviews_in(ballots)
+        time = np.full(len(by_row), numbers[column]) if column in numbers else at[by_row.item]
+        parts.append((log.items.of_row[by_row.item], by_row.label, by_row.strength, time))
+    item, label, strength, time = map(np.concatenate, zip(*parts, strict=True))
+    return Answers(item, label, strength), time
+
+
+def _in_order(
+    reviews: Answers, time: Floats, models: Mapping[str, ModelAnswers], n_items: int
+) -> tuple[Answers, Bools]:
+    """By item and time; and the items for which that leaves the order of different reviews open.
+
+    There, the reviews with which fewer of the item's answers agree go first, since dissent is what calls for another.
+    """
+    naming = [reviews, *(model.answers for model in models.values() if model.form != "class_rating")]
+    said = np.concatenate([each.label * n_items + each.item for each in naming])
+    _, place, counts = np.unique(said, return_inverse=True, return_counts=True)
+    support = counts[place[: len(reviews)]] * (reviews.label != MISSING)
+    order = np.lexsort((reviews.strength, reviews.label, support, time, reviews.item))
+    reviews, time, is_guessed = reviews[order], time[order], np.zeros(n_items, bool)
+    is_open = (
+        (np.diff(reviews.item) == 0) & (np.diff(reviews.label) != 0) & ((time[1:] == time[:-1]) | np.isinf(time[1:]))
+    )
+    is_guessed[reviews.item[1:][is_open]] = True
+    return reviews, is_guessed
 
 
 def agreeing_with(read: CascadeLog, name: str, notes: list[str]) -> CascadeLog:

@@ -1,6 +1,6 @@
 """From a log to the trials of a cascade: which answers it has, and what their chances were."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,17 +23,33 @@ def as_first_scored(log: CascadeLog) -> ReviewLog:
     return log.scored_by([name for name, model in log.models.items() if len(model.answers) == len(log)][:1])
 
 
-def opinions_shown(log: CascadeLog, *, for_guarantee: bool) -> tuple[int, bool]:
-    """How many people's opinions on one item the log can vouch for, and whether it has more that it cannot.
+def asked_in_turn(log: CascadeLog) -> Bools:
+    """The items on which each further opinion was sought, or not, because of the earlier ones.
 
-    It cannot where the later ones were sought because of the first, since they are then no fair sample. No log gives
-    the chance of a later opinion, so a guarantee needs nearly every reviewed item to have it.
+    Their votes are no fair sample of a first vote, and count only in their order. They are those that a policy decided
+    and, where the items with more votes have more dissent, the others too.
+    """
+    counts, decided, votes = np.bincount(log.reviews.item, minlength=len(log)), log.was_decided, log.log.votes
+    if counts.max() < 2:
+        return np.zeros(len(log), bool)
+    scores, of_others = log.scored_by(list(log.models)).probs, votes[~decided[votes.item]]
+    has_varied = len(np.unique(counts[decided & (counts > 0)])) > 1
+    return np.where(decided, has_varied, second_votes_follow_dissent(scores, of_others, log.log.clusters))
+
+
+def in_guessed_order(log: CascadeLog) -> Bools:
+    """The items on which the order of the votes matters, and is not in the log."""
+    return asked_in_turn(log) & log.order_is_guessed
+
+
+def opinions_shown(log: CascadeLog, *, for_guarantee: bool) -> int:
+    """How many people's opinions on one item the log can vouch for.
+
+    No log gives the chance of a later opinion, so a guarantee needs nearly every reviewed item to have it.
     """
     counts = np.bincount(log.reviews.item, minlength=len(log))[log.log.truth != MISSING]
     enough = max(_NEARLY_ALL * (counts > 0).sum() * for_guarantee, FEWEST_TRUTHS)
-    n = int(counts.any()) + sum(int((counts > turn).sum() >= enough) for turn in range(1, MOST_OPINIONS))
-    is_biased = n > 1 and second_votes_follow_dissent(as_first_scored(log).probs, log.log.votes, log.log.clusters)
-    return 1 if is_biased else n, is_biased
+    return int(counts.any()) + sum(int((counts > turn).sum() >= enough) for turn in range(1, MOST_OPINIONS))
 
 
 @dataclass(frozen=True)
@@ -53,12 +69,15 @@ def trials_of(
 ) -> tuple[Trials, list[Coverage]]:
     """Each item's votes are shuffled, and each of up to a few trials starts at another of them.
 
+    Votes that were `asked_in_turn` keep their order, and one that was not sought had no chance of being logged.
     Unless `estimating`, whatever is missing without a logged chance had none.
     """
     n, rng, review = len(log), np.random.default_rng([seed, 2]), log.log
     answers = [answers_of(log, source.name) for source in sources]
     counts = [np.bincount(each.item, minlength=n) for each in answers]
     n_orders = np.max([np.ones(n, np.int64), *counts], axis=0).clip(max=np.clip(_ENOUGH_TRIALS // n, 1, _MOST_ORDERS))
+    in_turn = asked_in_turn(log)
+    n_orders[in_turn] = 1
     item = np.repeat(np.arange(n), n_orders)
     first = np.arange(len(item)) - (np.cumsum(n_orders) - n_orders)[item]
 
@@ -66,10 +85,8 @@ def trials_of(
     for source, count in zip(sources, counts, strict=True):
         logged = review.review_prob if source.name == PERSON else log.models[source.name].chance
         chance, covered = chances.of(source.name, count > 0, logged)
-        later = [(count > turn).sum() / max((count > 0).sum(), 1) for turn in range(source.times)]
-        if not estimating:
-            later = [(count > turn) | (count == 0) for turn in range(source.times)]
-        parts.append([chances.sampled(count > turn, chance * share, item) for turn, share in enumerate(later)])
+        later = _later_turns(count, source.times, in_turn | (chance == 0) | (not estimating))
+        parts.append([chances.sampled(count > 0, chance, item), *(turn[item] for turn in later)])
         coverage.append(covered)
     chance, covered = chances.of(None, review.truth != MISSING, review.truth_prob)
     truth = chances.sampled(review.truth != MISSING, chance, item)
@@ -77,7 +94,7 @@ def trials_of(
     trials = Trials(
         sources=tuple(sources),
         answers=tuple(answers),
-        turns=tuple(_turns(a, s.times, item, first, rng) for a, s in zip(answers, sources, strict=True)),
+        turns=tuple(_turns(a, s.times, item, first, in_turn, rng) for a, s in zip(answers, sources, strict=True)),
         sampled=tuple(tuple(map(Sampled.failing_without_chance, turns)) for turns in parts),
         item=item,
         share=1 / n_orders[item],
@@ -90,9 +107,20 @@ def trials_of(
     return trials, [*coverage, covered]
 
 
-def _turns(answers: Answers, times: int, item: Ints, first: Ints, rng: np.random.Generator) -> Ints:
+def _later_turns(count: Ints, times: int, is_fixed: Bools) -> Iterator[Sampled]:
+    """An item's having a second opinion given a first, and a third given a second. Each is a draw of its own.
+
+    Its chance is the share of such items that have it or, where nothing was left to chance, 0 or 1.
+    """
+    for turn in range(1, times):
+        present, at_random = count > turn, (count >= turn) & ~is_fixed
+        share = (present & at_random).sum() / max(at_random.sum(), 1)
+        yield Sampled(present, np.where(is_fixed, present, share), draw=-turn)
+
+
+def _turns(answers: Answers, times: int, item: Ints, first: Ints, in_turn: Bools, rng: np.random.Generator) -> Ints:
     counts = np.bincount(answers.item, minlength=item[-1] + 1)
-    shuffled = np.append(np.lexsort((rng.random(len(answers)), answers.item)), MISSING)
+    shuffled = np.append(np.lexsort((rng.random(len(answers)) * ~in_turn[answers.item], answers.item)), MISSING)
     start, count, turn = (np.cumsum(counts) - counts)[item], counts[item], np.arange(times)[:, None]
     return np.asarray(shuffled[np.where(turn < count, start + (first + turn) % np.maximum(count, 1), MISSING)])
 

@@ -6,14 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from ..._base.arrays import Bools, Floats
+from ..._base.arrays import Floats, Ints
 from ...data import CascadeLog
 from ...policy.cascade._cascade import PERSON, Source
 from ...policy.cascade._deciding import calls_in, known_in
 from ...policy.cascade._file import CascadeFile
 from ...policy.cascade._trials import Trials
-from ...teaming._design import second_votes_follow_dissent
-from ._design import Coverage, as_first_scored, trials_of
+from ._design import Coverage, in_guessed_order, trials_of
 from ._replay import Paths, replay_cascade
 
 
@@ -35,13 +34,13 @@ def belief_in_common(policies: Sequence[CascadeFile], log: CascadeLog) -> Floats
     return np.asfortranarray(np.mean([belief(policy) for policy in policies], axis=0))
 
 
-def _certain(log: CascadeLog, sources: Sequence[Source]) -> Bools:
-    """(sources, items): where a source was asked about every item, or its logged chance is 1."""
-    certain = np.repeat(calls_in(log, sources).all(axis=1, keepdims=True), len(log), 1)
-    for row, source in zip(certain, sources, strict=True):
-        if (chance := log.log.review_prob if source.name == PERSON else log.models[source.name].chance) is not None:
-            row |= chance == 1
-    return certain
+def _certain(log: CascadeLog, sources: Sequence[Source]) -> Ints:
+    """(sources, items): the calls of a source that was asked about every item, or whose logged chance is 1."""
+    calls = calls_in(log, sources)
+    for row, source in zip(calls, sources, strict=True):
+        chance = log.log.review_prob if source.name == PERSON else log.models[source.name].chance
+        row *= row.all() | (chance == 1)
+    return calls
 
 
 def paths_of(policy: CascadeFile, trials: Trials, stake: Floats) -> Paths:
@@ -64,18 +63,14 @@ class Gaps:
     coverage: list[Coverage]
     n_unlogged: dict[str, float]
     """By policy: the items for which it asks for an answer that had no chance of being logged."""
-    has_chosen_votes: bool
-    """Whether later opinions were sought because of the first. The log does not keep which one that was."""
+    n_guessed: int
+    """The items whose votes count in their order, which the log does not give."""
 
     @classmethod
     def of(cls, log: CascadeLog, coverage: list[Coverage], paths: dict[str, Paths]) -> Self:
         unlogged = {name: float(each.trials.share @ each.unlogged) for name, each in paths.items()}
         asks_people = any(each.name == PERSON for each in coverage)
-        review = as_first_scored(log)
-        has_several = asks_people and len(review.votes) > review.reviewed.sum()
-        return cls(
-            coverage, unlogged, has_several and second_votes_follow_dissent(review.probs, review.votes, review.clusters)
-        )
+        return cls(coverage, unlogged, asks_people * int(in_guessed_order(log).sum()))
 
 
 def replayed_alone(policy: CascadeFile, log: CascadeLog, seed: int) -> tuple[Paths, Gaps]:

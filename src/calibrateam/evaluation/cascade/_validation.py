@@ -46,6 +46,8 @@ class CascadeRequest:
     actions: tuple[str, ...]
     costs: Costs
     mistake_cost: float
+    mistakes_are_priced: bool
+    """Whether their cost was given, and not assumed."""
     aim: CascadeAim
     agree_with: str | None
     seed: int

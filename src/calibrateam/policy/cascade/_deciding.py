@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from ..._base.arrays import MISSING, Bools, Floats, Ints
+from ..._base.arrays import MISSING, Floats, Ints
 from ...data import AnswerForm, Answers, CascadeLog, Table, Wanted, read_cascade_log
 from .._budget import ask_at_most, draws_from_ids, places
 from ._cascade import PERSON, CascadeStep, Known, Source
@@ -54,12 +54,12 @@ def read_for_cascade(policy: CascadeFile, table: Table, wanted: Wanted, *, decid
     return read_cascade_log(table, wanted, prices, policy.classes, forms_of(policy), deciding=deciding)
 
 
-def known_in(policy: CascadeFile, log: CascadeLog, shown: Bools | None = None) -> Known:
-    """From all the answers, or from those that are `shown`, which is (sources, items)."""
+def known_in(policy: CascadeFile, log: CascadeLog, shown: Ints | None = None) -> Known:
+    """From all the answers, or from only the first. `shown` counts those, and is (sources, items)."""
     sources = policy.cascade.sources
     answers = [answers_of(log, source.name) for source in sources]
     if shown is not None:
-        answers = [each[items[each.item]] for each, items in zip(answers, shown, strict=True)]
+        answers = [each.first(counts) for each, counts in zip(answers, shown, strict=True)]
     return policy.cascade.known(answers, prices_of(log, sources), policy.mistake_cost * log.log.stake)
 
 
@@ -75,19 +75,19 @@ def spend_on(log: CascadeLog, sources: Sequence[Source], calls: Ints) -> Floats:
     return np.asarray((calls * np.where(np.isnan(prices), usual, prices)).sum(axis=0))
 
 
-def own_path(policy: CascadeFile, log: CascadeLog) -> tuple[CascadeStep, Bools]:
-    """The step that the cascade reaches if it sees only the answers which it asks for; and whose those are.
+def own_path(policy: CascadeFile, log: CascadeLog) -> tuple[CascadeStep, Ints]:
+    """The step that the cascade reaches if it sees only the answers which it asks for; and their counts by source.
 
-    A log does not keep the order of an item's votes, so they are shown together.
+    Votes whose order the log does not give are shown together.
     """
-    logged = calls_in(log, policy.cascade.sources) > 0
+    logged = calls_in(log, policy.cascade.sources)
     shown = np.zeros_like(logged)
     while True:
         stepped = policy.cascade.step(known_in(policy, log, shown), policy.costs)
-        more = (stepped.source == np.arange(len(logged))[:, None]) & logged & ~shown
+        more = (stepped.source == np.arange(len(logged))[:, None]) & (shown < logged)
         if not more.any():
             return stepped, shown
-        shown |= more
+        shown = np.where(more & log.order_is_guessed, logged, shown + more)
 
 
 def step_within(policy: CascadeFile, log: CascadeLog, budget: float | None) -> CascadeStep:

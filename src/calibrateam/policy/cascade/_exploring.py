@@ -40,7 +40,7 @@ def explored(policy: CascadeFile, log: CascadeLog, explore: float) -> Explored:
     logged, places = calls_in(log, sources) > 0, np.arange(len(sources))[:, None]
     left_over = np.where(logged.all(axis=0), MISSING, logged.argmin(axis=0))
     source = np.where(lucky, np.where(own.source == MISSING, left_over, own.source), stepped.source)
-    chosen = shown | (own.source == places)
+    chosen = (shown > 0) | (own.source == places)
     extra = (logged | (source == places)) & ~chosen & ~lucky
     always_run = (logged.all(axis=1) & extra.any(axis=1))[:, None]
     chances = np.where(chosen | extra | always_run, 1, explore)

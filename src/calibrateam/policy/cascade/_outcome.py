@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._base.arrays import MISSING, Bools, Floats
 from ...data import CascadeLog, ReviewLog
-from ._deciding import calls_in, own_path, spend_on
+from ._deciding import own_path, spend_on
 from ._file import CascadeFile
 
 
@@ -21,8 +21,8 @@ class CascadeOutcome(ReviewLog):
 
 def outcome_of(policy: CascadeFile, log: CascadeLog) -> CascadeOutcome:
     """Answers that it did not ask for are left out, so that explored items count like the others."""
-    (stepped, shown), cascade, reviews = own_path(policy, log), policy.cascade, log.reviews
-    calls = np.minimum(calls_in(log, cascade.sources), np.array(cascade.times, np.int64)[:, None]) * shown
-    seen = log.with_reviews(reviews[(cascade.is_person @ shown)[reviews.item]]).log
+    (stepped, shown), cascade = own_path(policy, log), policy.cascade
+    calls = np.minimum(shown, np.array(cascade.times, np.int64)[:, None])
+    seen = log.with_reviews(log.reviews.first(cascade.is_person @ shown)).log
     final = replace(seen, probs=stepped.probs, stake=policy.mistake_cost * seen.stake)
     return CascadeOutcome(**vars(final), spend=spend_on(log, cascade.sources, calls), waiting=stepped.source != MISSING)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -38,7 +39,10 @@ class Trials:
     turns: tuple[Ints, ...]
     """For each source, (times, trials): the place among its answers of the one given at each turn, or MISSING."""
     sampled: tuple[tuple[Sampled, ...], ...]
-    """For each source and turn. An answer that had no chance of being logged counts as present, and as failed."""
+    """For each source and turn. A later turn's chance is that given the earlier ones.
+
+    An answer that had no chance of being logged counts as present, and as failed.
+    """
     item: Ints
     share: Floats
     y: Ints
@@ -83,7 +87,7 @@ class Trials:
     @cached_property
     def always_logged(self) -> State:
         """How many of each source's answers every trial has."""
-        return tuple(sum(bool(turn.chance.min() == 1) for turn in each) for each in self.sampled)
+        return tuple(len(list(takewhile(lambda turn: turn.chance.min() == 1, each))) for each in self.sampled)
 
     def chance(self, asked: State | Ints, *, with_truth: bool = True) -> Floats:
         """That of the log having so many answers of each source. Separate draws are independent."""

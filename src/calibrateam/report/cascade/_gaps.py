@@ -32,9 +32,18 @@ def unlogged_cautions(who: str, n_items: float) -> list[str]:
     text = (
         f"For {counted(round(n_items), 'item')}, {who} asked for an answer that had no chance of being in the log. "
         "Those were scored as paid for and failed, which makes it look worse than it is. Run with --explore to log "
-        "every source on a random share of the items."
+        "every model and one person on a random share of the items; only a pilot has further opinions at random."
     )
     return [text] if n_items >= 1 else []
+
+
+def guessed_order_cautions(n_items: int) -> list[str]:
+    text = (
+        f"On {counted(n_items, 'item')}, further opinions were sought because of earlier ones, and the log does not "
+        "say which vote came first. Dissenting votes were put first, so the figures for people are rough. Give each "
+        "vote's time in a column voted_at."
+    )
+    return [text] if n_items else []
 
 
 def gap_cautions(gaps: Gaps, *, named: bool) -> Iterator[str]:
@@ -42,8 +51,4 @@ def gap_cautions(gaps: Gaps, *, named: bool) -> Iterator[str]:
     yield from coverage_cautions([each for each in gaps.coverage if each.name is not None])
     for name, n_items in gaps.n_unlogged.items():
         yield from unlogged_cautions(quote(name) if named else name, n_items)
-    if gaps.has_chosen_votes:
-        yield (
-            "Second opinions seem to have been sought because of the first, and a log does not keep their order. The "
-            "figures for items that people saw are therefore rough."
-        )
+    yield from guessed_order_cautions(gaps.n_guessed)

@@ -12,6 +12,7 @@ from ...evaluation._inputs import Counts, Measure
 from ...evaluation._subgroups import Subgroups
 from ...evaluation._succession import Succession
 from ...evaluation._validation import OUTER_FOLDS
+from ...evaluation.cascade._design import in_guessed_order
 from ...evaluation.cascade._validation import CascadeFindings, CascadePerformance, CascadeRequest, SourceUse
 from ...policy._guarantee import Promise
 from ...policy.cascade._cascade import MOST_MODELS, PERSON
@@ -22,7 +23,7 @@ from .._subgroups import SubgroupReport
 from .._summary import VerbSummary
 from .._workload import about
 from ._charts import by_spend, error_chart, flow_chart
-from ._gaps import coverage_cautions, unlogged_cautions
+from ._gaps import coverage_cautions, guessed_order_cautions, unlogged_cautions
 from ._proof import proof_explanation, proof_grid, proof_verdict
 
 _FRACTIONS = {
@@ -300,17 +301,12 @@ def beyond_limits_note(summary: CascadeSummary, spend: float, review_share: floa
     )
 
 
-def _assumes_mistake_cost(summary: CascadeSummary, request: CascadeRequest) -> bool:
-    is_priced = summary.mistake_cost != 1 or request.costs.matrix is not None or request.wanted.stake
-    return summary.weighs_mistakes and not is_priced
-
-
 def _notes(summary: CascadeSummary, request: CascadeRequest) -> Iterator[str]:
     if dropped := [quote(use.name) for use in summary.sources if not use.times and use.name != PERSON]:
         yield f"The policy needs no columns of {joined(dropped)}."
     if failing := [f"{share(use.failed_share)} for {_called(use)}" for use in summary.sources if use.failed_share]:
         yield f"A call that gives no answer is paid for and passed over. The share that failed is {joined(failing)}."
-    if _assumes_mistake_cost(summary, request):
+    if summary.weighs_mistakes and not (request.mistakes_are_priced or request.wanted.stake):
         yield (
             f"A mistake was taken to cost {summary.currency}1, in the unit of the prices. Give its real cost with "
             "--mistake-cost, or a limit with --max-spend or --max-error."
@@ -337,6 +333,7 @@ def _cautions(summary: CascadeSummary, request: CascadeRequest) -> Iterator[str]
         yield "People were taken to be free and without limit. Give --review-cost, or a --budget."
     yield from coverage_cautions(request.coverage)
     yield from unlogged_cautions("the cascade", summary.n_unlogged)
+    yield from guessed_order_cautions(int(in_guessed_order(request.answers).sum()))
 
 
 # The layout.

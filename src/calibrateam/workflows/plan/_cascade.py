@@ -29,7 +29,7 @@ from ...evaluation._inputs import costs_of, counts_of
 from ...evaluation._validation import OUTER_FOLDS
 from ...evaluation.cascade._aims import CascadeAim, fit_for
 from ...evaluation.cascade._certification import CascadeCertification
-from ...evaluation.cascade._design import opinions_shown, trials_of
+from ...evaluation.cascade._design import in_guessed_order, opinions_shown, trials_of
 from ...evaluation.cascade._final_answers import HeldOutRuns
 from ...evaluation.cascade._validation import CascadeRequest, validate
 from ...policy._guarantee import Promise
@@ -198,6 +198,7 @@ def read_request(
         actions=actions,
         costs=matrix,
         mistake_cost=mistake_cost,
+        mistakes_are_priced=has_worth,
         aim=CascadeAim(
             float(has_worth or (max_spend == np.inf and not for_guarantee)), max_spend, 1 if budget is None else budget
         ),
@@ -235,13 +236,14 @@ def _sources(
         return {"name": name, "price": float(np.nanmean(read.prices[column])), "price_column": column}
 
     sources = [Source.model_validate(priced(name) | {"form": model.form}) for name, model in read.models.items()]
-    times, is_biased = opinions_shown(read, for_guarantee=for_guarantee)
-    if is_biased:
-        notes.append(
-            "Items have more votes where people disagree with a model, so second opinions seem to have been sought "
-            "because of the first. Only one opinion was planned for; keep only first votes for unbiased figures."
+    times = opinions_shown(read, for_guarantee=for_guarantee)
+    if for_guarantee and (guessed := in_guessed_order(read) & (read.log.truth != MISSING)).any():
+        raise read.log.items.table.error(
+            "further opinions were sought because of earlier ones, and the log does not say which vote came first. For "
+            "a guarantee, give each vote's time in a column voted_at, or keep only each item's first vote.",
+            row=int(read.log.items.first_row[guessed.argmax()]),
         )
-    if for_guarantee and times < opinions_shown(read, for_guarantee=False)[0]:
+    if times < opinions_shown(read, for_guarantee=False):
         notes.append("A guarantee covers only as many opinions as nine in ten of the reviewed items have.")
     if times:
         form = "label" if read.log.votes.confidence is None else "rating"

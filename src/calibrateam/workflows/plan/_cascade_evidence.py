@@ -68,10 +68,11 @@ def _drawn_with_truth(log: CascadeLog, known: Bools, chance: Floats) -> CascadeL
         else ModelAnswers(model.form, model.answers[known[model.answers.item]], chance)
         for name, model in log.models.items()
     }
-    review = replace(log.log, truth_prob=chance)
+    review, reviews = replace(log.log, truth_prob=chance), log.reviews
     if not review.reviewed.all():
+        reviews = reviews[known[reviews.item]]
         votes, abstentions = (each[known[each.item]] for each in (review.votes, review.ballots.abstentions))
         review = replace(
             review, review_prob=chance, ballots=replace(review.ballots, votes=votes, abstentions=abstentions)
         )
-    return replace(log, log=review, models=models)
+    return replace(log, log=review, models=models, reviews=reviews)
