@@ -149,3 +149,16 @@ def test_a_mistake_that_was_priced_at_one_is_not_called_assumed():
     log = make_cascade_log(60, votes=0)
     notes = [str(ct.plan(log, prices=PRICES, **given).notes) for given in ({}, {"mistake_cost": 1})]
     assert ["A mistake was taken to cost 1" in each for each in notes] == [True, False]
+
+
+@pytest.mark.parametrize("share_started", [1, 0])
+def test_rates_by_class_stay_sharp_where_no_source_saw_every_item(share_started):
+    """An item that is not explored goes to one of two models, or to none. Of 600 truths, some 200 are of each class."""
+    n, rng = 3000, np.random.default_rng(0)
+    log, lucky, start = make_cascade_log(n, votes=0), rng.random(n) < 0.2, rng.random(n)
+    for name, certain in (("small", start < share_started / 2), ("large", start > 1 - share_started / 2)):
+        log = without(log, name, ~(certain | lucky)).with_columns(**{f"{name}_prob": np.where(certain, 1, 0.2)})
+    groups = ct.plan(without(log, "truth", ~lucky).with_columns(truth_prob=0.2), prices=PRICES).groups
+    rates = groups.filter(pl.col("metric").is_in(["precision", "recall"]), policy="cascade")
+    assert len(rates) == 6
+    assert (rates["high"] - rates["low"]).max() < 0.15

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -81,30 +82,31 @@ def trials_of(
     item = np.repeat(np.arange(n), n_orders)
     first = np.arange(len(item)) - (np.cumsum(n_orders) - n_orders)[item]
 
-    chances, parts, coverage = _Chances(log, estimating), [], []
-    for source, count in zip(sources, counts, strict=True):
-        logged = review.review_prob if source.name == PERSON else log.models[source.name].chance
-        chance, covered = chances.of(source.name, count > 0, logged)
-        later = _later_turns(count, source.times, in_turn | (chance == 0) | (not estimating))
-        parts.append([chances.sampled(count > 0, chance, item), *(turn[item] for turn in later)])
-        coverage.append(covered)
-    chance, covered = chances.of(None, review.truth != MISSING, review.truth_prob)
-    truth = chances.sampled(review.truth != MISSING, chance, item)
+    logged = [review.review_prob if each.name == PERSON else log.models[each.name].chance for each in sources]
+    names: list[str | None] = [*(source.name for source in sources), None]
+    present = [*(count > 0 for count in counts), review.truth != MISSING]
+    things = zip(names, present, [*logged, review.truth_prob], strict=True)
+    chances, coverage = zip(*(_chance_of(log, *thing, estimating=estimating) for thing in things), strict=True)
+    *firsts, truth = by_draws(present, chances)
+    parts = [
+        [one, *_later_turns(count, source.times, in_turn | (one.chance == 0) | (not estimating))]
+        for one, count, source in zip(firsts, counts, sources, strict=True)
+    ]
     prices = prices_of(log, sources)
     trials = Trials(
         sources=tuple(sources),
         answers=tuple(answers),
         turns=tuple(_turns(a, s.times, item, first, in_turn, rng) for a, s in zip(answers, sources, strict=True)),
-        sampled=tuple(tuple(map(Sampled.failing_without_chance, turns)) for turns in parts),
+        sampled=tuple(tuple(turn[item].failing_without_chance() for turn in turns) for turns in parts),
         item=item,
         share=1 / n_orders[item],
         y=review.truth[item],
-        truth=truth,
+        truth=truth[item],
         stake=review.stake[item],
         prices=np.where(np.isnan(prices), np.array([source.price for source in sources])[:, None], prices)[:, item],
         n_classes=len(review.classes),
     )
-    return trials, [*coverage, covered]
+    return trials, list(coverage)
 
 
 def _later_turns(count: Ints, times: int, is_fixed: Bools) -> Iterator[Sampled]:
@@ -125,39 +127,44 @@ def _turns(answers: Answers, times: int, item: Ints, first: Ints, in_turn: Bools
     return np.asarray(shuffled[np.where(turn < count, start + (first + turn) % np.maximum(count, 1), MISSING)])
 
 
-class _Chances:
-    """Takes the chances that were logged, estimates the others, and finds which things were drawn by one lot."""
+def _chance_of(
+    log: CascadeLog, name: str | None, present: Bools, logged: Floats | None, *, estimating: bool
+) -> tuple[Floats, Coverage]:
+    """As logged, or else as estimated. What was certain to be there and is not gets the chance 0."""
+    is_estimated = estimating and logged is None and bool(present.any() and not present.all())
+    chance = _estimated_chance(log, present) if is_estimated else present * 1.0 if logged is None else logged
+    chance = np.asarray(np.where(chance == 1, present, chance), np.float64)
+    return chance, Coverage(name, float(present.mean()), is_estimated, int((chance == 0).sum()))
 
-    def __init__(self, log: CascadeLog, estimating: bool) -> None:
-        self._log, self._estimating, self._drawn = log, estimating, list[Sampled]()
 
-    def of(self, name: str | None, present: Bools, logged: Floats | None) -> tuple[Floats, Coverage]:
-        """What was certain to be there and is not gets the chance 0."""
-        is_estimated = self._estimating and logged is None and bool(present.any() and not present.all())
-        chance = self._estimated(present) if is_estimated else present * 1.0 if logged is None else logged
-        chance = np.where(chance == 1, present, chance)
-        return np.asarray(chance, np.float64), Coverage(
-            name, float(present.mean()), is_estimated, int((chance == 0).sum())
-        )
+def _estimated_chance(log: CascadeLog, present: Bools) -> Floats:
+    first = as_first_scored(log)
+    sure = [m.answers.strength for m in log.models.values() if len(m.answers) == len(log) and m.form != "label"]
+    traits = traits_of(first.probs, first.stake, np.column_stack(sure) if sure else None)
+    return rates_by_stratum(traits, [False] * len(sure), present, first.clusters).chance
 
-    def sampled(self, present: Bools, chance: Floats, item: Ints) -> Sampled:
-        """It shares the draw of an earlier thing if the items that have both are about as many as that would give.
+
+def by_draws(present: Sequence[Bools], chances: Sequence[Floats]) -> list[Sampled]:
+    """Find which things were drawn by one lot. Each joins the draw of the first earlier thing with which it shares one.
+
+    Two sources of which every item is sure to get one cannot show that they share a lot. A thing that shares both
+    their lots, as the truth may, does show it.
+    """
+
+    def is_one_lot(earlier: int, later: int) -> bool | None:
+        """Whether the items that have both are nearer in number to what one lot gives than two; None if those agree.
 
         The counts are expected among the items that have the earlier one, since a truth's chance may depend on that.
         """
-        draw = len(self._drawn)
-        for other in self._drawn:
-            both = int((present & other.present).sum())
-            own, earlier = chance[other.present], other.chance[other.present]
-            one_lot, two_lots = np.minimum(own / np.maximum(earlier, 1e-9), 1).sum(), own.sum()
-            if abs(both - one_lot) < abs(both - two_lots) and one_lot - two_lots > 1:
-                draw = other.draw
-                break
-        self._drawn.append(Sampled(present, chance, draw))
-        return self._drawn[-1][item]
+        rows = present[earlier]
+        both, own, other = int(present[later][rows].sum()), chances[later][rows], chances[earlier][rows]
+        one_lot, two_lots = np.minimum(own / np.maximum(other, 1e-9), 1).sum(), own.sum()
+        return bool(abs(both - one_lot) < abs(both - two_lots)) if one_lot - two_lots > 1 else None
 
-    def _estimated(self, present: Bools) -> Floats:
-        log, first = self._log, as_first_scored(self._log)
-        sure = [m.answers.strength for m in log.models.values() if len(m.answers) == len(log) and m.form != "label"]
-        traits = traits_of(first.probs, first.stake, np.column_stack(sure) if sure else None)
-        return rates_by_stratum(traits, [False] * len(sure), present, first.clusters).chance
+    draw = np.arange(len(present))
+    for later in range(len(present)):
+        for earlier in (each for each in range(later) if is_one_lot(each, later)):
+            ours, theirs = (np.flatnonzero(draw[:later] == draw[each]).tolist() for each in (later, earlier))
+            if all(is_one_lot(*sorted(pair)) is None for pair in product(ours, theirs)):
+                draw[draw == draw[later]] = draw[earlier]
+    return list(map(Sampled, present, chances, draw.tolist()))

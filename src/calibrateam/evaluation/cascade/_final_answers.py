@@ -86,27 +86,31 @@ def final_answers(parts: Sequence[Replayed], costs: Costs, n_items: int) -> Answ
     """The answer after all that was certain to be logged, and a weighted correction for each later change of it.
 
     A later answer may have been logged by the same lot as the truth, so a correction is scored against that truth.
+    Where not even the first answer was certain, the start is the right answer, since a blind one only adds noise.
     """
-    rows, stands_for = [], np.zeros(n_items)
+    rows, (stands_for, right) = [], np.zeros((2, n_items))
     for paths in (part.paths for part in parts):
-        trials, is_certain = paths.trials, paths.weight == 1
-        last_certain = paths.action[is_certain.cumprod(axis=0).sum(axis=0) - 1, np.arange(len(trials))]
-        rows.append((trials.item, last_certain, trials.share, np.full(len(trials), MISSING)))
-        step, trial = np.nonzero(~is_certain[1:] & (np.diff(paths.action, axis=0) != 0))
+        trials, is_certain, action = paths.trials, paths.weight == 1, paths.action.copy()
+        is_blind = ~is_certain[1]
+        action[0, is_blind] = costs.answer[trials.y[is_blind]]
+        right += totals(trials.item, trials.share * is_blind, n_items)
+        last_certain = action[is_certain.cumprod(axis=0).sum(axis=0) - 1, np.arange(len(trials))]
+        rows.append((trials.item, last_certain, trials.share * ~is_blind, np.full(len(trials), MISSING)))
+        step, trial = np.nonzero(~is_certain[1:] & (np.diff(action, axis=0) != 0))
         weight = (paths.weight_with_truth * trials.share)[step + 1, trial]
         for at, sign in ((step + 1, 1), (step, -1)):
-            rows.append((trials.item[trial], paths.action[at, trial], sign * weight, trials.y[trial]))
+            rows.append((trials.item[trial], action[at, trial], sign * weight, trials.y[trial]))
         stands_for += totals(trials.item, trials.share * inverse(trials.chance(paths.n_asked)), n_items)
     item, action, weight, label = (np.concatenate(column) for column in zip(*rows, strict=True))
-    kept, losses, nothing = weight != 0, losses_of(parts, costs, n_items), np.zeros(n_items)
+    kept, losses = weight != 0, losses_of(parts, costs, n_items)
     return Answers(
         item=item[kept],
         action=action[kept],
         weight=weight[kept],
         label=label[kept],
         asked=losses.reviewed,
-        right=nothing,
-        unknown=nothing,
+        right=right,
+        unknown=np.zeros(n_items),
         stands_for=stands_for.clip(1),
         wrong=losses.wrong,
     )

@@ -346,7 +346,7 @@ def findings_of(
         paths = {("cascade", at): replay_cascade(fit_for(router, aim), costs, test) for at, aim in enumerate(aims, 1)}
         paths["cascade", 0] = replay_cascade(each.cascade, each.costs, test)
         paths |= zip(baselines, chains.replays(list(baselines.values()), test), strict=True)
-        guess = beliefs.probs_on(test, trials.always_logged)
+        guess = beliefs.after_certain(test)
         for key, path in paths.items():
             runs.setdefault(key, []).append(Run.of(path, costs, guess, n))
             if key[0] == "alone" or not key[1]:

@@ -124,9 +124,15 @@ class Beliefs:
 
     def after_all(self, trials: Trials) -> Floats:
         """The belief after all the answers that the log has on each of some trials."""
+        return self._after(trials, trials.n_logged)
+
+    def after_certain(self, trials: Trials) -> Floats:
+        """The belief after those that were certain to be logged, which may therefore stand in for a missing truth."""
+        return self._after(trials, np.minimum(trials.n_logged, trials.n_certain))
+
+    def _after(self, trials: Trials, n_answers: Ints) -> Floats:
         probs = np.empty((len(trials), trials.n_classes), order="F")
-        logged = np.array([(turns != MISSING).sum(axis=0) for turns in trials.turns])
-        states, place = np.unique(logged, axis=1, return_inverse=True)
+        states, place = np.unique(n_answers, axis=1, return_inverse=True)
         for index, state in enumerate(states.T):
             rows = np.flatnonzero(place == index)
             probs[rows] = self.probs_on(trials[rows], tuple(state.tolist()))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 
 import numpy as np
 
@@ -84,10 +83,20 @@ class Trials:
         """For each source, (times, trials): the class named, or MISSING."""
         return tuple(np.append(a.label, MISSING)[turns] for a, turns in zip(self.answers, self.turns, strict=True))
 
+    @property
+    def n_logged(self) -> Ints:
+        """(sources, trials): how many answers the log has."""
+        return np.array([(turns != MISSING).sum(axis=0) for turns in self.turns])
+
+    @property
+    def n_certain(self) -> Ints:
+        """(sources, trials): how many answers can be asked for without leaving anything to chance."""
+        return np.array([np.cumprod([turn.chance == 1 for turn in each], axis=0).sum(axis=0) for each in self.sampled])
+
     @cached_property
     def always_logged(self) -> State:
-        """How many of each source's answers every trial has."""
-        return tuple(len(list(takewhile(lambda turn: turn.chance.min() == 1, each))) for each in self.sampled)
+        """The least of those for each source."""
+        return tuple(self.n_certain.min(axis=1).tolist())
 
     def chance(self, asked: State | Ints, *, with_truth: bool = True) -> Floats:
         """That of the log having so many answers of each source. Separate draws are independent."""
