@@ -1,13 +1,14 @@
-"""How near a cascade comes to the optimum, whether its promises hold, and how it does on nine language models.
+"""How near a cascade comes to the optimum, whether its promises hold, and how it does on public logs.
 
 python benchmarks/cascades.py worlds|intervals|guarantees [RUNS]  # simulated logs
-python benchmarks/cascades.py matching|bargain LOGS_FOLDER        # the public log mmlu-llms; bargain needs that package
+python benchmarks/cascades.py chains|matching|bargain LOGS_FOLDER  # public logs; bargain needs that package
 """
 
 import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from statistics import geometric_mean
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,13 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from cascade_logs import run_by_apply
 from cascade_populations import KINDS, cascade_of, certified, fitted, intervals_hold, request_of
 from cascade_worlds import WORLDS
+
+IMAGE_LOGS = {
+    "ImageNet-16H": ("imagenet16h-googlenet", "imagenet16h-all"),
+    "CIFAR-10H": ("cifar10h-weak", "cifar10h-resnet110"),
+}
+DEAREST = (0.01, 0.03, 0.1, 0.3)
+"""The price of the dearest source, where a mistake costs 1."""
 
 
 def worlds(runs=5):
@@ -57,6 +65,33 @@ def language_models(folder):
     prices = {c.removesuffix("_cost"): log[c].mean() for c in log.columns if c.endswith("_cost")}
     failed = {f"{name}_failed": pl.col(f"{name}_prediction").is_null() for name in prices}
     return log.select("item", "truth", "^.*_(prediction|confidence)$", **failed), prices
+
+
+def image_models(folder, name):
+    """Two models and one of each item's votes, with made-up prices."""
+    weak, strong = (pl.read_parquet(Path(folder) / f"{file}.parquet") for file in IMAGE_LOGS[name])
+    weak = weak.select("item", pl.col("^(googlenet_)?p_.*$").name.replace("^(googlenet_)?p_", "weak_p_"))
+    strong = strong.sample(fraction=1, shuffle=True, seed=0).unique("item", keep="first")
+    clusters = {"cluster": "image"} if "image" in strong else {}
+    strong = strong.select("item", "truth", "human", pl.col("^p_.*$").name.prefix("strong_"), **clusters)
+    return strong.join(weak, "item"), {"weak": 0.02, "strong": 0.2, "human": 1}
+
+
+def chains(folder):
+    """Mistakes plus spending over those of the best threshold chain, as `plan` validates both."""
+    logs = {"MMLU": language_models(folder)} | {name: image_models(folder, name) for name in IMAGE_LOGS}
+    print("| Log |", " | ".join(map(str, DEAREST)), f"| Summed |\n|---|{'--:|' * (len(DEAREST) + 1)}")
+    summed = []
+    for name, (log, prices) in logs.items():
+        costs = []
+        for dearest in DEAREST:
+            request = request_of(log, {each: dearest * price / max(prices.values()) for each, price in prices.items()})
+            found = validate(request, cascade_of(request), n_points=0)[0]
+            costs.append((found.recommended.cost.estimate, found.chain.cost.estimate))
+        ratios = [ours / chain for ours, chain in (*costs, np.sum(costs, axis=0))]
+        summed.append(ratios[-1])
+        print(f"| {name} |", " | ".join(f"{ratio:.3f}" for ratio in ratios), "|", flush=True)
+    print(f"| Geometric mean |{' |' * len(DEAREST)} {geometric_mean(summed):.3f} |")
 
 
 def matching(folder):
@@ -144,4 +179,6 @@ def bargain(folder, runs=5):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ct.RunWarning)
-    {each.__name__: each for each in (worlds, intervals, guarantees, matching, bargain)}[sys.argv[1]](*sys.argv[2:])
+    {each.__name__: each for each in (worlds, intervals, guarantees, chains, matching, bargain)}[sys.argv[1]](
+        *sys.argv[2:]
+    )

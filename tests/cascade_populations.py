@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from cascade_logs import PRICES, make_cascade_log, without
+from cascade_logs import PRICES, make_cascade_log, run_by_apply, without
 
 from calibrateam.data import Wanted
 from calibrateam.evaluation.cascade._aims import fit_for
@@ -59,16 +59,34 @@ def long_run(cascade, costs):
     return {name: float(values.mean()) for name, values in figures.items()}
 
 
+@cache
+def running_cascade():
+    return fitted(draw("three votes", 1000, seed=0), prices=PRICES | {"human": 0.04})
+
+
+def left_by_a_cascade(log):
+    """Its output, the votes that it asked for, and the truths of the half that it audited."""
+    decided, calls = run_by_apply(running_cascade(), log, audit=0.5)
+    turn = np.arange(len(log)) % _VOTES
+    votes = log.select("item", "human", voted_at=1_700_000_000 + turn).filter(turn < calls["human"].repeat(_VOTES))
+    return [decided.drop("wrong"), votes, log[::_VOTES].select("item", "truth").filter(decided["audit"])]
+
+
 def draw(kind, n, seed):
     """A log of one of the `KINDS`."""
     rng, copies = np.random.default_rng(seed), 3 if kind == "clusters" else 1
-    items, n_votes = rng.integers(_SIZE, size=n // copies).repeat(copies), _VOTES if kind == "three votes" else 1
+    items, n_votes = (
+        rng.integers(_SIZE, size=n // copies).repeat(copies),
+        _VOTES if kind in ("three votes", "a running cascade") else 1,
+    )
     n = len(items)
     rows = _VOTES * items[:, None] + (rng.integers(_VOTES, size=(n, 1)) + np.arange(n_votes)) % _VOTES
     log = population()[rows.ravel()].with_columns(item=np.arange(n).repeat(n_votes))
     doubtful = log.select(pl.max_horizontal("^small_p_.*$")).to_series().to_numpy() < 0.98
     if kind == "clusters":
         return log.with_columns(cluster=np.arange(n) // copies)
+    if kind == "a running cascade":
+        return left_by_a_cascade(log.with_columns(pl.col("item") + n * seed))
     if kind == "dear sources on a part":
         for source, column, chance in (("large", "large_prob", 0.3 + 0.4 * doubtful), ("human", "review_prob", 0.5)):
             log = without(log, source, rng.random(n) > chance).with_columns(**{column: np.broadcast_to(chance, n)})
@@ -78,7 +96,7 @@ def draw(kind, n, seed):
     return log
 
 
-KINDS = ("one vote", "three votes", "clusters", "dear sources on a part", "truths on a part")
+KINDS = ("one vote", "three votes", "clusters", "dear sources on a part", "truths on a part", "a running cascade")
 
 
 def intervals_hold(kind, n, seed):
