@@ -1,7 +1,7 @@
 """What a tally of all the items shows: each group's figures, where they change, and the reasons to distrust them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self, TypeAlias
@@ -29,25 +29,29 @@ from ._inference import (
     mean_cost,
     prediction_powered,
     share_of_items,
+    with_those_out_of_reach,
 )
 from ._outcomes import RIGHT, OutcomeSums, by_class, cost_range, n_outcomes, products
 from ._prevalence import FEWEST_FOR_PREVALENCE, TruthSampling, power_tuned, truths_for_width
 from ._reference import FittedReference
 from ._shift import FALSE_ALARMS, Shift, ShiftTests, differs
 from ._tally import (
-    NO_CHANCE,
+    CONFIDENCE,
     NO_TIME,
     PASSED_OVER,
     REVIEWED,
+    REVIEWED_CONFIDENCE,
     REVIEWS,
     SAME_ID,
     SAME_ITEM,
     SPENT,
+    SQUARED_CONFIDENCE,
     STOOD_FOR,
     TO_ASK,
     UNCHOSEN,
     UNREVIEWED_TRUTHS,
     WAITING,
+    WEIGHTED_REVIEWED,
     WITH_REVIEW_PROB,
     GroupKey,
     GroupSums,
@@ -63,6 +67,7 @@ _FEWEST_ALIKE = 100
 _FEWEST_AT_A_STAGE = 20
 _FEWEST_DEPARTURES = 10
 _FALSE_NEWS = 0.02
+_CLEAR_ERRORS = 4
 _LEAST_SURPRISE = 0.01
 
 
@@ -218,13 +223,15 @@ class EstimateFindings:
     uneven_truth: bool
     """Whether some chunks have much more truth than others, as when truth comes late."""
     unrepresentative_truth: bool
-    """Whether the items with a truth, weighted, are clearly easier or harder than the others."""
-    n_without_chance: int
-    """Items whose truth_prob is 0."""
+    """Whether the items with a truth, weighted, are clearly unlike the others in their confidence or their reviews."""
+    uneven_columns: list[str]
+    """Those in which some groups have much more truth than others, and no chances say so."""
     n_in_reference: int
     """Items that the reference holds too, if they are enough to matter."""
     few_reference_votes: bool
     """Whether many items are at a stage of review of which the reference has few."""
+    versions: list[str]
+    """Of the model, as the items name them."""
     rare_classes: bool
     """Whether a tenth of the classes have under ten items in a chunk, or in the reference."""
 
@@ -235,7 +242,12 @@ def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally, 
     chunk_keys: list[GroupKey] = [(None, number) for number in numbers]
     group_keys = list(_group_keys(tally, monitor.chunking.by))
     sums = monitor.unpacked(np.asarray(sum(tally.groups[key] for key in chunk_keys))[None])
-    uneven = _is_uneven([monitor.unpacked(tally.groups[key][None]).outcomes for key in chunk_keys], sums.outcomes)
+
+    def is_uneven(keys: Iterable[GroupKey], *, ordered: bool) -> bool:
+        parts = [monitor.unpacked(tally.groups[key][None]).outcomes for key in keys]
+        return _is_uneven(parts, sums.outcomes, ordered=ordered)
+
+    uneven = is_uneven(chunk_keys, ordered=True)
     n_shift_tests = len(numbers) + (len(numbers) > 1)
     n_tests = n_shift_tests + len(group_keys)
     shares = np.asarray(sum(tally.prevalence.get(key, np.zeros(0)) for key in chunk_keys))[None]
@@ -262,30 +274,34 @@ def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally, 
         prevalences.append(some.prevalences(width))
     [overall], counts = whole.slices(), sums.counts[0]
     overlaps = counts[SAME_ITEM] >= max(0.99 * counts[SAME_ID], 0.05 * overall.n_items, 10)
-    unrepresentative = bool(whole.unrepresentative()[0])
     return EstimateFindings(
         overall=overall,
         chunks=dict(zip(numbers, chunks, strict=True)),
         groups=dict(zip(group_keys, groups, strict=True)),
         by_class=whole.by_class(prevalences[0]),
         prevalence=Prevalences.joined(prevalences),
-        sampling=_sampling(overall, counts, unrepresentative=unrepresentative),
-        n_out_of_reach=whole.n_out_of_reach(),
+        sampling=_sampling(overall, counts),
+        n_out_of_reach=round(sums.outcomes.out_of_reach.item()),
         confusion=None if tally.confusion is None else whole.confusion(tally.confusion),
         trend=_trend(overall, chunks, groups, last_dated=len(numbers) - 1 - (numbers[-1] == NO_TIME)),
         shift=shift,
         departure=Departure.of(counts),
         contradiction=whole.contradiction(),
         uneven_truth=uneven,
-        unrepresentative_truth=unrepresentative,
-        n_without_chance=round(counts[NO_CHANCE]),
+        unrepresentative_truth=bool(whole.unrepresentative()[0]),
+        uneven_columns=[
+            name
+            for name in monitor.chunking.by
+            if not uneven and is_uneven((key for key in group_keys if key[0] == name), ordered=False)
+        ],
         n_in_reference=round(counts[SAME_ITEM]) if overlaps else 0,
         few_reference_votes=reference is not None and _few_votes(reference, sums),
+        versions=list(in_natural_order(tally.versions)),
         rare_classes=_has_rare_classes(sums.outcomes, len(chunks), reference),
     )
 
 
-def _sampling(overall: SliceEstimate, counts: Floats, *, unrepresentative: bool) -> TruthSampling:
+def _sampling(overall: SliceEstimate, counts: Floats) -> TruthSampling:
     """Where only reviewed items have a truth, either one draw gave both, or the truths were drawn from the reviews.
 
     Logged chances tell which, by whether their inverses add up nearer to all items or to the reviewed ones. Without
@@ -296,8 +312,17 @@ def _sampling(overall: SliceEstimate, counts: Floats, *, unrepresentative: bool)
     if counts[STOOD_FOR]:
         after_review = counts[STOOD_FOR] ** 2 < overall.n_items * overall.n_reviewed
     else:
-        after_review = counts[WITH_REVIEW_PROB] > 0 or unrepresentative
-    return TruthSampling(True, bool(after_review), overall.n_truths / overall.n_reviewed)
+        after_review = counts[WITH_REVIEW_PROB] > 0 or _reviews_follow_confidence(overall, counts)
+    rates = overall.n_truths / overall.n_reviewed, overall.n_reviewed / overall.n_items
+    return TruthSampling(True, bool(after_review), *rates)
+
+
+def _reviews_follow_confidence(overall: SliceEstimate, counts: Floats) -> bool:
+    """Whether the reviewed items' mean confidence is further from that of all items than a random sample's would be."""
+    n, n_reviewed = overall.n_items, overall.n_reviewed
+    mean = counts[CONFIDENCE] / n
+    variance = max(counts[SQUARED_CONFIDENCE] / n - mean**2, 1e-12) * (1 / n_reviewed - 1 / n) * n / overall.n_effective
+    return bool(abs(counts[REVIEWED_CONFIDENCE] / n_reviewed - mean) > _CLEAR_ERRORS * math.sqrt(variance))
 
 
 def _group_keys(tally: Tally, columns: Sequence[str]) -> Iterator[tuple[str, str | None]]:
@@ -306,15 +331,15 @@ def _group_keys(tally: Tally, columns: Sequence[str]) -> Iterator[tuple[str, str
         yield from ((name, level) for level in (*levels, None) if (name, level) in tally.groups)
 
 
-def _is_uneven(chunks: Sequence[OutcomeSums], whole: OutcomeSums) -> bool:
-    """Whether the items with a truth, weighted, lie in other chunks than the items that they would stand for."""
-    weights = np.array([each.weights[0, 0] for each in chunks])
-    others = np.array([each.items[0, 0] - each.truths[0, 0] for each in chunks])
-    if len(chunks) == 1 or not weights.any() or not others.any():
+def _is_uneven(parts: Sequence[OutcomeSums], whole: OutcomeSums, *, ordered: bool) -> bool:
+    """Whether the items with a truth, weighted, lie in other chunks or groups than those that they would stand for."""
+    weights = np.array([each.weights[0, 0] for each in parts])
+    others = np.array([each.represented[0, 0] for each in parts])
+    if len(parts) == 1 or not weights.any() or not others.any():
         return False
     size, labelled_size = (each[0] for each in whole.cluster_sizes())
     sizes = weights.sum() ** 2 / whole.squared_weights[0] / labelled_size
-    return bool(differs(weights[None], sizes, others, others.sum() / size[0], FALSE_ALARMS, ordered=True)[0])
+    return bool(differs(weights[None], sizes, others, others.sum() / size[0], FALSE_ALARMS, ordered=ordered)[0])
 
 
 def _few_votes(reference: FittedReference, whole: GroupSums) -> bool:
@@ -415,7 +440,7 @@ class _Estimation:
             self._with_truth = self._without_guesses(self._metrics(filled_in(outcomes, free)))
         else:
             powered = prediction_powered(outcomes, products(root), products(labelled_root), self._rectifier.covariances)
-            self._with_truth = self._metrics(powered)
+            self._with_truth = self._metrics(with_those_out_of_reach(powered, outcomes, free))
 
     def _metrics(self, totals: EstimatedTotals) -> dict[str, MetricValues]:
         """Those of single classes are under the metric's name and "_by_class"."""
@@ -497,10 +522,6 @@ class _Estimation:
             np.where(is_enough, np.fmin(needed, self._truths[:, None]), needed),
         )
 
-    def n_out_of_reach(self) -> int:
-        """For a single group."""
-        return 0 if self._shares is None else round(self._items[0] - self._shares.products[0, 0, 0])
-
     def by_class(self, prevalences: Prevalences) -> dict[str, dict[str, MetricEstimate]]:
         """For a single group."""
         ratios = {n: self._fields(self._free[f"{n}_by_class"], self._with_truth[f"{n}_by_class"])[0] for n in RATIOS}
@@ -513,7 +534,7 @@ class _Estimation:
     def confusion(self, cells: OutcomeSums) -> Floats:
         """For a single group. Each cell of the matrix is estimated like any other outcome."""
         n_actions, k = cells.means.shape
-        shared = ("items", "truths", "weights", "squared_weights", "stake")
+        shared = ("items", "truths", "out_of_reach", "weights", "squared_weights", "stake")
         sums = OutcomeSums(*(each.reshape(1, -1) for each in cells.arrays()))
         sums = replace(sums, **{name: getattr(self._sums.outcomes, name) for name in shared})
         rectifier = Rectifier.zero(sums)
@@ -523,10 +544,9 @@ class _Estimation:
         effect, labelled_effect = (each[:, -1:] for each in self._effects)
         expected = label_free(sums, rectifier, effect)
         free = share_of_items(expected)
+        powered = prediction_powered(sums, effect, labelled_effect, rectifier.covariances)
         with_truth = share_of_items(
-            filled_in(sums, expected)
-            if self._uneven
-            else prediction_powered(sums, effect, labelled_effect, rectifier.covariances)
+            filled_in(sums, expected) if self._uneven else with_those_out_of_reach(powered, sums, expected)
         )
         if not self._monitor.knows_mistakes:
             right = (self._monitor.costs.answer == np.arange(n_actions)[:, None]).ravel()
@@ -555,13 +575,26 @@ class _Estimation:
         return reference.cells.test(self._sums.cells, self._effective_items, poor_overlap, n_tests)
 
     def unrepresentative(self) -> Bools:
-        """Whether the expected accuracy of the items with a truth, weighted, is clearly not that of the others."""
-        sums, others = self._sums.outcomes, self._items - self._truths
+        """Whether the items with a truth, weighted, clearly differ from the others in expected accuracy or in reviews.
+
+        Where some items had no chance of a truth, they are known to differ.
+        """
+        sums, counts, others = self._sums.outcomes, self._sums.counts, self._items - self._truths
         weights, accuracy = np.maximum(sums.weights[:, 0], 1e-300), sums.means[:, RIGHT] / self._items
         of_labelled = sums.weighted_right[:, 0] / weights
         of_others = (sums.means[:, RIGHT] - sums.labelled_right[:, 0]) / np.maximum(others, 1)
         between_items = np.maximum(accuracy * (1 - accuracy) - sums.covariances[:, RIGHT] / self._items, 0)
         scale = sums.squared_weights[:, 0] / weights / weights + 1 / np.maximum(others, 1)
-        error = np.sqrt(between_items * self._labelled_cluster_size * scale)
-        is_clear = np.abs(of_labelled - of_others) > np.maximum(4 * error, 0.02)
-        return np.asarray(self._is_corrected & (others > 0) & (not self._uneven) & is_clear)
+
+        def is_clear(gap: Floats, variance: Floats) -> Bools:
+            error = np.sqrt(variance * self._labelled_cluster_size * scale)
+            return np.asarray(np.abs(gap) > np.maximum(_CLEAR_ERRORS * error, 0.02))
+
+        differ = is_clear(of_labelled - of_others, between_items)
+        if self._monitor.policy is not None:
+            reviewed = counts[:, REVIEWED] / self._items
+            n_without_truth = counts[:, REVIEWED] - self._truths + counts[:, UNREVIEWED_TRUTHS]
+            gap = counts[:, WEIGHTED_REVIEWED] / weights - n_without_truth / np.maximum(others, 1)
+            differ |= is_clear(gap, reviewed * (1 - reviewed))
+        in_reach = (others > 0) & (sums.out_of_reach[:, 0] == 0)
+        return np.asarray(self._is_corrected & in_reach & (not self._uneven) & differ)

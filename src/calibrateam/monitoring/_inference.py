@@ -82,7 +82,8 @@ def prediction_powered(
 ) -> EstimatedTotals:
     """Prediction-powered inference (Angelopoulos et al. 2023), for the items at hand and not a population.
 
-    An item with a truth counts as it is. The m others count as expected, plus the weighted mean residual:
+    An item with a truth counts as it is. The m others that could have had one count as expected, plus the weighted
+    mean residual:
 
         rectifier = sum of r + m * (sum of w r) / (sum of w)
         total     = sum of E[outcome] + rectifier
@@ -108,8 +109,8 @@ def prediction_powered(
 
 
 def _expansion(sums: OutcomeSums) -> Floats:
-    """m / (sum of w), which scales the weights to add up to the items without a truth."""
-    return (sums.items - sums.truths) / np.where(sums.weights > 0, sums.weights, np.inf)
+    """m / (sum of w), which scales the weights to add up to the items that they stand for."""
+    return sums.represented / np.where(sums.weights > 0, sums.weights, np.inf)
 
 
 def _rectifier_variance(sums: OutcomeSums, squares: Floats, effect: Floats, labelled_effect: Floats) -> Floats:
@@ -119,7 +120,7 @@ def _rectifier_variance(sums: OutcomeSums, squares: Floats, effect: Floats, labe
     outcomes = m * squares / (sum of w^2),  from the residuals of the m that have none
     """
     sampling = _expansion(sums) ** 2 * squares
-    outcomes = (sums.items - sums.truths) * squares / np.where(sums.weights > 0, sums.squared_weights, np.inf)
+    outcomes = sums.represented * squares / np.where(sums.weights > 0, sums.squared_weights, np.inf)
     return labelled_effect * sampling + effect * outcomes
 
 
@@ -128,6 +129,17 @@ def _vote_variance(sums: OutcomeSums, effect: Floats, reference_variance: Floats
     waiting = np.abs(sums.vote_covariances).sum(axis=1, keepdims=True) > 1e-9
     share = np.clip(sums.vote_covariances[:, :1] / np.maximum(sums.covariances[:, :1], 1e-9), 0, 1)
     return np.asarray(waiting * (effect * sums.vote_covariances + share * reference_variance))
+
+
+def with_those_out_of_reach(powered: EstimatedTotals, sums: OutcomeSums, free: EstimatedTotals) -> EstimatedTotals:
+    """The items that had no chance of a truth get their share of the label-free correction, and of its variance."""
+    share = sums.out_of_reach / sums.items
+    return EstimatedTotals(
+        sums.items,
+        powered.value + share * (free.value - sums.means),
+        tuple(each + share * free.covariances[0] for each in powered.covariances),
+        np.hypot(powered.pseudo_weight, np.sqrt(share) * free.pseudo_weight),
+    )
 
 
 def filled_in(sums: OutcomeSums, free: EstimatedTotals) -> EstimatedTotals:

@@ -7,7 +7,7 @@ variance of each outcome, and then the three covariances within each class.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -55,6 +55,17 @@ def item_blocks(n_items: int, n_classes: int) -> Iterator[slice]:
     """Blocks of items whose outcomes fit in a few megabytes."""
     step = max(16, _BLOCK_CELLS // n_classes)
     return (slice(start, min(start + step, n_items)) for start in range(0, n_items, step))
+
+
+class Surprise(NamedTuple):
+    """What learning their truths does to some items' outcomes."""
+
+    means: Floats
+    residuals: Floats
+    covariances: Floats
+    """Those that the probabilities expect of the residuals."""
+    left: Floats
+    """The covariances that remain, because a vote is still to come."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +145,11 @@ class AnswerForecast:
         covariances[:, COST] = squares * stake**2 - means[:, COST] ** 2
         return means, covariances
 
+    def surprise(self, truth: Ints, costs: Costs, stake: Floats) -> Surprise:
+        means, covariances = self.moments(costs, stake)
+        after, left = self.given(truth).moments(costs, stake)
+        return Surprise(means, after - means, covariances - left, left)
+
     def add_to(self, confusion: Floats, weights: Floats, power: int = 1) -> None:
         """Add the items, weighted, to an (actions, classes) matrix."""
         add_rows(confusion, self.action, self.mass**power * weights[self.item, None])
@@ -180,6 +196,19 @@ class NewItems:
     """For an item with a truth: in proportion to how many without one it stands for. Otherwise 0."""
     cluster_draws: Floats | None
     """A number in [0, 1) that the items of a cluster share. None where there are no clusters."""
+    out_of_reach: Bools | None = None
+    """Those that had no chance of a truth."""
+    if_unreviewed: tuple[AnswerForecast, Floats] | None = None
+    """Where only reviewed items have a truth: the answers before any review, and the share of each weight that stands
+    for unreviewed items. A reviewed answer says nothing of those."""
+
+    def stand_ins(self, known: Bools) -> list[tuple[AnswerForecast, Floats]]:
+        """The answers by which the items with a truth stand for others, with their weights. Their own are first."""
+        own, weights = self.forecast[known], self.weights[known]
+        if self.if_unreviewed is None:
+            return [(own, weights)]
+        unaided, share = self.if_unreviewed
+        return [(own, weights * (1 - share[known])), (unaided[known], weights * share[known])]
 
 
 @dataclass(frozen=True)
@@ -191,6 +220,8 @@ class OutcomeSums:
 
     items: Floats
     truths: Floats
+    out_of_reach: Floats
+    """The items that had no chance of a truth."""
     weights: Floats
     squared_weights: Floats
     stake: Floats
@@ -214,7 +245,7 @@ class OutcomeSums:
 
     @classmethod
     def zeros(cls, n_groups: int, n_means: int, n_squares: int, *, clustered: bool = False) -> Self:
-        widths = [1] * 7 + [n_means, n_squares, n_means, n_means] + [n_squares] * 3 + [_BUCKETS * clustered] * 2
+        widths = [1] * 8 + [n_means, n_squares, n_means, n_means] + [n_squares] * 3 + [_BUCKETS * clustered] * 2
         return cls(*(np.zeros((n_groups, each)) for each in widths))
 
     @classmethod
@@ -224,26 +255,38 @@ class OutcomeSums:
     def arrays(self) -> list[Floats]:
         return [getattr(self, field.name) for field in fields(self)]
 
+    @property
+    def represented(self) -> Floats:
+        """The items without a truth that those with one stand for."""
+        return self.items - self.truths - self.out_of_reach
+
     def add(self, new: NewItems, costs: Costs, groupings: list[Ints]) -> None:
         """Add the items to their group in each grouping."""
         means, covariances = new.forecast.moments(costs, new.stake)
         of_all = [(self.items, np.ones((len(means), 1))), (self.stake, new.stake[:, None])]
         of_all += [(self.means, means), (self.covariances, covariances)]
+        of_all += (
+            [] if new.out_of_reach is None else [(self.out_of_reach, new.out_of_reach[:, None].astype(np.float64))]
+        )
         of_known = []
         if (known := new.truth != MISSING).any():
-            after, left = new.forecast[known].given(new.truth[known]).moments(costs, new.stake[known])
-            weights, residuals = new.weights[known, None], after - means[known]
+            weights, (answers, parts) = new.weights[known, None], zip(*new.stand_ins(known), strict=True)
+            surprises = [each.surprise(new.truth[known], costs, new.stake[known]) for each in answers]
+            expected, residuals, variances, _ = (
+                np.sum([part[:, None] * each for part, each in zip(parts, term, strict=True)], axis=0)
+                for term in zip(*surprises, strict=True)
+            )
             of_known = [
                 (self.truths, np.ones_like(weights)),
                 (self.weights, weights),
                 (self.squared_weights, weights**2),
                 (self.labelled_right, means[known, RIGHT, None]),
-                (self.weighted_right, weights * means[known, RIGHT, None]),
-                (self.residuals, residuals),
-                (self.weighted_residuals, weights * residuals),
-                (self.observed_squares, products(weights * residuals)),
-                (self.expected_squares, weights**2 * (covariances[known] - left)),
-                (self.vote_covariances, left),
+                (self.weighted_right, expected[:, RIGHT, None]),
+                (self.residuals, surprises[0].residuals),
+                (self.weighted_residuals, residuals),
+                (self.observed_squares, products(residuals)),
+                (self.expected_squares, weights * variances),
+                (self.vote_covariances, surprises[0].left),
             ]
         for groups in groupings:
             for codes, terms in ((groups, of_all), (groups[known], of_known)):
@@ -260,15 +303,16 @@ class OutcomeSums:
         new.forecast.add_to(self.means, ones)
         new.forecast.add_variance_to(self.covariances, ones)
         if (known := new.truth != MISSING).any():
-            before, ones, weights = new.forecast[known], ones[known], new.weights[known]
-            after = before.given(new.truth[known])
-            residuals = AnswerForecast(before.item, before.action, after.mass - before.mass)
-            residuals.add_to(self.residuals, ones)
-            residuals.add_to(self.weighted_residuals, weights)
-            residuals.add_to(self.observed_squares, weights**2, 2)
-            before.add_variance_to(self.expected_squares, weights**2)
-            after.add_variance_to(self.expected_squares, -(weights**2))
-            after.add_variance_to(self.vote_covariances, ones)
+            for at, (before, part) in enumerate(new.stand_ins(known)):
+                after, squares = before.given(new.truth[known]), part * new.weights[known]
+                residuals = AnswerForecast(before.item, before.action, after.mass - before.mass)
+                residuals.add_to(self.weighted_residuals, part)
+                residuals.add_to(self.observed_squares, squares, 2)
+                before.add_variance_to(self.expected_squares, squares)
+                after.add_variance_to(self.expected_squares, -squares)
+                if at == 0:
+                    residuals.add_to(self.residuals, ones[known])
+                    after.add_variance_to(self.vote_covariances, ones[known])
 
     def cluster_sizes(self) -> tuple[Floats, Floats]:
         """The size of a typical item's cluster within each group: among all items, and among those with a truth."""

@@ -36,6 +36,8 @@ class TruthSampling:
     """Whether a truth took a review first, so that the two chances multiply."""
     rate: float = 1
     """The share of reviewed items with a truth, which stands in where no `truth_prob` given a review is logged."""
+    review_rate: float = 1
+    """The share of items with a review."""
 
     def chances(self, log: ReviewLog) -> Floats | None:
         """None where they are equal and unknown. Of an item without a truth, it only matters whether it is 0.
@@ -45,8 +47,20 @@ class TruthSampling:
         if not self.after_review:
             return log.truth_prob
         review_prob = log.reviewed if log.review_prob is None else log.review_prob
-        given_review = np.where(log.reviewed, self.rate if log.truth_prob is None else log.truth_prob, self.rate)
-        return np.asarray(review_prob * given_review)
+        return np.asarray(review_prob * self._given_review(log))
+
+    def unreviewed_share(self, log: ReviewLog) -> Floats:
+        """Where only reviewed items have a truth: of the items that one stands for, the share without a review.
+
+        With the chance c, it stands for 1 / c - 1 others. With the chance t once reviewed, 1 / t - 1 of those were too.
+        """
+        chance, given_review = self.chances(log), self._given_review(log)
+        chance = np.full(len(log), self.rate * self.review_rate) if chance is None else chance
+        return np.asarray(1 - (1 - given_review) * chance / np.maximum((1 - chance) * given_review, 1e-12)).clip(0, 1)
+
+    def _given_review(self, log: ReviewLog) -> Floats:
+        logged = log.truth_prob if self.after_review else None
+        return np.where(log.reviewed, self.rate if logged is None else logged, self.rate)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class FittedReference:
     n_items: int
     n_truths: int
     has_truth_prob: bool
+    versions: tuple[str, ...]
+    """Of the model, as it names them."""
     recalibration: str | None
     """None under a policy."""
     reweighting: Reweighting
@@ -94,6 +96,7 @@ def fit_reference(
         n_items=len(log),
         n_truths=int(known.sum()),
         has_truth_prob=log.truth_prob is not None,
+        versions=log.model_versions,
         recalibration=method,
         reweighting=Reweighting(blocks, monitor.costs, grid.ridge(counts)),
         cells=ReferenceCells.of(grid, log, placed, known | (design.truth_prob > 0)),

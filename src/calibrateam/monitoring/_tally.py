@@ -9,7 +9,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from .._base.arrays import MISSING, Floats, Ints
+from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.errors import InputError, listing, quote
 from .._base.options import as_name, as_whole
 from ..data import Hashes, ReviewLog, ScoreForm, among, hashed, need_column
@@ -17,14 +17,14 @@ from ..diagnostics._truth_selection import TruthTally
 from ..policy._budget import draws_from_ids
 from ..policy._decisions import chance_as_planned
 from ..policy._format import PolicyFile
-from ..policy._step import first_priority, n_reviews
+from ..policy._step import first_priority, n_reviews, without_reviews
 from ..policy.cascade._file import CascadeFile
 from ..policy.cascade._outcome import CascadeOutcome
 from ..teaming._costs import Costs
 from ..teaming._prior import Inputs, Scorer
 from ._forecasts import ItemForecasts, Pending, of_model, of_team
 from ._outcomes import NewItems, OutcomeSums, add_rows, item_blocks
-from ._prevalence import PrevalenceTally
+from ._prevalence import PrevalenceTally, TruthSampling
 from ._shift import CellGrid
 
 GroupKey: TypeAlias = tuple[str | None, int | str | None]
@@ -41,15 +41,19 @@ PERIODS = {
 NO_TIME = np.iinfo(np.int64).max
 """The number of the chunk of items without a date."""
 
-TO_ASK, REVIEWED, REVIEWS, NO_CHANCE, SAME_ID, SAME_ITEM, UNCHOSEN, PASSED_OVER = range(8)
-"""Beside the sums: items to ask about and reviewed; reviews; items whose truth could never arrive; items that the
-reference has too, by their id, and by their confidence as well; and those that were reviewed though the policy's
-stored cutoff does not ask about them, and the reverse."""
-UNREVIEWED_TRUTHS, STOOD_FOR, WITH_REVIEW_PROB = range(8, 11)
+TO_ASK, REVIEWED, REVIEWS, SAME_ID, SAME_ITEM, UNCHOSEN, PASSED_OVER = range(7)
+"""Beside the sums: items to ask about and reviewed; reviews; items that the reference has too, by their id, and by
+their confidence as well; and those that were reviewed though the policy's stored cutoff does not ask about them, and
+the reverse."""
+UNREVIEWED_TRUTHS, STOOD_FOR, WITH_REVIEW_PROB = range(7, 10)
 """Truths of items without a review; the sum of 1 / truth_prob over all truths; and items with a review_prob."""
-SPENT, WAITING = range(11, 13)
+SPENT, WAITING = range(10, 12)
 """What a cascade paid, and the items for which it asks for an answer that is not there."""
-COUNTS = range(13)
+CONFIDENCE, SQUARED_CONFIDENCE, REVIEWED_CONFIDENCE = range(12, 15)
+"""The sums of the logged confidence, of its square, and of that of the reviewed items."""
+WEIGHTED_REVIEWED = 15
+"""The weights of the truths of reviewed items, less the part that stands for unreviewed ones."""
+COUNTS = range(16)
 
 MAX_GROUPS = 20_000
 MAX_CONFUSION_CELLS = 1_200_000
@@ -135,6 +139,8 @@ class Tally:
     """For telling whether the truths are a sample. None where the items have no such column."""
     prevalence: dict[GroupKey, Floats] = field(default_factory=dict)
     """The numbers that `PrevalenceTally.unpacked` explains. Empty where the items have no column of truths."""
+    versions: set[str] = field(default_factory=set)
+    """Of the model, as the items name them."""
 
     @classmethod
     def merged(cls, tallies: "Iterable[Tally]") -> Self:
@@ -150,6 +156,7 @@ class Tally:
             else:
                 whole.confusion = OutcomeSums(*map(np.add, whole.confusion.arrays(), tally.confusion.arrays()))
             whole.batches += tally.batches
+            whole.versions |= tally.versions
             whole.truths = (
                 whole.truths + tally.truths if whole.truths and tally.truths else whole.truths or tally.truths
             )
@@ -200,6 +207,8 @@ class Monitor:
     """The sorted ids of the reference's items, and their confidences."""
     cascade: CascadeFile | None = None
     """With one, there is no `policy`: the logs are its outcomes, and are judged as a model's are."""
+    version_column: str | None = None
+    """The one in which the items name the version of the model."""
 
     @property
     def terms(self) -> PolicyFile | CascadeFile | None:
@@ -248,14 +257,26 @@ class Monitor:
         packed, k = np.zeros((len(keys), self.width), order="F"), len(self.classes)
         sums = self.unpacked(packed)
         confusion = OutcomeSums.zeros(len(self.actions), k, k) if len(self.actions) * k <= MAX_CONFUSION_CELLS else None
-        weights, draws, counts = inverse_odds(log), self._cluster_draws(log), self._counts(log)
+        sampling = TruthSampling() if self.prevalence is None else self.prevalence.sampling
+        chances, draws, counts = sampling.chances(log), self._cluster_draws(log), self._counts(log)
+        weights = inverse_odds(log.truth != MISSING, chances)
+        unreviewed_share = sampling.unreviewed_share(log) if sampling.only_reviewed else np.zeros(len(log))
+        counts[:, WEIGHTED_REVIEWED] = weights * log.reviewed * (1 - unreviewed_share)
+        unaided = None
+        if self.policy is not None and sampling.only_reviewed:
+            unaided = of_team(self.policy, without_reviews(log), "none")
         placed = None if self.grid is None else self.grid.placed(log)
         shares = np.zeros((len(keys), 0 if self.prevalence is None else self.prevalence.width))
-        chances = None if self.prevalence is None else self.prevalence.sampling.chances(log)
         for block in self._forecasts(log):
             at, groups = block.rows, [each[block.rows] for each in groupings]
             new = NewItems(
-                block.forecast, log.stake[at], log.truth[at], weights[at], None if draws is None else draws[at]
+                block.forecast,
+                log.stake[at],
+                log.truth[at],
+                weights[at],
+                cluster_draws=None if draws is None else draws[at],
+                out_of_reach=None if chances is None else chances[at] == 0,
+                if_unreviewed=None if unaided is None else (next(unaided).forecast, unreviewed_share[at]),
             )
             sums.outcomes.add(new, self.costs, groups)
             if confusion is not None:
@@ -277,7 +298,8 @@ class Monitor:
             add_rows(sums.counts, group, counts)
         batch = BatchNotes(int(places.min()), len(places), log.notes)
         prevalence = {} if self.prevalence is None else dict(zip(keys, shares, strict=True))
-        return Tally(dict(zip(keys, packed, strict=True)), confusion, [batch], prevalence=prevalence)
+        by_key = dict(zip(keys, packed, strict=True))
+        return Tally(by_key, confusion, [batch], prevalence=prevalence, versions=set(log.model_versions))
 
     def _forecasts(self, log: ReviewLog) -> Iterator[ItemForecasts]:
         if self.policy is not None:
@@ -299,6 +321,8 @@ class Monitor:
         counts = np.zeros((len(log), len(COUNTS)), order="F")
         counts[:, REVIEWED], counts[:, WITH_REVIEW_PROB] = log.reviewed, log.review_prob is not None
         counts[:, UNREVIEWED_TRUTHS] = (known := log.truth != MISSING) & ~log.reviewed
+        counts[:, CONFIDENCE] = confidence = log.probs.max(axis=1)
+        counts[:, SQUARED_CONFIDENCE], counts[:, REVIEWED_CONFIDENCE] = confidence**2, confidence * log.reviewed
         if self.policy is not None:
             counts[:, REVIEWS] = n_reviews(log)
         if self.policy is not None and self.pending != "planned":
@@ -309,20 +333,18 @@ class Monitor:
         if isinstance(log, CascadeOutcome):
             counts[:, SPENT], counts[:, WAITING] = log.spend, log.waiting
         if log.truth_prob is not None:
-            counts[:, NO_CHANCE] = log.truth_prob == 0
             counts[:, STOOD_FOR] = known / np.where(known, log.truth_prob, 1)
         if self.reference_ids is not None and log.items.column is not None:
             ids, confidences = self.reference_ids
             same, place = among(hashed(log.items.names(np.arange(len(log)))), ids)
             counts[:, SAME_ID] = same
-            counts[:, SAME_ITEM] = same & (np.abs(confidences[place] - log.probs.max(axis=1)) < 1e-6)
+            counts[:, SAME_ITEM] = same & (np.abs(confidences[place] - confidence) < 1e-6)
         return counts
 
 
-def inverse_odds(log: ReviewLog) -> Floats:
-    """(1 - p) / p for an item whose truth arrived with chance p. Where none was logged, all have the same weight."""
-    known = log.truth != MISSING
-    return known * 1.0 if log.truth_prob is None else 1 / np.where(known, log.truth_prob, 1) - 1
+def inverse_odds(known: Bools, chances: Floats | None) -> Floats:
+    """(1 - p) / p for an item whose truth arrived with chance p. Where none is known, all have the same weight."""
+    return known.astype(np.float64) if chances is None else 1 / np.where(known, chances, 1) - 1
 
 
 def _count(totals: Floats, groups: Ints, cells: Ints, weights: Floats) -> None:

@@ -181,9 +181,8 @@ def prepare(
     if layout.one("truth") is not None:
         shares = PrevalenceTally(len(first.classes), _has_vote_columns(layout), cluster is not None, TruthSampling())
     team, cascade = (None, policy) if isinstance(policy, CascadeFile) else (policy, None)
-    monitor = Monitor(
-        first.classes, actions, first.form, costs, chunking, team, stake, cluster, positive, shares, cascade=cascade
-    )
+    monitor = Monitor(first.classes, actions, first.form, costs, chunking, team, stake, cluster, positive, shares)
+    monitor = replace(monitor, cascade=cascade, version_column=layout.one("model_version"))
     batches.make_room(len(monitor.classes))
     if is_listed:
         monitor = replace(monitor, pending="listed")

@@ -119,11 +119,6 @@ def prevalence_notes(summary: PrevalenceSummary, sampling: TruthSampling, *, has
         f"The shares of the classes come from the true labels, sharpened by {sources}. Their intervals hold whether or "
         "not the scores are calibrated."
     )
-    if sampling.after_review:
-        yield (
-            "Only reviewed items have a truth, so for those shares each one's chance was multiplied by its "
-            "review_prob. Without that column, the other items had no chance."
-        )
     if n_thin := sum(each.basis == "label-free" for each in slices[1:]):
         yield (
             f"In {n_thin:,} of the chunks and groups the shares rest on calibration instead. Each needs "

@@ -41,6 +41,7 @@ READING_NOTES = {
 }
 
 _MOST_NAMED = 3
+_LOG_THE_CHANCES = "Log each item's chance of getting a truth in a column truth_prob, or label a random sample."
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class EstimateWriter:
                 " ".join(self._prevalence.in_words()),
             ),
             warnings=[
+                *self._version_warnings(),
                 *self._truth_warnings(),
                 *self._share_warning(),
                 *self._shift_warnings(),
@@ -231,6 +233,25 @@ class EstimateWriter:
             f"{in_full(free, percent, ' wrong answers')}."
         )
 
+    def _version_warnings(self) -> Iterator[str]:
+        versions, reference = self.found.versions, self.reference
+        if len(versions) > 1 and self.monitor.version_column not in self.monitor.chunking.by:
+            yield (
+                f"The scores come from several versions of the model, {listing(versions, 6)}, and the figures mix "
+                f"them. Keep the rows of the current one, or compare them with --by {self.monitor.version_column}."
+            )
+        record = None if self.monitor.policy is None else self.monitor.policy.planned_on
+        planned = [record.model_version] if record and record.model_version else []
+        for source, known in (("the reference", reference.versions if reference else ()), ("the plan's log", planned)):
+            if known and (new := [name for name in versions if name not in known]):
+                yield (
+                    f"Some items were scored by version {listing(new, 6)} of the model, but {source} only by "
+                    f"{listing(known, 6)}. A score may no longer mean the same, so the label-free figures may be "
+                    "wrong. Give a reference that the same version scored."
+                )
+            if known:
+                return
+
     def _truth_warnings(self) -> Iterator[str]:
         found, places = self.found, []
         if (overall := found.contradiction) is not None:
@@ -249,20 +270,22 @@ class EstimateWriter:
             )
         if found.unrepresentative_truth:
             yield (
-                "The items that have a truth differ from the others in how sure the model is, so the correction may "
-                "not carry over. Log each item's chance of getting a truth in a column truth_prob, or label a random "
-                "sample."
+                "The items that have a truth differ from the others in how sure the model is"
+                f"{' or how often they were reviewed' * (self.monitor.policy is not None)}, so the correction may not "
+                f"carry over. {_LOG_THE_CHANCES}"
             )
-        if found.n_without_chance and found.overall.basis == "corrected":
+        is_corrected = "corrected" in (found.overall.basis, found.prevalence.basis[0])
+        if found.uneven_columns and is_corrected:
             yield (
-                f"For {counted(found.n_without_chance, 'item')}, truth_prob is 0. The correction of the answers' "
-                "figures was assumed to hold for them too; give every item some chance of a truth to be sure."
+                f"Some groups of {listing(found.uneven_columns)} have a truth much more often than others, so they "
+                f"count for too much in the overall figures. {_LOG_THE_CHANCES}"
             )
-        if found.n_out_of_reach and found.prevalence.basis[0] == "corrected":
+        if found.n_out_of_reach and is_corrected:
             yield (
-                f"The intervals for the shares of the classes allow for any truth on the "
-                f"{counted(found.n_out_of_reach, 'item')} that had no chance of getting one. To narrow them, label a "
-                "random sample of all items, reviewed or not."
+                f"The true labels say nothing of the {counted(found.n_out_of_reach, 'item')} that had no chance of "
+                "getting one. The error and its interval take their scores on trust, while the intervals for the "
+                "shares of the classes allow for any truth on them. Label a random sample of all items, reviewed or "
+                "not."
             )
 
     def _share_warning(self) -> Iterator[str]:
@@ -412,6 +435,11 @@ class EstimateWriter:
             )
         if any(each.basis == "corrected" for each in (overall, *chunks)):
             yield "Truth is taken to arrive with the chance in truth_prob or, without that column, at random."
+        if self.found.sampling.after_review and "corrected" in (overall.basis, *self.found.prevalence.basis):
+            yield (
+                "Only reviewed items have a truth, so each one's chance was multiplied by its review_prob. Without "
+                "that column, the other items had no chance."
+            )
         if overall.n_items < self._n_rows and len(chunks) > 1:
             first = "first row" if monitor.chunking.time is None else "earliest time"
             items = counted(overall.n_items, "item")
