@@ -78,7 +78,17 @@ def test_truths_that_lean_to_reviews_or_to_a_group_get_a_caution_unless_their_ch
     sample = showing(items, truth=rng.random(len(items)) < chance, human=favoured).with_columns(site=favoured)
     for log, is_cautioned in ((sample, True), (sample.with_columns(truth_prob=chance), False)):
         assert warned(ct.estimate(log, by="site"), "groups of 'site' have a truth much more often") == is_cautioned
-        assert warned(ct.estimate(log, policy=policy()), "how often they were reviewed") == is_cautioned
+        assert warned(ct.estimate(log, policy=policy()), "or in their reviews") == is_cautioned
+
+
+def test_truths_that_lean_to_disputes_get_a_caution_unless_their_chances_are_logged():
+    items, rng = operation(6000, 5)
+    reviewed, lots = rng.random(len(items)) < 0.3, rng.random(len(items))
+    chance = np.where(items["human"] != (items["score"] > 0.5), 0.6, 0.3)
+    leaning, even = (showing(items, human=reviewed, truth=reviewed & (lots < each)) for each in (chance, 0.4))
+    assert warned(ct.estimate(leaning), "or in their reviews")
+    assert not warned(ct.estimate(leaning.with_columns(truth_prob=chance, review_prob=0.3)), "or in their reviews")
+    assert not warned(ct.estimate(even), "or in their reviews")
 
 
 def test_versions_of_the_model_that_are_mixed_or_new_get_a_caution():

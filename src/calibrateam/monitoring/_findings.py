@@ -37,6 +37,8 @@ from ._reference import FittedReference
 from ._shift import FALSE_ALARMS, Shift, ShiftTests, differs
 from ._tally import (
     CONFIDENCE,
+    DISPUTED,
+    DISPUTED_TRUTHS,
     NO_TIME,
     PASSED_OVER,
     REVIEWED,
@@ -288,7 +290,7 @@ def conclude(monitor: Monitor, reference: FittedReference | None, tally: Tally, 
         departure=Departure.of(counts),
         contradiction=whole.contradiction(),
         uneven_truth=uneven,
-        unrepresentative_truth=bool(whole.unrepresentative()[0]),
+        unrepresentative_truth=bool(whole.unrepresentative()[0]) or _truths_follow_disputes(overall, counts),
         uneven_columns=[
             name
             for name in monitor.chunking.by
@@ -323,6 +325,16 @@ def _reviews_follow_confidence(overall: SliceEstimate, counts: Floats) -> bool:
     mean = counts[CONFIDENCE] / n
     variance = max(counts[SQUARED_CONFIDENCE] / n - mean**2, 1e-12) * (1 / n_reviewed - 1 / n) * n / overall.n_effective
     return bool(abs(counts[REVIEWED_CONFIDENCE] / n_reviewed - mean) > _CLEAR_ERRORS * math.sqrt(variance))
+
+
+def _truths_follow_disputes(overall: SliceEstimate, counts: Floats) -> bool:
+    """Whether, with no chances to say so, reviewed items get a truth more or less often where a vote dissents."""
+    n, n_truths = overall.n_reviewed, overall.n_truths - counts[UNREVIEWED_TRUTHS]
+    if counts[STOOD_FOR] or overall.basis != "corrected" or not _FEWEST_AT_A_STAGE <= n_truths < n:
+        return False
+    share = counts[DISPUTED] / n
+    variance = share * (1 - share) * (1 / n_truths - 1 / n) * overall.n_items / overall.n_effective
+    return bool(abs(counts[DISPUTED_TRUTHS] / n_truths - share) > max(_CLEAR_ERRORS * math.sqrt(variance), 0.02))
 
 
 def _group_keys(tally: Tally, columns: Sequence[str]) -> Iterator[tuple[str, str | None]]:

@@ -53,7 +53,9 @@ CONFIDENCE, SQUARED_CONFIDENCE, REVIEWED_CONFIDENCE = range(12, 15)
 """The sums of the logged confidence, of its square, and of that of the reviewed items."""
 WEIGHTED_REVIEWED = 15
 """The weights of the truths of reviewed items, less the part that stands for unreviewed ones."""
-COUNTS = range(16)
+DISPUTED, DISPUTED_TRUTHS = range(16, 18)
+"""Items with a vote against the model's top class, and those of them that have a truth."""
+COUNTS = range(18)
 
 MAX_GROUPS = 20_000
 MAX_CONFUSION_CELLS = 1_200_000
@@ -323,6 +325,9 @@ class Monitor:
         counts[:, UNREVIEWED_TRUTHS] = (known := log.truth != MISSING) & ~log.reviewed
         counts[:, CONFIDENCE] = confidence = log.probs.max(axis=1)
         counts[:, SQUARED_CONFIDENCE], counts[:, REVIEWED_CONFIDENCE] = confidence**2, confidence * log.reviewed
+        votes = log.votes
+        counts[votes.item[votes.label != log.probs.argmax(axis=1)[votes.item]], DISPUTED] = 1
+        counts[:, DISPUTED_TRUTHS] = counts[:, DISPUTED] * known
         if self.policy is not None:
             counts[:, REVIEWS] = n_reviews(log)
         if self.policy is not None and self.pending != "planned":

@@ -18,6 +18,7 @@ FEWEST_TRUTHS = 50
 _MOST_LEVELS = 30
 _MOST_STRATA = 32
 _FEWEST_ITEMS = 10
+_STRAY_TRUTHS = 0.02
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Design:
     """False in the strata that nobody ever reviewed, which a policy does not send for review."""
 
     jointly_sampled: Bools
-    """True throughout where only reviewed items have a truth. `truth_prob` then holds the chance of both."""
+    """True throughout where the truths were drawn from the reviewed items. `truth_prob` is then the chance of both."""
 
     def __getitem__(self, items: Ints | Bools) -> "Design":
         return Design(*(getattr(self, field.name)[items] for field in fields(self)))
@@ -119,9 +120,13 @@ def infer_design(
         seen = np.column_stack([traits, reviewed, dissent])
         truth_prob = rates_by_stratum(seen, [*observations.categorical, False, False], known, clusters).chance
 
-    jointly_sampled = known.sum() >= FEWEST_TRUTHS and reviewed[known].all() and (review_prob[known] < 1).any()
+    both, strays = known & reviewed, known & ~reviewed
+    from_reviews = not strays.any() or (
+        review_prob.all() and _are_strays(known, reviewed) and (not is_logged or (truth_prob[strays] == 1).all())
+    )
+    jointly_sampled = both.sum() >= FEWEST_TRUTHS and from_reviews and (review_prob[both] < 1).any()
     if jointly_sampled:
-        truth_prob = _chance_of_both(review_prob, truth_prob, reviewed, known, is_logged)
+        truth_prob = np.where(strays, 1, _chance_of_both(review_prob, truth_prob, reviewed, both, is_logged))
         review_prob = np.ceil(review_prob)
     reviewable = outside_strata(unreviewed, traits)
     return Design(
@@ -129,9 +134,16 @@ def infer_design(
     ), unreviewed
 
 
+def _are_strays(known: Bools, reviewed: Bools) -> bool:
+    """Whether the truths of unreviewed items are too rare to stand for the others, as a few appeals would be."""
+    is_rare = known[~reviewed].sum() <= _STRAY_TRUTHS * known.sum()
+    return bool(is_rare and known[~reviewed].mean() < known[reviewed].mean() / 10)
+
+
 def _chance_of_both(review_prob: Floats, truth_prob: Floats, reviewed: Bools, known: Bools, is_logged: bool) -> Floats:
     """A logged chance of a truth may or may not include that of the review. The reading that adds up is taken."""
-    given_review = truth_prob if is_logged else np.where(reviewed, truth_prob, truth_prob[reviewed].mean())
+    # The 0 of an unreviewed item does not say what chance a review would have given it.
+    given_review = np.where(reviewed | (is_logged & (truth_prob > 0)), truth_prob, truth_prob[reviewed].mean())
     readings = [review_prob * given_review, *([truth_prob * (review_prob > 0)] if is_logged else [])]
     return min(readings, key=lambda chance: abs(np.log((1 / chance[known]).sum() / (review_prob > 0).sum())))
 

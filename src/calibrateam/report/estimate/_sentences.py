@@ -271,8 +271,8 @@ class EstimateWriter:
         if found.unrepresentative_truth:
             yield (
                 "The items that have a truth differ from the others in how sure the model is"
-                f"{' or how often they were reviewed' * (self.monitor.policy is not None)}, so the correction may not "
-                f"carry over. {_LOG_THE_CHANCES}"
+                f"{' or in their reviews' * (found.overall.n_reviewed > 0)}, so the correction may not carry "
+                f"over. {_LOG_THE_CHANCES}"
             )
         is_corrected = "corrected" in (found.overall.basis, found.prevalence.basis[0])
         if found.uneven_columns and is_corrected:
