@@ -20,9 +20,10 @@ from calibrateam.policy._pacing import Pace
 from calibrateam.service._app import create_app
 from calibrateam.service._settings import Settings
 from calibrateam.service._starting import prepare
+from calibrateam.workflows._extra_audits import audit_disagreements
 
 CLUSTERS = {"imagenet16h-all": "image", "chexpert": "study"}
-PILOT, WEEKS, BUDGET, AUDIT, REQUEST = 200, 5, 0.15, 0.05, 10
+PILOT, WEEKS, BUDGET, AUDIT, EXTRA_AUDITS, REQUEST = 200, 5, 0.15, 0.05, 50, 10
 RIVALS = ("Thresholding", "Pilot's plan", "Newest plan", "Every label")
 HIDDEN = ("human", "reviewer", "truth")
 
@@ -71,6 +72,25 @@ def thresholded(week):
     return np.mean(answers != week["truth"].to_numpy())
 
 
+def replanned(client, store, pilot, known, is_verbose):
+    """Judge the policy in shadow, with extra audits, and plan again. An undecided one stays in shadow."""
+    decision, drawn = None, []
+    if (shadow := client.get("/v1/status").json()["shadow"]) is not None:
+        drawn = audit_disagreements(store, EXTRA_AUDITS)["item"].to_list()
+        post(client, "truths", known.select("item", "truth").filter(pl.col("item").cast(pl.String).is_in(drawn)))
+        if (decision := ct.evaluate(store).decision) == "switch":
+            client.post(f"/v1/policies/{shadow}/promote").raise_for_status()
+    plan = ct.plan([pilot, store], incumbent=store)
+    if is_verbose:
+        print(f"In shadow: {decision}\n{plan}\n", flush=True)
+    is_proven = plan.policy == plan.challenger
+    if is_proven or decision != "undecided":
+        status = client.put("/v1/policies/shadow", content=plan.challenger.to_json()).raise_for_status().json()
+        if is_proven:
+            client.post(f"/v1/policies/{status['shadow']}/promote").raise_for_status()
+    return {"Promoted": is_proven or decision == "switch", "Extra audits": len(drawn)}
+
+
 def operation(log, cluster, seed, folder, is_verbose):
     """A row for each week. Every policy that is scored on a week was planned on earlier ones."""
     pilot, *weeks = periods(log, cluster, seed)
@@ -80,19 +100,14 @@ def operation(log, cluster, seed, folder, is_verbose):
     prepare(settings, str(folder / "policy.json"), "127.0.0.1", 0)
     with TestClient(create_app(settings), headers={"Authorization": "Bearer weeks"}) as client:
         for number, week in enumerate(weeks, 1):
-            switches = False
+            change = {"Promoted": False, "Extra audits": 0}
             if number > 1:
                 informed = ct.plan(pl.concat([pilot, *weeks[: number - 1]]), BUDGET, cluster=cluster).policy
                 unproven = ct.plan([pilot, settings.store], BUDGET, cluster=cluster).policy
-                plan = ct.plan([pilot, settings.store], incumbent=settings.store)
-                if is_verbose:
-                    print(f"Seed {seed}, before week {number}:\n{plan}\n", flush=True)
-                if switches := plan.policy != ct.Policy.load(settings.store):
-                    status = client.put("/v1/policies/shadow", content=plan.policy.to_json()).raise_for_status().json()
-                    client.post(f"/v1/policies/{status['shadow']}/promote").raise_for_status()
+                change = replanned(client, settings.store, pilot, pl.concat(weeks), is_verbose)
             rivals = {"Pilot's plan": first, "Newest plan": unproven, "Every label": informed}
             errors = {"Thresholding": thresholded(week)} | {name: applied(each, week) for name, each in rivals.items()}
-            yield {"seed": seed, "week": number, **served(client, week), **errors, "Promoted": switches}
+            yield {"seed": seed, "week": number, **served(client, week), **errors, **change}
 
 
 def report(name, rows):
@@ -101,6 +116,7 @@ def report(name, rows):
     for label, part in [*((week, rows.filter(week=week)) for week in range(1, WEEKS + 1)), ("All", rows)]:
         means = part.select(shares).mean().row(0)
         print(f"| {label} | {' | '.join(f'{100 * mean:.1f}' for mean in means)} | {part['Promoted'].sum()} |")
+    print(f"Extra audits: {rows['Extra audits'].sum() / rows['seed'].n_unique():.0f} an operation")
     by_seed = rows.group_by("seed").mean()
     for rival in RIVALS:
         gaps = 100 * (by_seed["Service"] - by_seed[rival]).to_numpy()

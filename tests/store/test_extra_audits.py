@@ -13,6 +13,7 @@ from calibrateam.data import read_table
 from calibrateam.store._extra_audits import draw_extra_audits
 from calibrateam.store._people import Person
 from calibrateam.store._queue import answer, next_task
+from calibrateam.workflows._extra_audits import audit_disagreements
 from calibrateam.workflows._stores import opened
 
 
@@ -62,6 +63,26 @@ def test_the_chances_of_several_draws_add_up_as_their_truths_come_in(tmp_path):
         assert len({*first, *second, *rest}) == n_free == 60 + len(rest)
         assert desk.status().audits.n_waiting == 14 + len(rest)
         assert draw_extra_audits(desk.store, worth, 1) == []
+
+
+def test_a_policy_that_was_planned_on_the_store_is_judged_on_the_later_items_alone(tmp_path):
+    live = ct.plan(ct.simulate(1000), 0.2, strategy="threshold").policy
+    with desk_at(store := tmp_path / "desk.db", live, audit=0.05, explore=0.02) as desk:
+        (items, known), (later, more) = posts(1500), posts(1500, seed=2)
+        answer_all(desk.send, desk.send("items", [item | {"received_at": "soon"} for item in items]), known)
+        desk.policies.shadow(ct.plan(store, 0.2, features="kind").policy._file)
+        assert "Only items that came after its plan" in ct.evaluate(store).verdict
+        assert "0 items joined" in run("store", "draw-audits", store, 50).out
+        answer_all(desk.send, desk.send("items", later), more)
+        drawn = audit_disagreements(store, 50)["item"]
+        assert len(drawn) > 0
+        desk.send("truths", [more[item] for item in drawn])
+        policies = {"live": live, "shadow": ct.Policy(desk.policies.in_use()["shadow"])}
+    log = ct.export(store)
+    assert log["kept_received_at"].count() == 1500
+    whole, alone = (ct.evaluate(each, policies).to_dict()["contrasts"][0] for each in (log, log[1500:]))
+    assert whole["n_items"] == pytest.approx(1500, abs=2)
+    assert whole["gain"] == pytest.approx(alone["gain"], abs=1e-3)
 
 
 def test_a_draw_that_cannot_be_made_changes_nothing(tmp_path):

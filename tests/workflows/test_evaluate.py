@@ -231,6 +231,26 @@ def test_a_policy_cannot_win_on_the_log_that_it_was_planned_on():
     assert not any("planned on" in each for each in fresh.warnings)
 
 
+def test_a_gain_keeps_its_size_where_half_of_the_disagreements_were_fitted_on():
+    log, better = two_models(6000, edge=0.6, seed=5)
+    differs = log.select("^p_.*$").to_numpy().argmax(axis=1) != better.select("^p_.*$").to_numpy().argmax(axis=1)
+    chance = np.where(differs, 0.5, 0.03)
+    earlier = hide(log, "truth", np.random.default_rng(0).random(len(log)) >= chance).with_columns(truth_prob=chance)
+    policies = {
+        "live": planned(strategy="model"),
+        "new": ct.plan(with_scores(earlier, better), strategy="model").policy,
+    }
+    first = ct.evaluate(earlier, policies, scores={"new": better})
+    listed = filled_in(first.items_to_label(int(differs.sum())), log)
+    found = contrast(ct.evaluate([earlier, listed], policies, scores={"new": better}))
+    errors = [
+        deploy(policies[name], each)["wrong"].mean()
+        for name, each in (("live", log), ("new", with_scores(log, better)))
+    ]
+    assert not found["flatters"]
+    assert found["gain"]["estimate"] == pytest.approx(errors[0] - errors[1], rel=0.2)
+
+
 @pytest.mark.parametrize(
     ("policies", "options", "message"),
     [

@@ -112,7 +112,9 @@ def draw_audits(
     if out is not None:
         write_table(drawn, out)
     done = f"{counted(len(drawn), 'item')} joined the auditors' queue."
-    done += " No other disagreement is left to draw." * (len(drawn) < n)
+    done += " Every other disagreement has been drawn already, or came before the plan of one of the two." * (
+        len(drawn) < n
+    )
     say(done + f" Wrote: {out}" * (out not in (None, "-")), aside=out == "-")
 
 

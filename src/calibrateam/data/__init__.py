@@ -51,7 +51,7 @@ from .log._roster import Roster, read_roster
 from .log._row import CascadeRowReader, Row, RowReader, UnusualError, table_of
 from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
 from .log._unscored import NothingScoredError
-from .log._versions import current_rows, item_times, read_current
+from .log._versions import arrivals, current_rows, item_times, read_current
 
 __all__ = [
     "BATCH_ROWS",
@@ -105,6 +105,7 @@ __all__ = [
     "agreeing_with",
     "aligned",
     "among",
+    "arrivals",
     "as_cell",
     "as_one_table",
     "check_output_path",

@@ -83,9 +83,14 @@ def saved(name: str, policy: PolicyFile, log: ReviewLog, rows: Ints, budget: flo
     )
 
 
+def false_matches(n_truths: int) -> int:
+    """The most items that a policy may plausibly take for its own, among so many others."""
+    return 3 + int(_FALSE_MATCHES * n_truths)
+
+
 def fitted_items(record: PlanningRecord, log: ReviewLog) -> Bools:
     fitted, n_truths = record.fitted_on(log), int((log.truth != MISSING).sum())
-    return np.asarray(fitted & (fitted.sum() > min(3 + _FALSE_MATCHES * n_truths, n_truths / 2)))
+    return np.asarray(fitted & (fitted.sum() > min(false_matches(n_truths), n_truths / 2)))
 
 
 def cross_validated(request: Request, strategy: StrategyName, validation: Validation) -> Contender:

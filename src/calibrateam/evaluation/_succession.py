@@ -16,6 +16,7 @@ from scipy.special import ndtri
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.stored import Stored
+from ..data import arrivals
 from ..policy._strategies import StrategyName
 from ..stats._intervals import LEVEL, ClusterSample, IntervalOrBounds
 from ..stats._sampling import chances, draw
@@ -23,7 +24,7 @@ from ..teaming._costs import Costs
 from ..teaming._design import Design
 from ._comparison import LossSample
 from ._losses import Prices
-from ._policies import Scored, Standard
+from ._policies import Scored, Standard, false_matches
 
 Decision: TypeAlias = Literal["switch", "keep", "undecided"]
 
@@ -172,16 +173,40 @@ class Pair:
         chance = np.where(known | (design.truth_prob == 0), design.truth_prob, rate)
         return replace(design, truth_prob=np.where(disagree, chance, np.where(self._may_disagree, rate, 1)))
 
-    def unseen(self, fitted: Bools, seed: int) -> Ints:
-        """The items that are left without the fitted ones, and without the unlabelled items that those stand for.
+    @cached_property
+    def fitted(self) -> Bools:
+        """The items whose truth either policy was fitted on."""
+        each = (self.first.contender.fitted, self.challenger.contender.fitted)
+        return np.asarray(np.any([np.zeros(len(self.known)), *(rows for rows in each if rows is not None)], axis=0))
 
-        A truth drawn with the chance p stands for 1 / p - 1 unlabelled items. Leaving out that share of them, at
-        random, keeps the logged chances right for the rest.
+    @cached_property
+    def later(self) -> Bools | None:
+        """The items that a store received after the fitted ones. None where it received none of those.
+
+        The last few fitted items are passed over, since a policy takes some others for its own.
         """
-        sampled = self.known & self.disagree
-        stands_for = 1 / self.standard.design.truth_prob[sampled] - 1
-        share = stands_for @ ~fitted[sampled] / stands_for.sum() if stands_for.any() else 1
-        return np.flatnonzero(np.where(self.known, ~fitted, draw(np.full(len(fitted), share), seed)))
+        received = arrivals(self.standard.log.items)
+        times = np.sort(received[self.fitted & ~np.isnan(received)])[: -false_matches(int(self.known.sum()))]
+        return (received > times[-1]) & ~self.fitted if len(times) else None
+
+    def unseen(self, seed: int) -> Ints:
+        """A fair sample of items that neither policy was fitted on: those that came `later`, where that is known.
+
+        Otherwise the fitted items are left out, with the unlabelled ones that they stand for. A truth drawn with the
+        chance p stands for 1 / p - 1 of those, and leaving out that share at random keeps the logged chances right.
+        Where the fitted truths were a sample, it may have favoured the disagreements. The same share of the other items
+        then stays as of those, so that the gain keeps its size.
+        """
+        if self.later is not None:
+            return np.flatnonzero(self.later)
+        known, disagree, fitted, truth_prob = self.known, self.disagree, self.fitted, self.standard.design.truth_prob
+        stands_for = 1 / truth_prob[known & disagree] - 1
+        share = stands_for @ ~fitted[known & disagree] / stands_for.sum() if stands_for.any() else 1
+        chance, spare = np.where(known, ~fitted, float(share)), ~known & ~disagree
+        if disagree.any() and spare.any() and (truth_prob[fitted] < 1).any():
+            wanted = chance[disagree].mean() * (~disagree).sum() - chance[known & ~disagree].sum()
+            chance[spare] = np.clip(wanted / spare.sum(), 0, 1)
+        return np.flatnonzero(np.where(known, ~fitted, draw(chance, seed, disagree)))
 
     def contrast(self, rows: Ints, n_challengers: int) -> Contrast:
         """The evidence on some items, taken at face value."""
@@ -295,8 +320,7 @@ def judged(pair: Pair, n_challengers: int, seed: int) -> Contrast:
     if flattered.get(whole.decision) in whole.flatters and whole.n_disagreements:
         found = whole.model_copy(update={"decision": "undecided"})
     if whole.flatters:
-        fitted = np.any([each.fitted for each in (first, challenger) if each.fitted is not None], axis=0)
-        rows = pair.unseen(fitted, seed)
+        rows = pair.unseen(seed)
         if pair.known[rows].sum() >= FEWEST_LABELS:
             fair = pair.contrast(rows, n_challengers)
             found = fair if fair.decision != "undecided" or found.decision == "undecided" else found

@@ -186,6 +186,11 @@ def what_would_settle(found: Contrast, *, in_shadow: bool = False) -> str:
     reviews = f"have people review the {counted(need.votes, 'unreviewed item')} that either policy would ask about"
     unlabelled = found.n_disagreements - found.n_labelled
     start = f" Start with the {unlabelled:,} in this log: {how.format(unlabelled)}." * (unlabelled > 0)
+    if in_shadow and found.policy in found.flatters:
+        return (
+            "Only items that came after its plan can prove it. Once it has run in shadow for a while, get labels where "
+            f"the two disagree: {how.format(need.labels or 'N')}."
+        )
     if in_shadow and need.votes:
         return (
             "Leave it in shadow, so that random reviews reach more of the items that only it asks about; a larger "

@@ -96,6 +96,8 @@ def _pieces(store: Store) -> Iterator[tuple[Table, Table]]:
             own, ours = [], []
             for row in rows:
                 fields, recorded = {"item": row.item, **from_json(row.fields)}, _recorded(row)
+                if RECEIVED_AT in fields:
+                    fields[f"kept_{RECEIVED_AT}"] = fields.pop(RECEIVED_AT)
                 if extra:
                     chance, is_drawn = extra.get(row.number, ExtraAudit(0.0, False))
                     recorded |= {EXTRA_CHANCE: chance, EXTRA_DRAWN: is_drawn}

@@ -15,7 +15,8 @@ from ._stores import open_store, policies_in_use
 def audit_disagreements(address: PathLike, n: int, keep: Sequence[str] = ()) -> pl.DataFrame:
     """Draw up to n of the items on which the live and the shadow policy disagree: `item`, and an empty `truth`.
 
-    The chances follow Neyman's allocation: the standard deviation of an item's gain over its unknown truth.
+    The chances follow Neyman's allocation: the standard deviation of an item's gain over its unknown truth. Items from
+    before a policy's plan cannot prove it, and are not drawn.
     """
     with open_store(address) as store:
         from ..store._extra_audits import draw_extra_audits
@@ -26,7 +27,7 @@ def audit_disagreements(address: PathLike, n: int, keep: Sequence[str] = ()) -> 
                 "challenger there first, with calibrateam store shadow."
             )
         [pair] = evaluate(address)._pairs
-        log, deviation = pair.standard.log, np.sqrt(pair.moments[1])
+        log, deviation = pair.standard.log, np.sqrt(pair.moments[1]) * (1 if pair.later is None else pair.later)
         ids, rows = log.items.ids.cast(pl.String).alias("item"), np.flatnonzero(deviation)
         listed = pl.DataFrame([ids, *kept_columns(log, keep, ["item", "truth"])]).with_columns(truth=None)
         drawn = draw_extra_audits(store, dict(zip(ids.gather(rows), deviation[rows].tolist(), strict=True)), n)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ..._base.arrays import MISSING, Ints
+from ..._base.arrays import MISSING, Floats, Ints
 from ..._base.errors import InputError, listing, quote
 from ..._base.words import counted
 from .._labels import in_natural_order
 from .._layout import WHY_UNSCORED, find_column, need_column
 from .._table import Table
-from ..importers._operation import RECEIVED_AT
+from ..importers._operation import RECEIVED_AT, is_recorded
 from ._items import Items
 from ._log import ReviewLog, Wanted, read_log
 from ._unscored import NothingScoredError
@@ -31,6 +31,13 @@ def item_times(items: Items, name: str) -> Ints:
         problem = "the time is empty. Fill it in; apply --keep carries such a column into its output."
         raise items.error(problem, column, int(earliest.argmax()))
     return earliest
+
+
+def arrivals(items: Items) -> Floats:
+    """When a store received each item, in microseconds; NaN for one that was in no store."""
+    if not is_recorded(items.table):
+        return np.full(len(items), np.nan)
+    return items.table.times(RECEIVED_AT).cast(pl.Int64).cast(pl.Float64).to_numpy()[items.first_row]
 
 
 class _Versions(NamedTuple):
