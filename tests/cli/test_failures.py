@@ -68,6 +68,12 @@ def test_a_closed_pipe(folder, command):
     assert_one_line_and_status_2(process, "pipe")
 
 
+@pytest.mark.parametrize("command", ["estimate log.csv --json", "apply policy.json log.csv"])
+def test_no_standard_output_at_all(folder, command):
+    process = started("-m", "calibrateam", *command.split(), cwd=folder, stdout=None, preexec_fn=lambda: os.close(1))
+    assert_one_line_and_status_2(process, "it is closed")
+
+
 @pytest.mark.parametrize(
     "failure",
     [

@@ -87,6 +87,8 @@ def deliver(result: "Result[Any]", folder: Path | None, as_json: bool, also: Ite
         written = [*also, *([] if folder is None else result.save(folder))]
     for text in remarks.notes:
         say(f"Note: {text}", aside=True)
+    if sys.stdout is None and (as_json or folder is None):
+        raise InputError("Cannot write to standard output: it is closed.")
     if as_json:
         sys.stdout.write(result.to_json())
         return

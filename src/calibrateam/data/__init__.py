@@ -4,8 +4,6 @@ from ._cells import as_cell
 from ._labels import Names, in_natural_order, labels_seen, means_unknown, spelling
 from ._layout import PREFIXES, ROLES, WHY_UNSCORED, Layout, check_renames, find_column, need_column, role_of
 from ._table import Rows, Table
-from .formats._formats import with_partition
-from .formats._sources import File, find_files
 from .formats._stacking import aligned, stacked, with_all
 from .formats._writing import TableWriter, check_output_path, table_writer, write_table
 from .importers._label_studio import studio_votes
@@ -29,7 +27,7 @@ from .log._batches import BatchReader, Hashes, among, hashed, survey, whole_item
 from .log._cost_table import CostsLike, read_costs
 from .log._dask import DaskReader, check_shared
 from .log._items import MAX_LEVELS, Feature, Items, learn_features, read_features
-from .log._joining import LogLike, as_one_table, is_pipe, load_table, tables_in
+from .log._joining import LogLike, as_one_table, load_table, tables_in
 from .log._log import (
     ReviewLog,
     Vocabulary,
@@ -49,7 +47,7 @@ from .log._records import records_table
 from .log._returned import Returned, read_returned
 from .log._roster import Roster, read_roster
 from .log._row import CascadeRowReader, Row, RowReader, UnusualError, table_of
-from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores, own_stem
+from .log._scores import LOGGED, MAX_CLASSES, ScoreForm, has_scores
 from .log._unscored import NothingScoredError
 from .log._versions import arrivals, current_rows, item_times, read_current
 
@@ -78,7 +76,6 @@ __all__ = [
     "CostsLike",
     "DaskReader",
     "Feature",
-    "File",
     "Hashes",
     "Items",
     "Layout",
@@ -113,14 +110,12 @@ __all__ = [
     "check_shared",
     "current_rows",
     "find_column",
-    "find_files",
     "has_mixed_columns",
     "has_scores",
     "has_unnamed_model",
     "hashed",
     "in_natural_order",
     "is_bare_output",
-    "is_pipe",
     "is_score_role",
     "item_times",
     "labels_seen",
@@ -133,7 +128,6 @@ __all__ = [
     "need_column",
     "on_items",
     "output_columns",
-    "own_stem",
     "read_batches",
     "read_cascade_log",
     "read_costs",
@@ -160,6 +154,5 @@ __all__ = [
     "with_all",
     "with_every_label",
     "with_other_scores",
-    "with_partition",
     "write_table",
 ]

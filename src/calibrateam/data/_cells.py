@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from .._base.arrays import Floats
+
 SPACE = (
     " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff\u200b\u200e\u200f\u2060"
     "\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
@@ -40,6 +42,10 @@ def as_text(values: pl.Series) -> pl.Series:
     is_ascii = text.str.len_bytes().equals(text.str.len_chars())
     text = text.str.strip_chars() if is_ascii else text.str.strip_chars(SPACE).str.normalize("NFC")
     return text.replace("", None) if text.str.len_bytes().min() == 0 else text
+
+
+def floats_of(values: pl.Series) -> Floats:
+    return np.asarray(values.to_numpy(), np.float64)
 
 
 def as_cell(value: object) -> str | None:

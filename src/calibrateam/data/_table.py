@@ -15,6 +15,7 @@ from ._cells import (
     as_text,
     currencies,
     decimal_mark,
+    floats_of,
     habits,
     is_plain,
     number_readings,
@@ -215,13 +216,13 @@ class Table:
         """A column as floats, NaN where empty."""
         values = self.frame[column]
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-            return _floats(values.cast(pl.Float64))
+            return floats_of(values.cast(pl.Float64))
         text = values if values.dtype == pl.String else self.text(column)
         sure = sure_values(text)
         if sure.null_count() == text.null_count():
-            return _floats(sure)
+            return floats_of(sure)
         rest = (sure.is_null() & text.is_not_null()).arg_true().to_numpy().astype(np.int64)
-        numbers = _floats(sure).copy()
+        numbers = floats_of(sure).copy()
         alone = replace(self, frame=text.to_frame(), read_at=self.rows_of(column), column_rows={})
         numbers[rest] = alone.take(rest)._written_numbers(column)
         return numbers
@@ -314,7 +315,7 @@ class Table:
         text = self.text(column)
         cells, header = number_readings(text), self.headers.get(column, column)
         self._refuse(_unread(cells, ("point", "comma")), text, column, "is not a number. Correct the cell.")
-        values = _floats(cells["point"].fill_null(cells["comma"])).copy()
+        values = floats_of(cells["point"].fill_null(cells["comma"])).copy()
         for mark in ".,":
             for origin, here in self._by_origin(column, cells["mark"].eq_missing(mark).to_numpy()):
                 seen = origin.survey(habits)
@@ -323,15 +324,11 @@ class Table:
                 if decimal is None:
                     problem = f"could have a decimal mark or a thousands mark. Write 1{mark}250 as 1250 or as 1.25."
                     self._refuse(here, text, column, problem)
-                values[here] = _floats(cells["point" if decimal == "." else "comma"])[here]
+                values[here] = floats_of(cells["point" if decimal == "." else "comma"])[here]
         for origin, here in self._by_origin(column, cells["currency"].is_not_null().to_numpy()):
             if len(signs := currencies(origin.survey(habits).get(header, set()))) > 1:
                 self._refuse(here, text, column, f"is among amounts in {listing(signs)}. Give all in one currency.")
         return values
-
-
-def _floats(values: pl.Series) -> Floats:
-    return np.asarray(values.to_numpy(), np.float64)
 
 
 def _unread(cells: pl.DataFrame, readings: Sequence[str]) -> Bools:

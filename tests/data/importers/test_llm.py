@@ -216,6 +216,11 @@ def test_a_log_is_refused_where_many_replies_name_no_class_but_not_for_refusals(
         log_of(pd.DataFrame({"out": [SPAM]}))
 
 
+def test_replies_with_a_label_for_each_row_are_refused_before_they_are_scored():
+    with pytest.raises(InputError, match="5,000 different labels in 5,000 rows"):
+        log_of(pd.DataFrame({"out": [SPAM] * 5000, "truth": range(5000)}))
+
+
 def batch_line(item, body, status=200):
     return {"id": "r", "custom_id": item, "response": body and {"status_code": status, "body": body}, "error": None}
 

@@ -151,6 +151,8 @@ def table_writer(path: PathLike) -> Iterator[TableWriter]:
 
 def _print(held: IO[bytes]) -> None:
     """Send UTF-8 whatever the locale. A terminal must not be steered by a cell, and a notebook takes only text."""
+    if sys.stdout is None:
+        raise InputError("Cannot write to standard output: it is closed.")
     try:
         sys.stdout.flush()
         if sys.stdout.isatty():

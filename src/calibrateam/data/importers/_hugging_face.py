@@ -9,7 +9,7 @@ import polars as pl
 from ..._base.arrays import Floats, Ints, sum_tolerance
 from ..._base.errors import quote
 from ..._base.words import counted
-from .._cells import as_cell
+from .._cells import as_cell, floats_of
 from .._labels import Names, in_natural_order, spelling
 from .._table import Table
 from ._columns import distribution_columns, parsed, top_columns
@@ -45,7 +45,7 @@ def _long(table: Table, column: str) -> tuple[Ints, pl.Series, Floats]:
         counts = values.list.len().fill_null(0).to_numpy().astype(np.int64)
         entries = values.filter(pl.Series(counts > 0)).explode().struct.unnest()
         if counts.all() and not entries["label"].null_count():
-            return np.repeat(np.arange(len(values)), counts), entries["label"], _floats(entries["score"])
+            return np.repeat(np.arange(len(values)), counts), entries["label"], floats_of(entries["score"])
     counts, parts = np.zeros(len(values), np.int64), []
     for start in range(0, len(values), 10_000):
         flat = []
@@ -57,11 +57,7 @@ def _long(table: Table, column: str) -> tuple[Ints, pl.Series, Floats]:
             flat += pairs
         parts.append(pl.DataFrame({"label": [name for name, _ in flat], "score": [score for _, score in flat]}))
     entries = pl.concat(parts)
-    return np.repeat(np.arange(len(values)), counts), entries["label"], _floats(entries["score"])
-
-
-def _floats(values: pl.Series) -> Floats:
-    return np.asarray(values.to_numpy(), np.float64)
+    return np.repeat(np.arange(len(values)), counts), entries["label"], floats_of(entries["score"])
 
 
 def from_ranking(

@@ -113,7 +113,7 @@ class _Classes:
         if (other and other[0] != index and not re.match(r" \w", other[1])) or _DENIAL.fullmatch(rest):
             return True
         sentence = re.split(r"[.,;:!(]| - ", rest, maxsplit=1)[0]
-        if spelling(self.names[index]) in ("0", "1"):
+        if spelling(self.names[index]) in ("0", "1") or not sentence:
             return "?" in sentence
         rivals = [rf"\b{re.escape(word)}\b" for word in self.words if word != self.words[index]]
         return bool(re.search("|".join([_DOUBT, *rivals]), sentence))

@@ -21,7 +21,7 @@ from ..importers._outputs import expand_scores, holds_replies, with_class_names,
 from ._ballots import Ballots, VoteColumns, without_abstentions
 from ._items import Feature, Items, learn_features, read_features
 from ._ratings import RatingScale, rated_columns, read_rated
-from ._scores import ScoreForm, Scores, has_scores, own_stem, read_scores
+from ._scores import ScoreForm, Scores, check_size, has_scores, own_stem, read_scores
 from ._unscored import set_aside_unscored
 
 _GLANCE = 200
@@ -267,7 +267,10 @@ def _with_plain_scores(table: Table, wanted: Wanted, known: Vocabulary | None) -
         return table, False
     if known:
         return expand_scores(table, known.classes, question), False
-    return expand_scores(table, _labels(table, answers, wanted), question, is_new=True), holds_replies(table)
+    labels, are_replies = _labels(table, answers, wanted), holds_replies(table)
+    if are_replies:
+        check_size(table, len(labels), next(iter(answers), None))
+    return expand_scores(table, labels, question, is_new=True), are_replies
 
 
 def _canonical_order(items: Items, by_row: list[np.ndarray], ballots: Ballots, named: list[str]) -> Ints:

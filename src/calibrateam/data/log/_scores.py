@@ -315,7 +315,7 @@ def read_top_only(
         known = {spelling(label) for label in predicted}
         others = [label for label in labels() if spelling(label) not in known]
         check_count(table, len(predicted) + len(others), prediction)
-        _check_size(table, len(predicted) + len(others), prediction)
+        check_size(table, len(predicted) + len(others), prediction)
         classes = in_natural_order(predicted + others)
         if len(predicted) > 1 and len(others) > 1 and len(others) == len(labels()):
             problem = f"the predictions are {listing(predicted)}, but the truth and the votes are {listing(others)}."
@@ -351,7 +351,7 @@ def read_top_only(
     return Scores(tuple(classes), levelled(top, stated, k), form, [prediction, confidence], "prediction", (), out_of)
 
 
-def _check_size(table: Table, n_classes: int, column: str) -> None:
+def check_size(table: Table, n_classes: int, column: str | None) -> None:
     """Two short columns become a probability for each row and class, and the work holds several such matrices."""
     cells = len(table) * n_classes
     problem = f"there are {n_classes:,} different labels in {len(table):,} rows"
