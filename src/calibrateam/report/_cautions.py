@@ -21,6 +21,7 @@ from ..teaming._strata import FIRST_FEATURE, STAKE, TOP_CLASS, UNCERTAINTY, Stra
 
 _MOST_STRATA = 3
 _MOST_NAMED = 4
+_LEVEL = 0.025
 _WHAT_TO_COLLECT = (
     "Establish the truth of a few hundred items drawn at random, whatever their answers, and give each item's chance "
     "of being drawn in a column truth_prob. A truth that leaves that column empty then stands only for itself."
@@ -264,7 +265,7 @@ def _change(found: LogChanges) -> str:
     place = {"time": f"on {found.place}", "id": f"at the id {quote(found.place)}", "row": f"at {found.place}"}
     rate = {
         "model": "the model's wrong answers go",
-        "class": f"the true class {quote(found.name)} goes",
+        "class": f"the share of items that are really {quote(found.name)} goes",
         "reviewers": "the reviewers' wrong answers go",
         "confidence": "the model's less confident answers go",
     }[found.subject]
@@ -275,11 +276,14 @@ def _change(found: LogChanges) -> str:
         "later items."
     )
     unsure = " If this order is not that of time but of kinds of item, name those with --features."
+    change = f"{rate} from {percent(found.before)} to {percent(found.after)}"
+    if found.subject != "confidence":
+        # The test is of the rate less what the scores foretell, so the rate itself may have stood still.
+        is_level = abs(found.after - found.before) < _LEVEL
+        change += ", where the scores foretell a clear change" if is_level else ", and the scores do not explain it"
     return (
-        f"The log changes midway, {place[found.order]}, after {share(found.share_before)} of the items: {rate} from "
-        f"{percent(found.before)} to {percent(found.after)}"
-        f"{'' if found.subject == 'confidence' else ', and the scores do not explain it'}. The figures mix the two "
-        f"parts and may suit neither. {remedy}{unsure * (found.order != 'time')}"
+        f"The log changes midway, {place[found.order]}, after {share(found.share_before)} of the items: {change}. The "
+        f"figures mix the two parts and may suit neither. {remedy}{unsure * (found.order != 'time')}"
     )
 
 

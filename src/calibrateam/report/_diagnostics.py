@@ -159,7 +159,7 @@ def _human_partition(found: HumanPartitionGap) -> dict[str, Any]:
         "answer": "No: it is off" if found.matters else "No fault found",
         "measure": "Calibration gap",
         "finding": f"What a person sees is not logged, so {joined(names)} stood in for it, and can show only a part. "
-        f"Among items alike in {worst}, the team's confidence is off by {_in_points(found.effect)}"
+        f"With the items grouped by {worst}, the team's confidence is off by {_in_points(found.effect)}"
         + ("." if found.matters else ", which is too little to blame on what the person saw."),
         "advice": advice if found.matters else "Nothing needs doing, though better stand-ins might still show a gap.",
         "stand_ins": [

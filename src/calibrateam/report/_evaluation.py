@@ -83,7 +83,8 @@ class EvaluationSummary(VerbSummary):
         names = {each.policy: quote(each.policy) for each in self.policies}
         if not with_baselines or not (baselines := {name: name for name in found.confusion if name not in names}):
             return SubgroupReport(found, names, subject)
-        caveat = f"The baselines use the model of {names[self.policies[0].policy]}; thresholding gets as many reviews."
+        first = names[self.policies[0].policy]
+        caveat = f"The baselines use the model of {first}, and thresholding reviews as many items as {first} does."
         return SubgroupReport(found, names | baselines, subject, caveat)
 
     def in_words(
@@ -322,9 +323,13 @@ def _method_notes(summary: EvaluationSummary, standard: Standard, wanted: Wanted
     mistakes += f", times {amount(summary.mistake_cost)} in the unit of the prices" * (summary.mistake_cost != 1)
     mistakes += ", each call of a model costs its price" * (summary.policies[0].spend is not None)
     review = f"a review costs {summary.review_cost:g}" if summary.review_cost else "reviews are free"
+    who, scoring = "The policy", f"In scoring it, {mistakes}, and {review}."
+    if summary.contrasts:
+        who = "Each policy"
+        scoring = f"All were scored alike: {mistakes}, and {review}. Unless given, the costs are the first policy's."
     notes = [
-        f"Each policy ran {how}, and saw a vote only where it asked for one. Ranges are 95% intervals.",
-        f"All were scored alike: {mistakes}, and {review}. The first policy's costs hold where none are given.",
+        f"{who} ran {how}, and saw a vote only where it asked for one. Ranges are 95% intervals.",
+        scoring,
         *coverage_notes(standard.log, wanted, standard.design),
     ]
     if len(standard.log.votes) > standard.log.reviewed.sum():
@@ -443,7 +448,7 @@ def _evidence_blocks(summary: EvaluationSummary) -> list[Block]:
             found.policy,
             *(f"{count:,}" for count in (found.n_items, found.n_disagreements, found.n_labelled)),
             f"{summary.performance_of(found.policy).n_unreviewed:,}",
-            "" if found.need is None or found.need.labels is None else f"{found.need.labels:,}",
+            _labels_needed(found),
         ]
         for found in summary.contrasts
     ]
@@ -454,3 +459,9 @@ def _evidence_blocks(summary: EvaluationSummary) -> list[Block]:
         "that have one stand for it."
     )
     return [Paragraph(text), Grid(columns, rows, f"Each against {quote(summary.policies[0].policy)}.")]
+
+
+def _labels_needed(found: Contrast) -> str:
+    if found.need is None:
+        return "0"
+    return "reviews first" if found.need.labels is None else f"{found.need.labels:,}"

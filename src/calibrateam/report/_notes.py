@@ -70,6 +70,11 @@ def pilot_note(n_items: int, weight: float) -> str:
     )
 
 
+def recalibration_note(method: str) -> str:
+    exception = " Only thresholding uses them as logged." * (method != "none")
+    return f"The model's scores were {RECALIBRATIONS[method]}.{exception}"
+
+
 def features_note(uses: list[str]) -> str:
     if uses:
         return f"The features help to {joined(uses)}."

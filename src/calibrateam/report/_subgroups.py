@@ -53,7 +53,8 @@ class SubgroupReport:
         label, recall = weak[0], self.found.rate(self.subject, "recall", weak[0])
         assert recall is not None
         answer = "the right answer" if self.found.answers[label] == label else quote(self.found.answers[label])
-        sentence = f"Under {self.names[self.subject]}, only {in_full(recall.value, share)} of {quote(label)} items"
+        sentence = f"The weak spot is {quote(label)}: under {self.names[self.subject]}, "
+        sentence += f"only {in_full(recall.value, share)} of {quote(label)} items"
         rivals = [(self.found.rate(policy, "recall", label), name) for policy, name in self._others.items()]
         theirs = [f"{brief(rate.value, share)} under {name}" for rate, name in rivals if rate]
         sentence += f" get {answer}" + f", against {joined(theirs)}" * bool(theirs)
@@ -161,7 +162,7 @@ class SubgroupReport:
     def _by_class(self, columns: list[str], figures: Callable[[str], list[Cell]], caption: str, most: int) -> Grid:
         recalls = [rate for label in self.found.answers if (rate := self.found.rate(self.subject, "recall", label))]
         if len(recalls) > most:
-            caption += f" These are the {most} most often missed of {len(recalls):,} classes; the JSON has all."
+            caption += f" Of {len(recalls):,} classes, these {most} are most often missed; the JSON has all."
             recalls = sorted(recalls, key=lambda rate: rate.value.high)[:most]
         labels = [str(rate.label) for rate in recalls]
         rows = [
@@ -178,7 +179,7 @@ class SubgroupReport:
     def _confusion(self, policy: str) -> Grid:
         cells = self.found.confusion[policy]
         given = list(dict.fromkeys([*self.found.answers.values(), *(each.answer for each in cells)]))
-        rounding = " They are rounded, since an item may count in part, or stand for several."
+        rounding = " The counts are rounded, since an item may count in part, or stand for several."
         rounding *= any(abs(each.count - round(each.count)) > 1e-6 for each in cells)
         if max(len(given), len(self.found.answers)) > _MOST_IN_MATRIX:
             worst = sorted((each for each in cells if not each.is_right), key=lambda each: -each.count)[
@@ -221,7 +222,7 @@ class SubgroupReport:
             f"{quote(label)}, and false negatives a share of those that are."
         )
         if len(groups) > most:
-            caption += f" These are the {most} with most wrong answers of {len(groups):,} groups; the JSON has all."
+            caption += f" Of {len(groups):,} groups, these {most} most clearly fare badly; the JSON has all."
             groups = sorted(groups, key=lambda rate: -rate.value.low)[:most]
         if len(self.found.answers) > MOST_CLASSES_BY_GROUP:
             caption += f" Only the {MOST_CLASSES_BY_GROUP} commonest classes were compared across groups."

@@ -5,7 +5,9 @@ import pytest
 from logs import LOAN, loans, make_log
 
 import calibrateam as ct
+from calibrateam.diagnostics._changes import LogChanges
 from calibrateam.evaluation import _validation
+from calibrateam.report._cautions import worded
 
 FIGURES = ("review_share", "error", "cost", "gain_over_threshold")
 
@@ -66,3 +68,9 @@ def test_a_rate_of_100_percent_among_confident_people_has_an_interval():
     rates = [cell["observed"] for cell in ct.plan(log).to_dict()["stated_confidence"]["cells"] if cell["observed"]]
     assert any(rate["estimate"] in (0, 1) for rate in rates)
     assert all(rate["low"] < rate["high"] for rate in rates)
+
+
+def test_a_rate_that_stood_still_is_not_said_to_have_changed_beyond_its_scores():
+    level, moved = worded(LogChanges("time", "2026-01-13", 0.7, "class", "no", 0.762, after) for after in (0.758, 0.5))
+    assert "76.2% to 75.8%, where the scores foretell a clear change" in level
+    assert "76.2% to 50.0%, and the scores do not explain it" in moved

@@ -148,7 +148,7 @@ def _repair(audit: AuditSummary) -> list[Block]:
     ]
     columns = ["Probabilities", "Log loss", "Average gap, in points"]
     columns += ["Gap in the worst group"] * with_group + ["Wrong answers"] * with_error
-    basis += f" Its worst group, {repair.worst_group}, was picked on the first of those." * with_group
+    basis += f" The worst group, {repair.worst_group}, was picked on the items used for fitting." * with_group
     return [*blocks, Grid(columns, rows, basis, marked=[len(rows) - 1] * repair.helps)]
 
 

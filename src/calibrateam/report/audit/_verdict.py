@@ -10,6 +10,7 @@ from ...diagnostics._calibration import ONE_WAY, CalibrationStatus, GapTest, Gro
 from ...diagnostics._discrimination import LEAST_CONFIDENT
 from ...diagnostics._repair import Repair
 from .._diagnostics import fault_in_brief
+from .._document import in_paragraphs
 from .._figures import in_full
 
 Subject: TypeAlias = Literal["model", "team", "cascade"]
@@ -20,6 +21,11 @@ def fault(row: GapTest, positive_class: str | None) -> str:
     if positive_class is None and not row.is_class:
         return {"too high": "overconfident", "too low": "underconfident"}.get(row.pattern, row.pattern)
     return row.pattern
+
+
+def _spelled_out(row: GapTest, audit: AuditFindings) -> str:
+    word = fault(row, audit.positive_class)
+    return "too high in places and too low in others" if word == "uneven" else word
 
 
 def verdict(audit: AuditFindings, subject: Subject) -> str:
@@ -69,7 +75,7 @@ def _where(row: GapTest, audit: AuditFindings) -> str:
     place = f"where {row.name}" if isinstance(row, GroupTest) or row.by == "slice" else f"for the {row.name}"
     event = "" if audit.positive_class is None else f" to be {quote(audit.positive_class)}"
     figures = f"{percent(row.predicted)} predicted{event}, {percent(row.observed)} observed"
-    how = figures if row.pattern in ONE_WAY else f"they are {row.pattern} there"
+    how = figures if row.pattern in ONE_WAY else f"there they are {_spelled_out(row, audit)}"
     return f"{place} ({how}, on {counted(row.n_items, 'item')})"
 
 
@@ -86,7 +92,7 @@ def _on_calibration(audit: AuditFindings) -> str:
         worse = [row for row in (*groups, *classes) if row.least_gap > abs(overall.gap.estimate)]
         worst = f" They are worst {_where(worse[0], audit)}." if worse else ""
         size = f", and off {gap}" * bool(gap)
-        return f"cannot be taken at face value: they are {fault(overall, audit.positive_class)}{named}{size}.{worst}"
+        return f"cannot be taken at face value: they are {_spelled_out(overall, audit)}{named}{size}.{worst}"
     if found.status == "partly":
         n_groups, n_classes = max(len(groups) - 1, 0), len(classes) - (not groups)
         others = [f"in {counted(n_groups, 'other group')}"] * (n_groups > 0)
@@ -157,6 +163,7 @@ def explanation(audit: AuditFindings, subject: Subject) -> str:
             "answers."
         )
     sentences.append(repair_sentence(audit.repair, audit.calibration.status, subject))
+    on_model, sentences = " ".join(sentences), []
     found = [each for each in audit.team if each.matters]
     if faults := list(filter(None, map(fault_in_brief, found))):
         team = "the team" if subject == "team" else "a team of this model and these reviewers"
@@ -168,4 +175,4 @@ def explanation(audit: AuditFindings, subject: Subject) -> str:
             "The model and the reviewers tend to make the same mistakes. That is usual, and calibrateam plan allows "
             "for it."
         )
-    return " ".join(sentences)
+    return in_paragraphs(on_model, " ".join(sentences))

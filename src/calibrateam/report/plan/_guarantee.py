@@ -118,7 +118,7 @@ def _verdict(plan: GuaranteeSummary) -> str:
         leaning = [quote(name) for name, weight in plan.rule.miss_weights.items() if weight > 1]
         lean = f". In doubt, the policy favours {joined(leaning)}" * bool(leaning)
         if len(alarms := list(plan.rule.false_alarms.values())) == 1 and leaning:
-            lean += f", and so gives that answer to {_seen(alarms[0])} of the other items"
+            lean += f", and so gives that answer to {_seen(alarms[0])} of the items that are not {leaning[0]}"
         whole = " from the whole team, reviewers' mistakes included" * (plan.rule.review_share > 0 and not condition)
         return f"Certified, {confidence}{condition}: {promise}{whole}. {_doing(plan.rule)}{lean}."
     within = "" if plan.budget in (None, 1) else f" within a budget of {share(plan.budget or 0)}"

@@ -92,7 +92,7 @@ class PlanSummary(VerbSummary):
         ours = "this policy" if self.incumbent is None else "the new policy"
         names = {"team": "the most cautious rule" if self.certified is False else ours}
         names |= {policy: name for policy, name in rivals.items() if found.confusion[policy] != found.confusion["team"]}
-        caveat = "Thresholding gets as many reviews." * (asks and "threshold" in names)
+        caveat = "Here thresholding reviews as many items as the policy." * (asks and "threshold" in names)
         caveat += " All are from the items kept aside for the test." * (self.certified is not None)
         return SubgroupReport(found, names, "team", caveat.strip())
 

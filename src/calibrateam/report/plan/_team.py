@@ -24,7 +24,7 @@ from .._charts import BLUE, GREEN, INK, ORANGE, PURPLE, RED, as_percent, banded,
 from .._diagnostics import Diagnosis, diagnosis_blocks
 from .._document import Cell, Chart, Cursor, Document, Explorer, Grid, Paragraph, Section, Tile
 from .._figures import brief, cell, in_full, live, live_cell, tile
-from .._notes import RECALIBRATIONS, coverage_notes, features_note, pooling_note, subtitle, terms_notes
+from .._notes import coverage_notes, features_note, pooling_note, recalibration_note, subtitle, terms_notes
 from ._members import (
     assistance_blocks,
     assisted_sentence,
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ADVICE = {
-    "model": "Let the model decide every item, with its scores recalibrated, and review none.",
+    "model": "Let the model decide every item{how}, and review none.",
     "human": "Send every item to a person, and let their answer stand.",
     "threshold": "Threshold: send the {share} of items on which the model is least confident to a person, and let "
     "their answer stand.",
@@ -99,14 +99,17 @@ class TeamSummary(PlanSummary):
         choice = self.recommended
         explanation = [_conclusion(choice, self.measure, self.counts)]
         if (enough := sufficient_share(choice, self.curves)) is not None:
-            explanation.append(f"Reviewing only {share(enough)} of items brings about nine tenths of that gain.")
+            explanation.append(
+                f"Reviewing only {share(enough)} of items brings nine tenths of the gain over the model."
+            )
         explanation += _recalibration_sentence(choice, self.recalibrated_threshold, fit, self.measure)
         explanation += _cheaper_row(choice, self.measure, asked_for=request.strategy == choice.strategy)
         if self.assistance:
             explanation.append(assisted_sentence(self.assistance, self.measure))
         notes = terms_notes(request) + coverage_notes(request.log, request.wanted, design)
         notes += _method_notes(request, fit, n_folds, logged_error, choice)
-        words = {"verdict": _verdict(choice, self.measure), "explanation": " ".join(explanation)}
+        verdict = _verdict(choice, self.measure, is_recalibrated=self.recalibration != "none")
+        words = {"verdict": verdict, "explanation": " ".join(explanation)}
         return self.model_copy(update=words | {"warnings": worded(cautions), "notes": notes})
 
     def document(self) -> Document:
@@ -150,7 +153,7 @@ class TeamSummary(PlanSummary):
 # The sentences.
 
 
-def _verdict(choice: Recommendation, measure: Measure) -> str:
+def _verdict(choice: Recommendation, measure: Measure, *, is_recalibrated: bool) -> str:
     """What to do, what to expect, and how that compares with thresholding."""
     show, gain = cost_format(measure), choice.gain_over_threshold
     theirs = brief(next(row.cost for row in choice.strategies if row.strategy == "threshold"), show)
@@ -170,8 +173,9 @@ def _verdict(choice: Recommendation, measure: Measure) -> str:
     else:
         against = f", against {theirs} {_BASELINE}, a difference too small for this log to prove"
         if (more := choice.more_audits.over_threshold) is not None:
-            against += f". If it is real, about {counted(more, 'more audit')} would probably prove it"
-    advice = _ADVICE[choice.strategy].format(share=share(choice.review_share))
+            against += f". If it is real, about {counted(more, 'more audit')} (true labels) would probably prove it"
+    how = ", with its scores recalibrated" * is_recalibrated
+    advice = _ADVICE[choice.strategy].format(share=share(choice.review_share), how=how)
     return f"{advice} Expect {level(choice.cost, measure)}{against}."
 
 
@@ -229,12 +233,12 @@ def _what_would_settle(choice: Recommendation, counts: Counts) -> str:
     if not counts.n_truths:
         return "It takes true labels to tell."
     if (more := choice.more_audits.over_model) is None:
-        text = f"No gain is in sight yet; about {3 * counts.n_truths:,} more audits would halve the ranges."
-    else:
         text = (
-            f"If the gain is as estimated, about {counted(more, 'more audit')} like this log's would probably prove it."
+            f"No gain is in sight yet; about {3 * counts.n_truths:,} more audits (true labels) would halve the ranges."
         )
-    return text + " apply --audit draws those that tell most." * (counts.n_truths < counts.n_items)
+    else:
+        text = f"If that gain is real, about {counted(more, 'more audit')} (true labels) would probably prove it."
+    return text + " Run apply --audit to draw the most telling items." * (counts.n_truths < counts.n_items)
 
 
 def _conclusion(choice: Recommendation, measure: Measure, counts: Counts) -> str:
@@ -250,8 +254,8 @@ def _conclusion(choice: Recommendation, measure: Measure, counts: Counts) -> str
         "beats_both": f"The team beats both of its members: the model alone ({model}) by {over_model}, and the "
         f"reviewers alone ({human}) by {over_human}.",
         "beats_model": f"The team beats the model alone ({model}) by {over_model}. {everything}",
-        "not_proven": f"It is not proven that this team beats the model alone ({model}): its gain, {over_model}, may "
-        f"be nothing. {_what_would_settle(choice, counts)}",
+        "not_proven": f"It is not proven that this team beats the model alone ({model}): the gain is "
+        f"{over_model}. {_what_would_settle(choice, counts)}",
         "reviewers_add_nothing": f"The reviewers add nothing here that is worth having: no team was found to beat the "
         f"model alone ({model}). Alone, they come to {human}.",
         "too_little_data": "There is not enough data to tell whether reviews help: "
@@ -265,8 +269,8 @@ def _conclusion(choice: Recommendation, measure: Measure, counts: Counts) -> str
         "member_chosen": f"This strategy was asked for, not chosen on merit. Alone, the model comes to {model} and "
         f"the reviewers to {human}; the table shows what a team would do.",
         "no_reviews": f"The budget allows no reviews. Alone, the model comes to {model} and the reviewers to {human}.",
-        "assumed": f"On those assumptions the model alone comes to {model} and the reviewers alone to {human}. Only "
-        "true labels can prove that the team beats them.",
+        "assumed": f"On the assumptions in the caution, the model alone comes to {model} and the reviewers alone to "
+        f"{human}. Only true labels can prove that the team beats them.",
     }[choice.finding]
 
 
@@ -278,8 +282,8 @@ def _method_notes(
         f"Every figure is out of sample: the log was split {n_folds} ways by {unit}, and each part was decided by a "
         "team fitted and chosen on the others. Ranges are 95% intervals. They hold for future items and reviewers "
         "like these.",
-        f"The model's scores were {RECALIBRATIONS[fit.recalibration_method]}. Only thresholding uses them as logged. "
-        f"As logged, the model alone gives {in_full(logged, percent, ' wrong answers')}.",
+        f"{recalibration_note(fit.recalibration_method)} As logged, the model alone gives "
+        f"{in_full(logged, percent, ' wrong answers')}.",
     ]
     if (nested := choice.cost_as_folds_chose) is not None:
         notes.append(
@@ -428,11 +432,12 @@ def _curve_chart(plan: TeamSummary) -> Chart:
             as_percent(axes.yaxis)
 
     bounded = any(cost.estimate is None for curve in plan.curves for cost in curve.cost)
+    ends = " Where a line ends, only bounds are known." * bounded
     return Chart(
         f"{what} against share reviewed",
         "Lower is better. A line shows a strategy made to review that share of items, whether or not it pays. "
         "Bands are 95% intervals; strategies are compared on the same items, so they can differ clearly where bands "
-        "overlap." + " Where a line ends, only bounds are known." * bounded,
+        f"overlap. Thresholding uses the scores as logged, so its line may start away from the model alone.{ends}",
         draw,
         [Cursor([choice.budget for choice in plan.by_budget])],
         height=3.7,

@@ -17,7 +17,7 @@ from .._cautions import worded
 from .._charts import BLUE, RED, as_percent, banded
 from .._document import Block, Cell, Chart, Document, Grid, Paragraph, Section, Tile
 from .._figures import cell, tile
-from .._notes import RECALIBRATIONS, features_note, pooling_note, subtitle, terms_notes, truth_note
+from .._notes import features_note, pooling_note, recalibration_note, subtitle, terms_notes, truth_note
 from ._summary import CostUnit, PlanSummary, gain_caption, gain_format, in_unit, level, review_tile, saving, split_unit
 from ._thresholds import SweepLabels, probability, profit_charts, profit_view, roc_view
 
@@ -139,14 +139,14 @@ def _explanation(plan: SummaryWithoutVotes) -> str:
     """Which is the bottleneck, and what repairing each is worth."""
     each = " per item" * (plan.unit != "error")
     worth = {step.knowledge: saving(step.saving, plan.unit) + each for step in plan.rungs if step.saving}
-    rest = f"a model that told the classes apart perfectly would add {worth['perfect']}"
+    rest = f"a model that told the classes apart perfectly would save a further {worth['perfect']}"
     if plan.bottleneck == "unknown":
         return f"Without true labels, nothing shows whether the scores mean what they say. If they do, {rest}."
     repair = plan.recalibration_gain
     parts = [f"Recalibrating is worth {worth['recalibrated']}"]
     if repair and repair.low == repair.high == 0:
         parts = ["Recalibrating changes no decision"]
-    parts += [f"the features and any further models add {worth['enriched']}"] if "enriched" in worth else []
+    parts += [f"the features and any further models save another {worth['enriched']}"] if "enriched" in worth else []
     finding = {
         "calibration": "The limit is calibration: the scores do not mean what they say. Recalibrating repairs that.",
         "discrimination": "The limit is how well the model tells the classes apart, which only a better model or "
@@ -176,7 +176,7 @@ def _notes(request: Request, solo: Solo, *, may_ask: bool) -> list[str]:
         f"Every figure is out of sample: the log was split {OUTER_FOLDS} ways by {unit}, and each part was decided by "
         "a recalibration fitted on the others. Ranges are 95% intervals. They hold for future items like these, if "
         "the model itself was not trained on this log.",
-        f"The model's scores were {RECALIBRATIONS[solo.method]}. Only thresholding uses them as logged.",
+        recalibration_note(solo.method),
     ]
     if request.wanted.features:
         notes.append(features_note(["repair the model's calibration within groups"] * (scorer.groups is not None)))
