@@ -66,6 +66,11 @@ def test_a_change_is_located_by_the_time_the_ids_or_the_rows(changed):
     assert not said(shuffled.drop("item"))
 
 
+def test_a_log_that_is_sorted_by_the_groups_of_an_audit_has_no_change(changed):
+    log = changed.drop("human").with_columns(ward=pl.int_range(pl.len()) < 1200, bed=pl.int_range(pl.len()) % 2)
+    assert [any("midway" in each for each in ct.audit(log, by=by).warnings) for by in ("ward", "bed")] == [False, True]
+
+
 def test_a_change_in_the_reviewers_is_told_from_one_in_the_model(log):
     tired = pl.concat([log[:1000], world(2000, accuracy=0.65)[1000:]])
     assert "the reviewers' wrong answers go from 1" in said(tired)

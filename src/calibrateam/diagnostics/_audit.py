@@ -263,4 +263,4 @@ def _cautions(
     yield from check_table(log, request.wanted)
     yield from check_labels(log)
     if len(log.model_versions) < 2:
-        yield from find_change(log)
+        yield from find_change(log, groups=[each.codes for each in request.by])

@@ -5,7 +5,7 @@ is the greatest two-sample statistic over all the places at which the log could 
 1993). It goes by the time or, without one, by the ids and then by the rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -77,10 +77,10 @@ class _Series:
         return float(statistic.max()), int(places[statistic.argmax()])
 
 
-def find_change(log: ReviewLog, time: str | None = None) -> list[Caution]:
-    """The clearest change, if there is one."""
+def find_change(log: ReviewLog, time: str | None = None, groups: Sequence[Ints] = ()) -> list[Caution]:
+    """The clearest change, if there is one. Items that are sorted by one of the `groups` are in no order of time."""
     series = [each for each in _series(log, with_scores=time is not None) if len(each.items) >= 2 * _FEWEST_ON_A_SIDE]
-    for order, position in _orders(log, time) if series else ():
+    for order, position in _orders(log, time, groups) if series else ():
         cuts = [each.best_cut(position, log.clusters) for each in series]
         # A change in the model's mistakes is the easiest to act on, so it is the one reported wherever it is clear.
         best = 0 if cuts[0][0] > _CLEAR else int(np.argmax([statistic for statistic, _ in cuts]))
@@ -115,7 +115,9 @@ def _series(log: ReviewLog, *, with_scores: bool) -> Iterator[_Series]:
         yield _Series("confidence", np.arange(len(log)), low * 1.0, even, even)
 
 
-def _orders(log: ReviewLog, time: str | None) -> Iterator[tuple[Literal["time", "id", "row"], Ints]]:
+def _orders(
+    log: ReviewLog, time: str | None, groups: Sequence[Ints]
+) -> Iterator[tuple[Literal["time", "id", "row"], Ints]]:
     """Each item's position under every order that may be that of time."""
     if time is not None:
         yield "time", item_times(log.items, time)
@@ -123,11 +125,11 @@ def _orders(log: ReviewLog, time: str | None) -> Iterator[tuple[Literal["time", 
     rows = log.items.first_row
     if log.items.column is not None:
         by_id = np.asarray(_sortable_ids(log).rank("dense"), np.int64)
-        if not _sorts_the_items(log, by_id):
+        if not _sorts_the_items(log, by_id, groups):
             yield "id", by_id
         if (np.diff(rows[np.argsort(by_id)]) > 0).all():
             return
-    if not _sorts_the_items(log, rows):
+    if not _sorts_the_items(log, rows, groups):
         yield "row", rows
 
 
@@ -141,13 +143,13 @@ def _sortable_ids(log: ReviewLog) -> pl.Series:
     return ids.str.replace_all(r"(\d+)", "0" * 20 + "${1}").str.replace_all(r"0*(\d{20})", "${1}")
 
 
-def _sorts_the_items(log: ReviewLog, position: Ints) -> bool:
-    """Whether neighbours mostly share their truth, the model's being right, or a feature, so that this is no time."""
+def _sorts_the_items(log: ReviewLog, position: Ints, groups: Sequence[Ints]) -> bool:
+    """Whether neighbours mostly share their truth, the model's being right, a feature or a group."""
     order = np.argsort(position, kind="stable")
     known = order[log.truth[order] != MISSING]
     columns = [log.truth[known], log.truth[known] == log.probs.argmax(axis=1)[known]]
     columns += [] if log.features is None else list(np.nan_to_num(log.features[order]).T)
-    for column in columns:
+    for column in [*columns, *(codes[order] for codes in groups)]:
         if_shuffled = 1 - ((np.unique(column, return_counts=True)[1] / max(len(column), 1)) ** 2).sum()
         if np.count_nonzero(column[1:] != column[:-1]) < 0.25 * if_shuffled * len(column):
             return True
