@@ -326,7 +326,7 @@ class Monitor:
         counts[:, CONFIDENCE] = confidence = log.probs.max(axis=1)
         counts[:, SQUARED_CONFIDENCE], counts[:, REVIEWED_CONFIDENCE] = confidence**2, confidence * log.reviewed
         votes = log.votes
-        counts[votes.item[votes.label != log.probs.argmax(axis=1)[votes.item]], DISPUTED] = 1
+        counts[votes.item[votes.label != log.probs[votes.item].argmax(axis=1)], DISPUTED] = 1
         counts[:, DISPUTED_TRUTHS] = counts[:, DISPUTED] * known
         if self.policy is not None:
             counts[:, REVIEWS] = n_reviews(log)
