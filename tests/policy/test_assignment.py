@@ -15,7 +15,7 @@ KINDS = ["unrelated", "skill", "specialists", "alike", "rounded", "stakes", "nea
 
 
 def assign(gain, eligible, capacity, limit, draws):
-    return assign_blocks([(gain, eligible, draws)], capacity, limit)
+    return assign_blocks([(gain, eligible, draws.take)], capacity, limit)
 
 
 def gains_of(kind, n_items, n_people, rng):
@@ -92,7 +92,9 @@ def test_row_order_blocks_and_scale_change_nothing(kind):
     people = assign(gain, eligible, capacity, 400, draws)
     assert (people != MISSING).sum() == 400
     order = rng.permutation(3000)
-    blocks = ((gain[rows], eligible[rows], draws[rows]) for rows in np.split(order, [0, 1, *range(100, 3000, 170)]))
+    blocks = (
+        (gain[rows], eligible[rows], draws[rows].take) for rows in np.split(order, [0, 1, *range(100, 3000, 170)])
+    )
     assert (assign_blocks(blocks, capacity, 400) == people[order]).all()
     for scale in (1e-9, 1e9):
         problem = gain, eligible, capacity, 400
@@ -122,7 +124,7 @@ def test_beats_dealing_the_same_items_at_random_to_simulated_specialists():
 
 def test_blocks_are_not_held():
     rng = np.random.default_rng(5)
-    blocks = ((rng.random((1000, 40)), np.ones((1000, 40), bool), rng.random(1000)) for _ in range(200))
+    blocks = ((rng.random((1000, 40)), np.ones((1000, 40), bool), rng.random(1000).take) for _ in range(200))
     tracemalloc.start()
     people = assign_blocks(blocks, np.full(40, 5), None)
     peak = tracemalloc.get_traced_memory()[1]
@@ -150,4 +152,4 @@ def test_bad_input():
     with pytest.raises(InputError, match="each item and person"):
         assign(gain, eligible, capacity[:1], None, draws)
     with pytest.raises(InputError, match="item 3 is NaN"):
-        assign_blocks([(gain, eligible, draws), (gain * np.inf, eligible, draws)], capacity, None)
+        assign_blocks([(gain, eligible, draws.take), (gain * np.inf, eligible, draws.take)], capacity, None)

@@ -19,6 +19,7 @@ from calibrateam.teaming._value import (
     delegation_gain,
     fast_delegation_gain,
     fast_value_of_information,
+    fast_values_of_information,
     value_of_information,
 )
 
@@ -78,6 +79,27 @@ def test_the_value_of_a_review(k, stated, reviewer, kind):
     assert value_of_information(*given).max() > 0.01
     np.testing.assert_allclose(fast_value_of_information(*given), value_of_information(*given), atol=1e-12)
     np.testing.assert_allclose(fast_delegation_gain(*given), delegation_gain(*given), atol=1e-12)
+
+
+@each_team
+@each_costs
+def test_the_value_for_several_reviewers_at_once(k, stated, kind):
+    team, prior, _ = fitted(k, stated)
+    costs, reviewers = costs_of(kind, k), np.array([4, -1, 0, 99, 4])
+    plain = [value_of_information(team, prior, costs, np.full(N, reviewer)) for reviewer in reviewers]
+    assert not np.allclose(plain[0], plain[2])
+    np.testing.assert_allclose(fast_values_of_information(team, prior, costs, reviewers), plain, atol=1e-12)
+    assert fast_values_of_information(team, prior[:0], costs, reviewers).shape == (5, 0)
+
+
+@each_team
+@each_costs
+@pytest.mark.parametrize("weights", [(5, 5, 5, 5, 5), (5, -5, 5, -5, 5), (1, 0, -5, 0, 0), (0, 0, 0, 0, 0)], ids=str)
+def test_the_value_on_certain_scores_under_the_largest_weights(k, stated, kind, weights):
+    team = fitted(k, stated)[0].model_copy(update={"weights": np.array(weights, np.float64)})
+    logged = softmax(np.geomspace(1, 300, N)[:, None] * np.random.default_rng(2).standard_normal((N, k)), axis=1)
+    given = team, team.prior(logged, None), costs_of(kind, k)
+    np.testing.assert_allclose(fast_value_of_information(*given), value_of_information(*given), atol=1e-11)
 
 
 @each_team

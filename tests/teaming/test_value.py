@@ -15,7 +15,7 @@ from calibrateam.teaming._team import posterior
 from calibrateam.teaming._value import (
     abstention_gain,
     delegation_gain,
-    fast_value_of_another_vote,
+    fast_values_of_another_vote,
     value_of_information,
 )
 
@@ -87,7 +87,9 @@ def test_the_value_of_a_second_opinion(team, prior, costs):
         both = Votes(np.repeat(np.arange(N), 2), np.tile([1, h], N), np.tile([2, 3], N))
         exact += chance[h] * saved(costs, costs.best(belief), posterior(team, prior, both))
     assert exact.max() > 0.01
-    np.testing.assert_allclose(fast_value_of_another_vote(team, prior, costs, first, np.full(N, 3)), exact, atol=1e-10)
+    np.testing.assert_allclose(
+        fast_values_of_another_vote(team, prior, costs, first, np.array([0, 3]))[1], exact, atol=1e-10
+    )
 
 
 def test_the_value_of_a_vote_with_a_stated_confidence(fit, prior):

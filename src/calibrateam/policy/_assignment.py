@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.errors import InputError
-from ._budget import ask_at_most
+from ._budget import Draws, ask_at_most
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class _Pairs:
         return _Pairs(self.item[which], self.person[which], self.gain[which], self.draw[which])
 
 
-def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Floats]], capacity: Ints, limit: int | None) -> Ints:
+def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Draws]], capacity: Ints, limit: int | None) -> Ints:
     """Each item's person, or MISSING, such that the total gain is the greatest possible.
 
     Items come as blocks of (gain, eligible, draws), which are read once; how they are cut changes nothing. Beside one
@@ -34,11 +34,11 @@ def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Floats]], capacity: Ints
 
     `gain` and `eligible` are (items, people). An item goes to one person at most, and only where it is eligible
     and the gain is above 0. Nobody gets more than their `capacity`, and all together no more than `limit`.
-    Gains count to 12 digits of the largest. `draws`, a distinct number for each item, settles ties in place of
-    the order of rows.
+    Gains count to 12 digits of the largest. `draws` gives a distinct number to each item of its block, which settles
+    ties in place of the order of rows. It is not asked about items that are out of the running already.
 
     >>> gain = np.array([[5.0, 4.0], [3.0, 1.0], [2.0, -1.0]])
-    >>> assign_blocks([(gain, np.ones((3, 2), bool), np.array([0.3, 0.1, 0.2]))], np.array([1, 1]), None)
+    >>> assign_blocks([(gain, np.ones((3, 2), bool), np.array([0.3, 0.1, 0.2]).take)], np.array([1, 1]), None)
     array([ 1,  0, -1])
     """
     if (capacity < 0).any() or (limit or 0) < 0:
@@ -58,7 +58,7 @@ def assign_blocks(blocks: Iterable[tuple[Floats, Bools, Floats]], capacity: Ints
     return people
 
 
-def _shortlist(blocks: Iterable[tuple[Floats, Bools, Floats]], working: Bools, n_places: int) -> tuple[_Pairs, int]:
+def _shortlist(blocks: Iterable[tuple[Floats, Bools, Draws]], working: Bools, n_places: int) -> tuple[_Pairs, int]:
     """Each person's best `n_places` items, and the number of items.
 
     Nothing is lost: if someone held a worse item, one of those would be free to take its place.
@@ -67,12 +67,14 @@ def _shortlist(blocks: Iterable[tuple[Floats, Bools, Floats]], working: Bools, n
     held, n_items = [_Pairs(none, none, np.zeros(0), np.zeros(0))], 0
     least = np.where(working & (n_places > 0), 0, np.inf)
     for gain, eligible, draws in blocks:
-        if not gain.shape == eligible.shape == (len(draws), len(working)):
-            raise InputError("Give a gain and an eligibility for each item and person, and a draw for each item.")
+        if not gain.shape == eligible.shape == (len(gain), len(working)):
+            raise InputError("Give a gain and an eligibility for each item and person.")
         if len(bad := np.argwhere(eligible & ~np.isfinite(gain))):
             raise InputError(f"The gain of item {n_items + bad[0, 0]} is NaN or infinite. Check the costs and stakes.")
-        item, person = np.nonzero(eligible & (gain > 0) & (gain >= least))
-        held.append(_Pairs(item + n_items, person, gain[item, person], draws[item]))
+        item, person = np.nonzero(running := eligible & (gain > 0) & (gain >= least))
+        draw, rows = np.empty(len(gain)), np.flatnonzero(running.any(axis=1))
+        draw[rows] = draws(rows)
+        held.append(_Pairs(item + n_items, person, gain[item, person], draw[item]))
         n_items += len(gain)
         if sum(map(len, held)) > 2 * n_places * len(working):
             held = [_best_of_each(held, n_places, least)]
@@ -82,7 +84,9 @@ def _shortlist(blocks: Iterable[tuple[Floats, Bools, Floats]], working: Bools, n
 def _best_of_each(parts: list[_Pairs], n_places: int, least: Floats) -> _Pairs:
     """Keep each person's best pairs, and raise `least` to the gain that a newcomer must match."""
     pairs = _Pairs(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
-    order, counts = np.argsort(pairs.person, kind="stable"), np.bincount(pairs.person)
+    # NumPy sorts narrow integers in linear time.
+    order = np.argsort(pairs.person.astype(np.min_scalar_type(len(least))), kind="stable")
+    counts = np.bincount(pairs.person)
     starts, kept = np.cumsum(counts) - counts, np.ones(len(pairs), bool)
     for person in np.flatnonzero(counts > n_places):
         rows = order[starts[person] : starts[person] + counts[person]]

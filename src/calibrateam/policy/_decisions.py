@@ -223,7 +223,7 @@ def tabulate(
     """Every column but `action` and those that the caller will `also` add. `with_actions` fills in the draws."""
     columns = {
         "item": log.items.ids,
-        "label": pl.Series(policy.actions).gather(stepped.action.astype(np.uint32)),
+        "label": pl.Series(policy.actions).gather(stepped.action),
         "confidence": stepped.confidence,
         **{f"p_{name}": stepped.probs[:, k] for k, name in enumerate(policy.classes)},
         "priority": stepped.priority,

@@ -20,7 +20,7 @@ from ..data import (
     read_log,
     unread_labels,
 )
-from ..stats._softmax import first_largest
+from ..stats._softmax import blocks, first_largest
 from ._format import PolicyFile
 from ._record import QUANTILES
 from ._strategies import BY_NAME
@@ -157,8 +157,12 @@ def check_items(policy: PolicyFile, log: ReviewLog) -> Iterator[InputFinding]:
 
 def score_marks(log: ReviewLog) -> pl.DataFrame:
     """What `count_scores` needs of each item. The confidence is NaN where there is none."""
-    columns = np.where(log.unscored, np.nan, log.probs.max(axis=1)), first_largest(log.probs), log.reviewed
-    return pl.DataFrame(dict(zip(SCORE_MARKS, columns, strict=True)))
+    confidence, answer = np.empty(len(log)), np.empty(len(log), np.int64)
+    for rows in blocks(*log.probs.shape):
+        probs = np.asfortranarray(log.probs[rows])
+        confidence[rows], answer[rows] = probs.max(axis=1), first_largest(probs)
+    confidence[log.unscored] = np.nan
+    return pl.DataFrame(dict(zip(SCORE_MARKS, (confidence, answer, log.reviewed), strict=True)))
 
 
 def count_scores(policy: PolicyFile, marks: pl.DataFrame) -> Ints:
@@ -169,7 +173,7 @@ def count_scores(policy: PolicyFile, marks: pl.DataFrame) -> Ints:
     confidence, answer, reviewed = (marks[name].to_numpy() for name in SCORE_MARKS)
     scored = ~np.isnan(confidence)
     quantiles = policy.planned_on.confidence_quantiles if policy.planned_on else QUANTILES
-    below, at_most = ([np.count_nonzero(confidence < at) for at in quantiles + tied] for tied in (-_TIED, _TIED))
+    below, at_most = np.sort(confidence).searchsorted([quantiles - _TIED, quantiles + _TIED])
     by_class = np.bincount(answer[scored], minlength=len(policy.classes))
     return np.concatenate([[np.count_nonzero(scored), np.count_nonzero(reviewed)], below, at_most, by_class])
 

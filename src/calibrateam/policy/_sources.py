@@ -1,24 +1,20 @@
 """Sources, which can be asked about an item, and the belief that their answers lead to."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._base.arrays import Floats, Ints
+from .._base.arrays import MISSING, Floats, Ints
 from .._base.votes import Votes
 from ..stats._softmax import blocks
 from ..teaming._costs import Costs
 from ..teaming._one_item import OneItem
 from ..teaming._prior import Prior
 from ..teaming._team import Team
-from ..teaming._value import (
-    fast_delegation_gain,
-    fast_value_of_another_vote,
-    fast_value_of_information,
-)
+from ..teaming._value import fast_delegation_gain, fast_values_of_another_vote, fast_values_of_information
 
+_ANYONE = np.array([MISSING])
 _MOST_DENSE_CLASSES = 50
 """With more, a table of every truth against every vote is slower than the kernels for many items, even for one."""
 
@@ -45,37 +41,32 @@ class Person:
     def belief(self, prior: Prior, votes: Votes) -> Belief:
         return Belief(prior, self.team.after_votes(prior, votes), votes)
 
-    def value_of_information(self, belief: Belief, costs: Costs, reviewer: Ints | None) -> Floats:
+    def value_of_information(self, belief: Belief, costs: Costs, reviewers: Ints | None) -> Floats:
         """What asking is expected to save if the vote is combined with the belief. An abstention saves nothing.
 
-        Who will answer is not known yet, but will be when their vote is weighed. So where reviewers differ much, the
-        value is the mean of theirs, which can be far more than that of one average reviewer.
+        With `reviewers`, the result has a row for each. Otherwise who will answer is not known yet, but will be when
+        their vote is weighed. So where reviewers differ much, the value is the mean of theirs, which can be far more
+        than that of one average reviewer.
         """
-        if reviewer is None and (mix := self.team.reviewer_mix) is not None:
-            return mix.mean(partial(self.value_of_information, belief, costs), len(belief.probs))
+        team, mix = self.team, self.team.reviewer_mix
+        if reviewers is None:
+            values = self.value_of_information(belief, costs, _ANYONE if mix is None else mix.reviewers)
+            return np.asarray(values[0] if mix is None else mix.shares @ values)
         if belief.votes is None:
-            return self._expected(fast_value_of_information, belief.prior, costs, reviewer)
-        return self.team.answer_rate * fast_value_of_another_vote(
-            self.team, belief.prior, costs, belief.votes, reviewer
-        )
+            return self._expected(lambda prior: fast_values_of_information(team, prior, costs, reviewers), belief.prior)
+        return team.answer_rate * fast_values_of_another_vote(team, belief.prior, costs, belief.votes, reviewers)
 
-    def delegation_gain(self, belief: Belief, costs: Costs, reviewer: Ints | None) -> Floats:
-        """What asking is expected to save if the vote stands."""
-        return self._expected(fast_delegation_gain, belief.prior, costs, reviewer)
+    def delegation_gain(self, belief: Belief, costs: Costs, reviewers: Ints | None) -> Floats:
+        """What asking is expected to save if the vote stands. With `reviewers`, the result has a row for each."""
 
-    def _expected(
-        self,
-        gain: Callable[[Team, Prior, Costs, Ints | None], Floats],
-        prior: Prior,
-        costs: Costs,
-        reviewer: Ints | None,
-    ) -> Floats:
+        def gain(reviewer: Ints | None) -> Floats:
+            return self._expected(lambda prior: fast_delegation_gain(self.team, prior, costs, reviewer), belief.prior)
+
+        return gain(None) if reviewers is None else np.array([gain(reviewer) for reviewer in reviewers[:, None]])
+
+    def _expected(self, gain: Callable[[Prior], Floats], prior: Prior) -> Floats:
         parts = list(blocks(len(prior), prior.n_classes))
-        if len(parts) == 1:
-            return self.team.answer_rate * gain(self.team, prior, costs, reviewer)
-        gains = np.empty(len(prior))
-        for rows in parts:
-            gains[rows] = gain(self.team, prior[rows], costs, None if reviewer is None else reviewer[rows])
+        gains = gain(prior) if len(parts) <= 1 else np.concatenate([gain(prior[rows]) for rows in parts], axis=-1)
         return self.team.answer_rate * gains
 
 
@@ -90,12 +81,12 @@ class PersonOnOneItem(Person):
     def belief(self, prior: Prior, votes: Votes) -> Belief:
         return Belief(prior, self._kernels.posterior(prior, votes), votes)
 
-    def value_of_information(self, belief: Belief, costs: Costs, reviewer: Ints | None) -> Floats:
-        if belief.votes is not None or reviewer is not None or not self._is_dense:
-            return super().value_of_information(belief, costs, reviewer)
+    def value_of_information(self, belief: Belief, costs: Costs, reviewers: Ints | None) -> Floats:
+        if belief.votes is not None or reviewers is not None or not self._is_dense:
+            return super().value_of_information(belief, costs, reviewers)
         return np.array([self.team.answer_rate * self._kernels.value_of_information(belief.prior, costs)])
 
-    def delegation_gain(self, belief: Belief, costs: Costs, reviewer: Ints | None) -> Floats:
-        if costs.matrix is not None or reviewer is not None:
-            return super().delegation_gain(belief, costs, reviewer)
+    def delegation_gain(self, belief: Belief, costs: Costs, reviewers: Ints | None) -> Floats:
+        if costs.matrix is not None or reviewers is not None:
+            return super().delegation_gain(belief, costs, reviewers)
         return np.array([self.team.answer_rate * (self._kernels.rho(belief.prior) - max(belief.probs[0].tolist()))])

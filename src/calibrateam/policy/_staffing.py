@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from .._base.arrays import MISSING, Bools, Floats, Ints
 from ..data import Names, ReviewLog, Roster
 from ..stats._softmax import blocks
 from ._assignment import assign_blocks
-from ._budget import ALWAYS, exploring, places, random_places
+from ._budget import ALWAYS, Draws, exploring, places, random_places
 from ._decisions import RunOptions, auditing, claims_in_run, draws_of, one_part, tabulate, with_actions
 from ._format import PolicyFile
 from ._sources import Belief, Person
@@ -60,14 +61,17 @@ class _Staff:
         least, most = self.policy.costs.extremes()
         premium = 2 * (float(self.log.stake.max(initial=0)) * (most - least) + float(self.roster.cost.max())) + 1e-9
 
-        def offers() -> Iterator[tuple[Floats, Bools, Floats]]:
+        def offers() -> Iterator[tuple[Floats, Bools, Draws]]:
             for block in blocks(len(items), max(len(self.log.classes), len(self.codes))):
                 rows = items[block]
                 gains = self._gains(rows) - self.roster.cost + premium * regardless[rows, None]
-                yield gains, self._fresh(rows), draws_of(self.log)(rows)
+                yield gains, self._fresh(rows), partial(self._draws, rows)
 
         person[items] = assign_blocks(offers(), capacity, limit)
         return person
+
+    def _draws(self, rows: Ints, some: Ints) -> Floats:
+        return draws_of(self.log)(rows[some])
 
     def _gains(self, rows: Ints) -> Floats:
         """(items, people). Everyone whom the policy has not seen is valued alike."""
@@ -83,9 +87,8 @@ class _Staff:
             np.where(self.codes < len(policy.reviewers), self.codes, MISSING), return_inverse=True
         )
         gains = np.empty((len(codes), len(rows)))
-        for gain, code in zip(gains, codes, strict=True):
-            for some, belief in beliefs:
-                gain[some] = strategy.gain(person, belief, policy.costs, np.full(len(belief.probs), code))
+        for some, belief in beliefs:
+            gains[:, some] = strategy.gain(person, belief, policy.costs, codes)
         return strategy.ranked(gains, log.stake[rows], reviewable_rows(policy, log, rows))[column].T
 
     def _fresh(self, rows: Ints) -> Bools:

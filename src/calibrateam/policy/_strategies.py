@@ -73,8 +73,8 @@ class Strategy(ABC):
         return costs.answer[plurality(votes, posterior)] if self.vote_stands else costs.best(posterior)
 
     @abstractmethod
-    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
-        """What a review, by the given reviewers or by anyone, is expected to save at a stake of 1."""
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewers: Ints | None = None) -> Floats:
+        """What a review by anyone is expected to save at a stake of 1, or a row of that for each of `reviewers`."""
 
     def priority(self, person: Person, belief: Belief, costs: Costs, stake: Floats, reviewable: Bools | bool) -> Floats:
         return self.ranked(self.gain(person, belief, costs), stake, reviewable)
@@ -102,15 +102,15 @@ class Consult(Strategy):
 
     vote_stands = False
 
-    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
-        return person.value_of_information(belief, costs, reviewer)
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewers: Ints | None = None) -> Floats:
+        return person.value_of_information(belief, costs, reviewers)
 
 
 class Delegate(Strategy):
     """Hand over the items on which a person is expected to do better than the model."""
 
-    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
-        return person.delegation_gain(belief, costs, reviewer)
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewers: Ints | None = None) -> Floats:
+        return person.delegation_gain(belief, costs, reviewers)
 
 
 class Abstain(Strategy):
@@ -118,7 +118,7 @@ class Abstain(Strategy):
 
     assumes_right = True
 
-    def gain(self, person: Person, belief: Belief, costs: Costs, reviewer: Ints | None = None) -> Floats:
+    def gain(self, person: Person, belief: Belief, costs: Costs, reviewers: Ints | None = None) -> Floats:
         return abstention_gain(belief.prior, costs)
 
 

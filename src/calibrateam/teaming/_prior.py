@@ -18,12 +18,11 @@ LEAST = 1e-30
 """What a recalibrated probability of 0 stands for."""
 
 
-def log_odds(probs: Floats, precision: Precision = np.float64) -> Floats:
+def log_odds(probs: Floats, precision: Precision = np.float64, out: Floats | None = None) -> Floats:
     """The logit, held between about -16 and 16."""
-    rest: Floats = np.subtract(1, probs, out=np.empty_like(probs, precision))
-    odds: Floats = probs.astype(precision, copy=False).clip(SUREST, 1 - SUREST)
-    odds /= rest.clip(SUREST, 1 - SUREST, out=rest)
-    return np.log(odds, out=odds)
+    rest: Floats = np.subtract(1, probs, out=np.empty_like(probs, precision) if out is None else out)
+    odds: Floats = np.divide(probs.astype(precision, copy=False), rest.clip(SUREST, 1, out=rest), out=rest)
+    return np.log(odds.clip(SUREST / (1 - SUREST), (1 - SUREST) / SUREST, out=odds), out=odds)
 
 
 @dataclass(frozen=True)

@@ -107,23 +107,32 @@ class AccuracyModel(Stored):
         For a reviewer who is not named or not known, the last two terms are left out, and the rest is shifted and
         scaled by `marginal`.
         """
+        return self.add_reviewer(self.item_logit(prior), reviewer)
+
+    def item_logit(self, prior: Prior) -> Floats:
+        """The terms of `logit` that are the same for every reviewer."""
         intercept, slope, hinge, logged_slope, entropy_slope, top_slope = self.coefficients.tolist()
         cast, logit_p = prior.cast, log_odds(prior.probs, prior.precision)
         difficulty = entropy_slope * prior.entropy + top_slope * logit_p.max(axis=1) + prior.feature_logit
-        logit: Floats = cast(slope + self.class_slope) * logit_p
-        logit += hinge * logit_p.clip(0, np.inf)
-        logit += logged_slope * log_odds(prior.logged, prior.precision)
+        logit: Floats = logit_p.clip(0, np.inf)
+        logit *= hinge
+        logit += np.multiply(cast(slope + self.class_slope), logit_p, out=logit_p)
+        logit += np.multiply(logged_slope, log_odds(prior.logged, prior.precision, out=logit_p), out=logit_p)
         logit += cast(intercept + self.class_effect)
         logit += cast(difficulty)[:, None]
+        return logit
+
+    def add_reviewer(self, logit: Floats, reviewer: Ints | None) -> Floats:
+        """Turn `item_logit` into `logit`, in place. A lone reviewer stands for those of all the items."""
         if reviewer is None or not len(self.skill):
             shift, scale = self.marginal.tolist()
             logit *= scale
             logit += shift
         else:
             reviewer = known_to(len(self.skill), reviewer)
-            shift, scale = cast(self.shift_and_scale.take(reviewer, axis=1))[:, :, None]
+            shift, scale = self.shift_and_scale.take(reviewer, axis=1).astype(logit.dtype, copy=False)[:, :, None]
             logit *= scale
-            logit += shift + cast(self.interaction.rows(reviewer))
+            logit += shift + self.interaction.rows(reviewer).astype(logit.dtype, copy=False)
         logit.clip(-LARGEST_EFFECT, LARGEST_EFFECT, out=logit)
         return logit
 
@@ -169,12 +178,21 @@ class ConfusionModel(Stored):
 
         Only differences within an item matter, so each item's largest is set to 0.
         """
+        return self.add_reviewer(self.item_log_appeal(prior), reviewer)
+
+    def item_log_appeal(self, prior: Prior) -> Floats:
+        """The terms of `log_appeal` that are the same for every reviewer."""
         slope, logged_slope = self.coefficients.tolist()
         log_appeal: Floats = slope * prior.log_probs
         log_appeal += logged_slope * prior.log_logged
         log_appeal += prior.cast(self.class_effect)
+        return log_appeal
+
+    def add_reviewer(self, log_appeal: Floats, reviewer: Ints | None) -> Floats:
+        """Turn `item_log_appeal` into `log_appeal`, in place. A lone reviewer stands for those of all the items."""
         if reviewer is not None and len(self.reviewer_effect.cells):
-            log_appeal += prior.cast(self.reviewer_effect.rows(known_to(self.reviewer_effect.n_rows, reviewer)))
+            leaning = self.reviewer_effect.rows(known_to(self.reviewer_effect.n_rows, reviewer))
+            log_appeal += leaning.astype(log_appeal.dtype, copy=False)
         log_appeal -= log_appeal.max(axis=1, keepdims=True)
         log_appeal.clip(-LARGEST_EFFECT, 0, out=log_appeal)
         return log_appeal
@@ -188,17 +206,21 @@ class ConfusionModel(Stored):
         """(truth, vote): exp(pair_effect), and 0 where the vote is right."""
         return np.asarray(np.exp(self.log_pair_weight) * (1 - np.eye(len(self.class_effect))))
 
-    def pair_weight_to(self, power: float) -> Floats:
-        """`pair_weight` raised to a power. The latest is kept, as every block of items asks for the same."""
+    def pair_weight_to(self, power: float) -> tuple[Floats, Floats]:
+        """`pair_weight` raised to a power, with each column divided by its largest; and the logs of those divisors.
+
+        The latest is kept, as every block of items asks for the same.
+        """
         raised = self._powers.get(power)
         if raised is None:
-            raised = np.exp(np.clip(power * self.log_pair_weight, -300, 300)) * (self.pair_weight > 0)
+            logs = np.where(self.pair_weight > 0, np.clip(power * self.log_pair_weight, -300, 300), -np.inf)
+            raised = np.exp(logs - logs.max(axis=0)), logs.max(axis=0)
             self._powers.clear()
             self._powers[power] = raised
         return raised
 
     @cached_property
-    def _powers(self) -> dict[float, Floats]:
+    def _powers(self) -> dict[float, tuple[Floats, Floats]]:
         return {}
 
 

@@ -6,7 +6,7 @@ kernels, which need no (items, classes, classes) array.
 
 import numpy as np
 
-from .._base.arrays import Bools, Floats, Ints
+from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
 from ..stats._softmax import cells, softmax, take, times
 from ._costs import Costs
@@ -18,6 +18,8 @@ FRONT_RUNNERS = 6
 """A vote is taken to be able to switch the answer to its own class, or to one of this many actions."""
 TIED = 1e-12
 """A relative saving this small is rounding error."""
+_CERTAIN = 400.0
+"""Log odds beyond these change no digit. Held to them, a weight is above 0 and can be multiplied by any cost."""
 
 
 def abstention_gain(prior: Prior, costs: Costs) -> Floats:
@@ -120,71 +122,109 @@ def fast_delegation_gain(team: Team, prior: Prior, costs: Costs, reviewer: Ints 
 
 def fast_value_of_information(team: Team, prior: Prior, costs: Costs, reviewer: Ints | None = None) -> Floats:
     """The kernel of `value_of_information`."""
-    return _fast_value(team, prior, costs, prior.probs, team.prior_scores(prior), 1, reviewer)
+    return _fast_values(team, prior, costs, prior.probs, team.prior_scores(prior), 1, [reviewer]).ravel()
 
 
-def fast_value_of_another_vote(
-    team: Team, prior: Prior, costs: Costs, votes: Votes, reviewer: Ints | None = None
-) -> Floats:
-    """The value of information on items that have votes already: p gives way to the `posterior` after those."""
+def fast_values_of_information(team: Team, prior: Prior, costs: Costs, reviewers: Ints) -> Floats:
+    """(reviewers, items): the same for each of some reviewers, on every item."""
+    return _fast_values(team, prior, costs, prior.probs, team.prior_scores(prior), 1, _singly(reviewers))
+
+
+def fast_values_of_another_vote(team: Team, prior: Prior, costs: Costs, votes: Votes, reviewers: Ints) -> Floats:
+    """The same on items that have votes already: p gives way to the `posterior` after those."""
     evidence, n_opinions = team.pooled_scores(prior, votes)
-    prior_scores, gains = team.prior_scores(prior), np.empty(len(prior))
+    prior_scores, gains = team.prior_scores(prior), np.empty((len(reviewers), len(prior)))
     belief = softmax(prior_scores + evidence * team.discount(n_opinions)[:, None])
     for count in np.unique(n_opinions.round()):
-        rows = np.flatnonzero(n_opinions.round() == count)
-        discount, who = float(team.discount(count + 1)), None if reviewer is None else reviewer[rows]
+        rows, discount = np.flatnonzero(n_opinions.round() == count), float(team.discount(count + 1))
         scores = prior_scores[rows] + discount * evidence[rows]
-        gains[rows] = _fast_value(team, prior[rows], costs, belief[rows], scores, discount, who)
+        gains[:, rows] = _fast_values(team, prior[rows], costs, belief[rows], scores, discount, _singly(reviewers))
     return gains
 
 
-def _fast_value(
-    team: Team, prior: Prior, costs: Costs, belief: Floats, scores: Floats, discount: float, reviewer: Ints | None
+def _singly(reviewers: Ints) -> list[Ints | None]:
+    return [None if code == MISSING else np.array([code]) for code in reviewers.tolist()]
+
+
+def _fast_values(
+    team: Team, prior: Prior, costs: Costs, belief: Floats, scores: Floats, discount: float, asked: list[Ints | None]
 ) -> Floats:
-    """The value of a vote whose evidence, times `discount`, will be added to `scores`."""
-    factors, stated = FactoredConfusion.of(team.accuracy, team.confusion, prior, reviewer), team.stated_confidence
-    right, wrong = factors.vote_chances(belief)
+    """For each of those `asked`, the value of a vote whose evidence, times `discount`, will be added to `scores`.
+
+    The time goes in passes over memory. So what does not depend on the reviewer is worked out once, and each array is
+    overwritten as soon as it is spent.
+    """
+    accuracy, confusion, stated = team.accuracy, team.confusion, team.stated_confidence
     weight = discount * (stated.vote_weight if stated else 1)
     power = team.weight.likelihood * weight
-    # After the vote h, a class k != h has the weight other[k] * pair_weight[k, h], and class h has own[h].
-    both = np.empty((2, *belief.shape[::-1]))
-    other, own = both[0].T, both[1].T
-    other[:] = factors.wrong
-    np.divide(factors.right, factors.appeal, out=own)
-    np.log(both, out=both)
-    both *= power
-    both += scores.T
-    both[1] += weight * team.vote_bonus(reviewer)
-    both -= both.max(axis=(0, 1))
-    np.exp(both, out=both)
-    present, pair_weight = costs.best(belief), team.confusion.pair_weight_to(power)
-    if stated is None:
-        right += wrong
-        return _row_sums(right, _savings(costs, present, other, own, pair_weight))
-    value = np.zeros(len(belief))
-    for if_right, if_wrong, bonus in zip(stated.if_right, stated.if_wrong, stated.bonus, strict=True):
-        saving = _savings(costs, present, other, own * np.exp(discount * bonus), pair_weight)
-        value += _row_sums(if_right * right + if_wrong * wrong, saving)
-    return value
+    pair_weight, log_scale = confusion.pair_weight_to(power)
+    present, shared = costs.best(belief), (accuracy.item_logit(prior), confusion.item_log_appeal(prior))
+    values = np.zeros((len(asked), len(belief)))
+    for turn, (value, reviewer) in enumerate(zip(values, asked, strict=True), 1):
+        odds, appeal = shared if turn == len(asked) else map(np.copy, shared)
+        np.exp(accuracy.add_reviewer(odds, reviewer), out=odds)
+        np.exp(confusion.add_reviewer(appeal, reviewer), out=appeal)
+        # C[k, h] / appeal[h] is confusion.pair_weight[k, h] / total[k] where k != h, and else ratio[h] / total[h].
+        total = times(appeal, confusion.pair_weight.T)
+        ratio = np.multiply(odds, total, out=odds)
+        total += ratio
+        ratio /= appeal
+
+        # Times appeal[h], these are the chances that the vote is h and right, and that it is h and wrong.
+        right = belief / total
+        wrong = times(right, confusion.pair_weight)
+        right *= ratio
+
+        # After the vote h, a class k != h has the weight other[k] * pair_weight[k, h], and class h has own[h].
+        other, own = np.log(total, out=total), np.log(ratio, out=ratio)
+        other *= -power
+        other += scores
+        other -= other.max(axis=1, keepdims=True)
+        own *= power
+        own += other
+        own += weight * team.vote_bonus(reviewer)[:, None] - log_scale
+        np.exp(other, out=other)
+        np.exp(own.clip(-_CERTAIN, _CERTAIN, out=own), out=own)
+
+        if stated is None:
+            right += wrong
+            right *= appeal
+            del wrong
+            value += _row_sums(right, _savings(costs, present, other, own, pair_weight))
+            continue
+        for if_right, if_wrong, bonus in zip(stated.if_right, stated.if_wrong, stated.bonus, strict=True):
+            saving = _savings(costs, present, other, own * np.exp(discount * bonus), pair_weight)
+            value += _row_sums((if_right * right + if_wrong * wrong) * appeal, saving)
+    return values
 
 
 def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weight: Floats) -> Floats:
     """(items, votes): what changing from the present action to the best would save, after each vote.
 
-    An action's cost is summed over the weights, up to a term that no action changes.
+    An action's cost is summed over the weights, up to a term that no action changes. `own` is overwritten.
     """
+    total = times(other, pair_weight)
+    total += own
     if costs.matrix is None:
         at = cells(present)
-        unchanged = (pair_weight.T.take(present, axis=1) * other.T.take(at)).T
-        unchanged.T.put(at, own.T.take(at))
-        saving = np.maximum(unchanged, own)
-        rows = _contested(at, other, saving, pair_weight)
-        leading = front_runners(costs, contenders := take(other, rows)).T
-        # (votes, actions, items)
-        third = pair_weight.T.take(leading, axis=1)
-        third *= contenders.T.take(cells(leading))
-        saving.T[:, rows] = np.maximum(saving.T.take(rows, axis=1), third.max(axis=1))
+        unchanged = pair_weight.T.take(present, axis=1).T
+        unchanged *= other.T.take(at)[:, None]
+        unchanged.ravel("F")[at] = own.T.take(at)
+        saving = np.maximum(unchanged, own, out=own)
+        if len(rows := _contested(at, other, saving)):
+            leading = front_runners(costs, contenders := take(other, rows)).T
+            # (votes, actions, items)
+            third = pair_weight.T.take(leading, axis=1)
+            third *= contenders.T.take(cells(leading))
+            saving.T[:, rows] = np.maximum(saving.T.take(rows, axis=1), third.max(axis=1))
         saving -= unchanged
+    elif costs.n_actions <= FRONT_RUNNERS:
+        # (actions, votes, items)
+        risk = (costs.matrix.T[:, None] * pair_weight.T) @ other.T
+        risk += costs.matrix.T[:, :, None] * own.T
+        unchanged = np.take_along_axis(risk, present[None, None], axis=0)[0].T
+        saving = unchanged - risk.min(axis=0).T
+        np.abs(unchanged, out=unchanged)
     else:
         # The arrays below are (votes, actions, items), with the present action first.
         actions = np.concatenate([present[None], front_runners(costs, other).T])
@@ -195,18 +235,18 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
         believed = times(other, pair_weight * cost_of_vote) + own * cost_of_vote.diagonal()
         saving = risk[:, 0].T - np.minimum(believed, risk.min(axis=1).T)
         unchanged = np.abs(risk[:, 0].T)
-    saving *= saving > TIED * unchanged
-    total = times(other, pair_weight)
-    total += own
-    saving /= total.clip(1e-300, np.inf, out=total)
+    saving *= saving > np.multiply(TIED, unchanged, out=unchanged)
+    saving /= total
     return np.asarray(saving)
 
 
-def _contested(present_cells: Ints, other: Floats, to_beat: Floats, pair_weight: Floats) -> Ints:
+def _contested(present_cells: Ints, other: Floats, to_beat: Floats) -> Ints:
     """The items on which a vote might switch the answer to a third class, which is not the vote's own.
 
-    Such a class k has the weight other[k] * pair_weight[k, h], which is at most the product of the largest of each.
+    Such a class k has the weight other[k] * pair_weight[k, h], and no pair weight is above 1.
     """
-    rest = other.copy(order="F")
-    rest.T.put(present_cells, 0)
-    return np.flatnonzero((pair_weight.max(axis=0)[:, None] * rest.max(axis=1) > to_beat.T).any(axis=0))
+    cell = other.ravel("F")
+    held, cell[present_cells] = cell[present_cells], 0
+    runner_up = other.max(axis=1)
+    cell[present_cells] = held
+    return np.flatnonzero(runner_up > to_beat.min(axis=1))
