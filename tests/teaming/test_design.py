@@ -43,3 +43,19 @@ def test_a_few_appeals_against_unreviewed_answers_count_only_for_themselves(has_
     log = log.with_columns(truth_prob=pl.when(log["truth"].is_not_null() & has_truth_prob).then(0.5))
     error = model_error(ct.plan(log.with_columns(truth=pl.when(appeals).then(whole["truth"]).otherwise("truth")), 0.2))
     assert error["low"] < wrong.mean() < error["high"] < error["low"] + 0.08
+
+
+@pytest.mark.parametrize("column", ["truth", "human"])
+def test_a_group_that_is_seldom_labelled_or_reviewed_still_gets_its_own_error(column):
+    rng, n = np.random.default_rng(1), 5000
+    odds, neglected = rng.normal(0, 2.5, n), rng.random(n) < 0.5
+    truth = rng.random(n) < expit(odds * np.where(neglected, 0.2, 1))
+    vote = truth ^ (rng.random(n) < np.where(neglected, 0.9, 0.1))
+    whole = pl.DataFrame({"score": expit(odds), "truth": truth * 1, "human": vote * 1, "neglected": neglected * 1})
+    log = whole.with_columns(pl.when(pl.Series(rng.random(n) < np.where(neglected, 0.05, 0.5))).then(column))
+    plan = ct.plan(log, 0.3, by="neglected", strategy="delegate")
+    real, found = (ct.evaluate(each, {"team": plan.policy}, 0.3, by="neglected") for each in (whole, log))
+    real, *estimates = (
+        each.groups.filter(policy="team", group="1", metric="error").row(0, named=True) for each in (real, found, plan)
+    )
+    assert all(each["low"] < real["estimate"] < each["high"] for each in estimates)

@@ -116,7 +116,7 @@ class AuditFindings:
 def audit_findings(request: AuditRequest) -> AuditFindings:
     log, policy, seed = request.log, request.policy, request.seed
     observations = observations_of(log)
-    design = design_of(log, observations)[0]
+    design = design_of(log, observations, request.by)[0]
     forecasts, asked = (
         (model_forecasts(log, design), None) if policy is None else policy_forecasts(policy, log, design, seed)
     )

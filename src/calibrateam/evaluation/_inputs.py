@@ -1,5 +1,6 @@
 """From a review log to what is fitted and scored: its costs, observations, sampling design and counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -76,9 +77,13 @@ def _fold_units(log: ReviewLog) -> Ints:
     return np.unique(np.where(coarse, len(log) + log.clusters, ties), return_inverse=True)[1]
 
 
-def design_of(log: ReviewLog, observations: Observations) -> tuple[Design, tuple[Stratum, ...]]:
-    n_abstentions = log.ballots.abstentions.counts(len(log))
-    return infer_design(observations, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob)
+def design_of(
+    log: ReviewLog, observations: Observations, by: Sequence[Grouping] = ()
+) -> tuple[Design, tuple[Stratum, ...]]:
+    n_abstentions, groups = log.ballots.abstentions.counts(len(log)), [each.codes for each in by]
+    return infer_design(
+        observations, log.stake, log.clusters, n_abstentions, log.review_prob, log.truth_prob, groups=groups
+    )
 
 
 class Counts(Stored):

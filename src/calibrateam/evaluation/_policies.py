@@ -25,6 +25,7 @@ from ..teaming._costs import Costs
 from ..teaming._design import FEWEST_TRUTHS, Design
 from ._abstention import WITHOUT_VOTES
 from ._answers import Answers, Truths, answers_of
+from ._groupings import Grouping
 from ._inputs import Request, design_of, observations_of
 from ._losses import ExpectedLoss, Losses, Prices, after_review, estimated_loss, expected_truth, inverse, pseudo_labels
 from ._replay import Replay, replay
@@ -132,10 +133,17 @@ class Standard:
     """Whether reviews were added after their chances were logged. The chances are then estimated instead."""
 
     @classmethod
-    def of(cls, log: ReviewLog, actions: tuple[str, ...], prices: Prices, all_: Sequence[Contender]) -> "Standard":
+    def of(
+        cls,
+        log: ReviewLog,
+        actions: tuple[str, ...],
+        prices: Prices,
+        all_: Sequence[Contender],
+        by: Sequence[Grouping] = (),
+    ) -> "Standard":
         if topped_up := any(_is_topped_up(log, each) for each in all_):
             log = replace(log, review_prob=None)
-        costs, design = prices.costs, _design(log, all_)
+        costs, design = prices.costs, _design(log, all_, by)
         assumes_right = not len(log.votes) and all(each.strategy in WITHOUT_VOTES for each in all_)
         if assumes_right:
             design = replace(design, review_prob=np.ones(len(log)))
@@ -168,14 +176,14 @@ def _is_topped_up(log: ReviewLog, policy: Contender) -> bool:
     return bool(n_reviewed and special.pdtrc(n_reviewed - 1, log.review_prob[rows].sum()) < _FALSE_TOP_UPS)
 
 
-def _design(log: ReviewLog, contenders: Sequence[Contender]) -> Design:
+def _design(log: ReviewLog, contenders: Sequence[Contender], by: Sequence[Grouping]) -> Design:
     """Any of the policies may have chosen the log's reviews, so chances that were not logged may follow its asking."""
     observations = observations_of(log)
     whole = [each.batches[0] for each in contenders if len(each.batches) == 1]
     asking = [column[np.argsort(batch.rows)] for batch in whole for column in (batch.asked, batch.run.priority)]
     features = np.column_stack([*([] if log.features is None else [log.features]), *asking])
     categorical = (*observations.categorical, *[False] * len(asking))
-    design = design_of(log, replace(observations, features=features, categorical=categorical))[0]
+    design = design_of(log, replace(observations, features=features, categorical=categorical), by)[0]
     known = log.truth != MISSING
     if log.truth_prob is None or design.jointly_sampled.any():
         return design

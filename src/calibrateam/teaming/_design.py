@@ -96,19 +96,25 @@ def infer_design(
     n_abstentions: Ints,
     review_prob: Floats | None,
     truth_prob: Floats | None,
+    *,
+    groups: Sequence[Ints] = (),
 ) -> tuple[Design, tuple[Stratum, ...]]:
     """Take the chances that were logged and estimate the others. Also return the strata that nobody reviewed.
 
     An estimated chance assumes that the choice looked only at what is in the log: for a review the scores,
-    stake and features; for a truth also whether anybody voted, and whether they agreed with the model.
+    stake, features and `groups`; for a truth also whether anybody voted, and whether they agreed with the model.
+    A policy cannot see the groups, so they bound no stratum.
     """
     n, votes = len(observations), observations.votes
     reviewed, known = votes.counts(n) + n_abstentions > 0, observations.y != MISSING
     traits, unreviewed = traits_of(observations.logged, stake, observations.features), tuple[Stratum, ...]()
+    with_groups, categorical = np.column_stack([traits, *groups]), [*observations.categorical, *[True] * len(groups)]
     possible = reviewed if review_prob is None else review_prob > 0
     if possible.any() and not possible.all():
         rates = rates_by_stratum(traits, observations.categorical, possible, clusters)
-        review_prob, unreviewed = rates.chance if review_prob is None else review_prob, rates.never
+        unreviewed = rates.never
+        if review_prob is None:
+            review_prob = (rates_by_stratum(with_groups, categorical, possible, clusters) if groups else rates).chance
     elif review_prob is None:
         review_prob = possible.astype(np.float64)
 
@@ -117,8 +123,8 @@ def infer_design(
         truth_prob = known.astype(np.float64)
     elif truth_prob is None:
         dissent = votes.mean(votes.label != observations.logged.argmax(axis=1)[votes.item], n)
-        seen = np.column_stack([traits, reviewed, dissent])
-        truth_prob = rates_by_stratum(seen, [*observations.categorical, False, False], known, clusters).chance
+        seen = np.column_stack([with_groups, reviewed, dissent])
+        truth_prob = rates_by_stratum(seen, [*categorical, False, False], known, clusters).chance
 
     both, strays = known & reviewed, known & ~reviewed
     from_reviews = not strays.any() or (

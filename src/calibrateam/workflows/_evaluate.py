@@ -171,7 +171,7 @@ def evaluate(
     volume, plain = as_volume(volume), {name: file for name, file in files.items() if isinstance(file, PolicyFile)}
     with threadpool_limits(1):
         if len(plain) == len(files):
-            replayed = _replayed(log, plain, scores, wanted, costs, limit, price)
+            replayed = _replayed(log, plain, scores, wanted, costs, limit, price, by)
         elif limit is not None or scores:
             option = "scores" if scores else "the budget"
             raise InputError(f"A cascade runs as it was planned, on the log's own columns. Leave out {option}.")
@@ -203,6 +203,7 @@ def _replayed(
     costs: CostsLike | None,
     budget: float | None,
     review_cost: float | None,
+    by: Sequence[str],
 ) -> _Replayed:
     first, notes = next(iter(files.values())), list[str]()
     wanted = replace(wanted, stake=wanted.stake or first.stake)
@@ -214,7 +215,7 @@ def _replayed(
         for name in steps("Replaying", list(files))
     ]
     prices = Prices(charged, first.review_cost if review_cost is None else review_cost)
-    standard = Standard.of(shared, actions, prices, contenders)
+    standard = Standard.of(shared, actions, prices, contenders, groupings_by(shared, wanted_by(first, wanted), by))
     results, findings = [scored(each, standard) for each in contenders], {n: _findings(files[n], own[n]) for n in files}
     return _Replayed(standard, results, wanted_by(first, wanted), budget, 1, findings, selected, notes)
 

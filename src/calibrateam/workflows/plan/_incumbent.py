@@ -64,5 +64,7 @@ def live_contender(incumbent: PolicyFile, request: Request) -> Contender:
 def paired(live: Contender, challenger: Contender, request: Request, as_logged: ReviewLog) -> Pair:
     """The two on the truths and chances as they were logged, whatever the plan made of those for fitting."""
     log, _ = comparable_evidence(as_logged)
-    standard = Standard.of(log, request.actions, Prices(request.costs, request.review_cost), [live, challenger])
+    standard = Standard.of(
+        log, request.actions, Prices(request.costs, request.review_cost), [live, challenger], request.by
+    )
     return Pair(standard, scored(live, standard), scored(challenger, standard))

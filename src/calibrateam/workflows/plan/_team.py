@@ -23,7 +23,7 @@ def plan_team(request: Request) -> tuple[TeamSummary, PolicyFile, Contender]:
     """The summary, the policy, and how such a policy did on items that it had not seen."""
     log, seed, budget = request.log, request.seed, 1 if request.budget is None else request.budget
     observations, budgets = observations_of(log), sorted({*SHARES, budget})
-    design, unreviewed = design_of(log, observations)
+    design, unreviewed = design_of(log, observations, request.by)
     task = PlanTask(observations, design, Prices(request.costs, request.review_cost), budgets, request.strategy, seed)
     validation = validate(task)
     with stage("Fitting the policy"):

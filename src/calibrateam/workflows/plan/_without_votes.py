@@ -17,7 +17,7 @@ from ._subgroups import solo_subgroups, week_beside_thresholding
 
 def plan_without_votes(request: Request) -> tuple[SummaryWithoutVotes, PolicyFile, Contender]:
     log, costs, observations = request.log, request.costs, observations_of(request.log)
-    design, _ = design_of(log, observations)
+    design, _ = design_of(log, observations, request.by)
     solo = fit_solo(observations, design, request.seed)
     scores = AnswerScores(costs, solo.probs, log.truth, solo.truth_prob, log.stake, log.clusters)
 
