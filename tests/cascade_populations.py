@@ -22,7 +22,7 @@ _SIZE, _VOTES = 6600, 3
 
 
 def request_of(log, prices, *, costs=None, max_spend=None, budget=None, agree_with=None, for_guarantee=False):
-    wanted = Wanted(cluster="cluster" if "cluster" in getattr(log, "columns", ()) else None)
+    wanted = Wanted(cluster="cluster" if "cluster" in getattr(log, "columns", ()) else None, by_source=True)
     pricing = Pricing.checked(prices, 0, None, max_spend, agree_with)
     return read_request(log, wanted, pricing, costs, budget, 0, for_guarantee=for_guarantee)
 

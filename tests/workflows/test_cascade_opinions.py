@@ -1,5 +1,6 @@
 """Judging and planning on a log whose further opinions were sought because of the earlier ones."""
 
+from collections import Counter
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 import pytest
 from cascade_logs import PRICES, make_cascade_log, run_by_apply, without
 from cascade_populations import cascade_of, fitted, request_of
+from operations import desk_at
 
 import calibrateam as ct
 
@@ -96,3 +98,39 @@ def test_a_random_second_opinion_is_a_draw_apart_from_the_lot_that_explores():
     log = log.with_columns(large_prob=0.3, review_prob=np.where(hard, 1, 0.3)).filter(turn <= again)
     trials = request_of(log, ALL_PRICES).trials
     assert np.average(trials.weight((1, 1, 2)), weights=trials.share) == pytest.approx(1, abs=0.1)
+
+
+def test_a_store_gives_the_order_of_its_votes(tmp_path):
+    log, live, store = full_log(400, 3).drop("voted_at"), policies()["live"], tmp_path / "desk.db"
+    rows, n_votes = log.rows_by_key("item", named=True), Counter()
+
+    def answer(item, source):
+        if source != "human":
+            return {"item": item} | {key: value for key, value in rows[item][0].items() if key.startswith(source)}
+        n_votes[item] += 1
+        return {"item": item, "human": rows[item][n_votes[item] - 1]["human"], "reviewer": f"r{-n_votes[item] % 3}"}
+
+    with desk_at(store, live, explore=0, audit=1) as desk:
+        decided = desk.send("items", [{"item": item} for item in sorted(rows)])
+        while asked := [answer(each["item"], each["source"]) for each in decided if each["action"] == "ask"]:
+            decided = desk.send("items", asked)
+        desk.send("truths", log[::3].select("item", "truth").to_dicts())
+    found, (ran, calls) = ct.evaluate(store, {"live": live}), run_by_apply(live, log)
+    spend = sum(calls[source].mean() * price for source, price in ALL_PRICES.items())
+    assert figures(found)["live"] == pytest.approx((ran["wrong"].mean(), spend))
+    assert "sought because" not in str(found.warnings)
+
+
+def test_a_run_takes_round_after_round_of_votes_and_stacks_with_the_pilot():
+    log, live = full_log(400, 3), policies()["live"]
+    sources = {name: lambda items: [] for name in PRICES}
+    decided, turn = live.run(log[::3].drop("human", "truth", "voted_at"), sources, audit=0.2), np.arange(len(log)) % 3
+    n_votes = np.zeros(len(decided), int)
+    while (asks := (decided["action"] == "ask").to_numpy()).any():
+        n_votes += asks
+        decided = live.run(
+            [decided, log.filter(turn < n_votes.repeat(3)).select("item", "human", "voted_at")], sources, audit=0.2
+        )
+    assert decided["human_3"].count() == (n_votes == 3).sum() > 0
+    pilot = full_log(100, 0).drop("voted_at")
+    assert len(request_of([pilot, decided], ALL_PRICES).answers.reviews) == len(pilot) + n_votes.sum()

@@ -206,7 +206,10 @@ def check_evaluated_log(standard: Standard, wanted: Wanted, policies: list[Score
     if standard.assumes_right and any(each.losses.reviewed.any() for each in policies):
         cautions.append(PersonAssumedRight())
     chances = () if standard.assumes_right else _logged_chances(log, design, np.arange(len(log)))
-    return [*cautions, *chances, *_votes_and_stakes(log), *check_table(log, wanted)]
+    # A cascade is replayed with such votes in their order.
+    averages = any(each.contender.strategy != "cascade" for each in policies)
+    others = (each for each in _votes_and_stakes(log) if averages or not isinstance(each, SecondVotesFollowDissent))
+    return [*cautions, *chances, *others, *check_table(log, wanted)]
 
 
 def _inferred_truth(request: Request, validation: Validation) -> Iterator[Caution]:

@@ -24,8 +24,8 @@ BOOKKEEPING = (
     *(*DRAWN.values(), EXTRA_CHANCE, EXTRA_DRAWN, WAITING_FOR),
     *("team_answer", "answered_at", "voted_at", "audited_at", "auditor"),
 )
-"""The columns that no verb reads."""
-RECORDED = frozenset({"action", POLICY_NUMBER, RECEIVED_AT})
+"""The columns that are the store's own. No verb reads them, unless they are `RECORDED`."""
+RECORDED = frozenset({"action", POLICY_NUMBER, RECEIVED_AT, "voted_at"})
 """Those that stay, and that are no news to the user when a verb has no use for them."""
 
 _CHANCE = {"human": "review_prob", "truth": "truth_prob"}
@@ -49,7 +49,7 @@ def from_operation(table: Table, notes: Notes) -> Table:
     first = table.text("item").is_first_distinct().to_numpy()
     for role in DRAWN:
         table = _as_answered(table, role, first, notes)
-    return table.without(BOOKKEEPING)
+    return table.without(set(BOOKKEEPING) - RECORDED)
 
 
 def _spelt_alike(table: Table) -> Table:

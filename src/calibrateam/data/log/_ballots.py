@@ -145,6 +145,8 @@ class VoteColumns:
     def find(cls, layout: Layout) -> Self:
         human, wide, counts = layout.one("human"), layout.family("human_", numbered=True), layout.family("votes_")
         forms = [form for form in ([human] if human else [], wide.values(), counts.values()) if form]
+        if human and wide and not _share_a_row(layout.table, human, list(wide.values())):
+            forms.pop(0)  # Files of both forms were stacked.
         if len(forms) > 1:
             raise layout.table.error(
                 f"there are votes in {listing(forms[0], 3)} and in {listing(forms[1], 3)}, which may be the same "
@@ -154,7 +156,7 @@ class VoteColumns:
         assisted = layout.one("assisted")
         reviewer = layout.one("reviewer") if human or stated.beliefs or assisted else None
         reviewers = layout.family("reviewer_", numbered=True) if wide else {}
-        labels = [(human, reviewer)] if human else [(column, reviewers.get(n)) for n, column in wide.items()]
+        labels = [*([(human, reviewer)] if human else []), *((column, reviewers.get(n)) for n, column in wide.items())]
         return cls(labels, counts, stated, assisted, reviewer)
 
     @property
@@ -220,6 +222,10 @@ class VoteColumns:
                 raise table.error(f"the counts add up to over {MAX_COUNTED_VOTES:,} votes. Give fewer items.", column)
             counted.append((label, np.repeat(np.arange(len(table)), counts)))
         return counted
+
+
+def _share_a_row(table: Table, column: str, others: list[str]) -> bool:
+    return any((table.text(column).is_not_null() & table.text(other).is_not_null()).any() for other in others)
 
 
 def without_abstentions(labels: list[str], abstentions: Sequence[str]) -> list[str]:

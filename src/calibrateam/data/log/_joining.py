@@ -329,9 +329,10 @@ def _without_point(ids: pl.Series) -> pl.Series:
 def _without_votes(table: Table, votes: Table, wanted: Wanted, notes: list[str]) -> Table:
     """A table with a row for each item gives up its own votes to the one with a row for each vote."""
     layout = wanted.layout(table)
-    if not wanted.layout(votes).one("human") or not layout.one("human"):
+    wide = layout.family("human_", numbered=True)
+    if not wanted.layout(votes).one("human") or not (layout.one("human") or wide):
         return table
-    dropped = [*filter(None, map(layout.one, _ABOUT_A_VOTE))]
+    dropped = [*filter(None, map(layout.one, _ABOUT_A_VOTE)), *wide.values()]
     notes.append(f"The votes were taken from {votes.name}, so {listing(dropped)} in {table.name} was left out.")
     return table.without(dropped)
 
