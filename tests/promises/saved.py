@@ -179,6 +179,7 @@ KINDS = {
         },
     ),
     "cascade-agreeing": (two_priced, 600, {"prices": {"small": 1, "large": 20}, "agree_with": "large", "max_spend": 9}),
+    "cascade-without-people": (reviewed_once, 600, {"prices": PRICES, "review_cost": 0.9}),
     "cascade-guarantee": (reviewed_once, 1500, {"prices": PRICES, "review_cost": 0.08, "min_recall": {"c1": 0.93}}),
 }
 

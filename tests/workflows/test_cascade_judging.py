@@ -214,3 +214,12 @@ def test_a_cascade_replaces_a_plain_policy_or_one_beyond_its_limit():
     tight = ct.plan(log[:600], incumbent=policy(), max_spend=0.004)
     assert tight.policy != policy()
     assert any("beyond the limits of this plan" in text for text in tight.notes)
+
+
+@pytest.mark.parametrize("mistake_cost", [None, 1])
+def test_a_successor_has_the_aim_and_the_review_cost_of_the_live_cascade(mistake_cost, tmp_path):
+    log = make_cascade_log(600)
+    live = ct.plan(log, prices=PRICES, review_cost=0.3, max_spend=0.4, mistake_cost=mistake_cost).policy
+    live.save(tmp_path / "live.json")
+    assert ("human" in repr(live)) == (mistake_cost is None)
+    assert ct.plan(log, incumbent=tmp_path / "live.json").challenger == live

@@ -50,6 +50,7 @@ class CascadeRequest:
     """Whether their cost was given, and not assumed."""
     aim: CascadeAim
     agree_with: str | None
+    review_price: float | str
     seed: int
 
     @property
@@ -75,10 +76,11 @@ class CascadeRequest:
             stake=wanted.stake,
             cluster=wanted.cluster,
             planned_on=PlanningRecord.of(self.answers.scored_by([name for name in kept if name != PERSON])),
-            mistake_cost=self.mistake_cost,
+            stated_mistake_cost=self.mistake_cost if self.mistakes_are_priced else None,
             max_spend=None if aim.max_spend == np.inf else aim.max_spend,
             agree_with=self.agree_with,
             dropped=tuple(source.name for source in self.trials.sources if source.name not in kept),
+            review_price=self.review_price,
             cascade=cascade,
         )
 

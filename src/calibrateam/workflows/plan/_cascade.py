@@ -111,7 +111,8 @@ def plan_cascade(request: CascadeRequest, promise: Promise | None) -> tuple[Casc
         **dict(found),
         certified=certified,
         guarantee=promise,
-        **policy.model_dump(include={"budget", "max_spend", "mistake_cost", "agree_with"}),
+        **policy.model_dump(include={"budget", "max_spend", "agree_with"}),
+        mistake_cost=policy.mistake_cost,
         source=log.items.table.name,
         counts=counts_of(log),
         classes=list(log.classes),
@@ -203,6 +204,7 @@ def read_request(
             float(has_worth or (max_spend == np.inf and not for_guarantee)), max_spend, 1 if budget is None else budget
         ),
         agree_with=pricing.agree_with,
+        review_price=prices[PERSON],
         seed=seed,
     )
 

@@ -31,7 +31,7 @@ def prices_like(
     live: CascadeFile, prices: Mapping[str, float | str] | None, review_cost: float
 ) -> Mapping[str, float | str]:
     """The given prices and, where there are none, those of the live cascade's sources."""
-    own = {source.name: source.price_column or source.price for source in live.cascade.sources}
+    own = {PERSON: live.review_price} | {each.name: each.price_column or each.price for each in live.cascade.sources}
     if review_cost:
         own.pop(PERSON, None)
     if prices is not None and not isinstance(prices, Mapping):

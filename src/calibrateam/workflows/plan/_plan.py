@@ -300,9 +300,7 @@ def plan(
     prices, mistake_cost, max_spend = currency.prices(prices), currency.number(mistake_cost), currency.number(max_spend)
     if isinstance(live, CascadeFile):
         prices, agree_with = prices_like(live, prices, price), agree_with or live.agree_with
-        mistake_cost = (
-            live.mistake_cost if mistake_cost is None and costs is None and live.mistake_cost != 1 else mistake_cost
-        )
+        mistake_cost = live.stated_mistake_cost if mistake_cost is None and costs is None else mistake_cost
         max_spend = live.max_spend if max_spend is None else max_spend
     elif live is not None and mistake_cost is None and PERSON not in (prices or ()):
         price = price or live.review_cost
