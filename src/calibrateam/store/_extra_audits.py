@@ -34,8 +34,8 @@ def draw_extra_audits(store: Store, worth: Mapping[str, float], n: int) -> list[
         items = [item for item in named if item.policy in plain and not item.is_erased]
         if named and not any(item.policy in plain for item in named):
             raise ConflictError(
-                "A cascade decided these items, and its audits are drawn with its explored items. Run it with a larger "
-                "--audit and --explore for a while."
+                "A cascade decided these items, and its audits are drawn with its explored items. Get a list from "
+                "evaluate --items-to-label instead, and give it back as the log's last table."
             )
         weight, is_free = np.array([worth[item.name] for item in items]), np.array([not i.is_audited for i in items])
         if not is_free.any():
