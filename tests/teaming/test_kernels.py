@@ -105,12 +105,22 @@ def test_the_value_on_certain_scores_under_the_largest_weights(k, stated, kind, 
 @each_team
 def test_the_bound_on_third_classes_skips_items_and_changes_no_digit(k, stated, monkeypatch):
     team, prior, _ = fitted(k, stated)
-    given, bound, kept = (team, prior, costs_of("mistakes", k)), _value._contested, []
-    monkeypatch.setattr(_value, "_contested", lambda *parts: kept.append(bound(*parts)) or kept[-1])
+    given, bound, found = (team, prior, costs_of("mistakes", k)), _value._contenders, []
+    monkeypatch.setattr(_value, "_contenders", lambda *parts: found.append(bound(*parts)) or found[-1])
     bounded = fast_value_of_information(*given)
-    assert len(kept[0]) < N
-    monkeypatch.setattr(_value, "_contested", lambda *_: np.arange(N))
+    assert len(set(found[0][1])) < N
+    monkeypatch.setattr(_value, "_contenders", lambda costs, at, other, to_beat: bound(costs, at, other, 0 * to_beat))
     assert (fast_value_of_information(*given) == bounded).all()
+
+
+def test_where_many_classes_are_close_only_the_front_runners_count(monkeypatch):
+    team = fitted(15, False)[0].model_copy(update={"weights": np.array([0, 1, 0.5, -5, 0])})
+    logged = softmax(0.05 * np.random.default_rng(3).standard_normal((N, 15)), axis=1)
+    given = team, team.prior(logged, None), costs_of("mistakes", 15)
+    limited = fast_value_of_information(*given)
+    np.testing.assert_allclose(limited, value_of_information(*given), atol=1e-12)
+    monkeypatch.setattr(_value, "FRONT_RUNNERS", 15)
+    assert (fast_value_of_information(*given) > limited + 1e-6).any()
 
 
 @each_costs

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._base.arrays import MISSING, Bools, Floats, Ints
 from .._base.votes import Votes
-from ..stats._softmax import cells, softmax, take, times
+from ..stats._softmax import cells, softmax, times
 from ._costs import Costs
 from ._prior import Prior
 from ._reviewers import FactoredConfusion, confusion_matrix, identity
@@ -210,13 +210,12 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
         unchanged = pair_weight.T.take(present, axis=1).T
         unchanged *= other.T.take(at)[:, None]
         unchanged.ravel("F")[at] = own.T.take(at)
-        saving = np.maximum(unchanged, own, out=own)
-        if len(rows := _contested(at, other, saving)):
-            leading = front_runners(costs, contenders := take(other, rows)).T
-            # (votes, actions, items)
-            third = pair_weight.T.take(leading, axis=1)
-            third *= contenders.T.take(cells(leading))
-            saving.T[:, rows] = np.maximum(saving.T.take(rows, axis=1), third.max(axis=1))
+        saving = np.maximum(unchanged, own, out=np.asfortranarray(own))
+        third, item = _contenders(costs, at, other, saving)
+        # (votes, contenders)
+        weights = pair_weight.T.take(third, axis=1) * other[item, third]
+        places = len(own) * np.arange(costs.n_classes)[:, None] + item
+        np.maximum.at(saving.ravel("F"), places.ravel(), weights.ravel())
         saving -= unchanged
     elif costs.n_actions <= FRONT_RUNNERS:
         # (actions, votes, items)
@@ -240,13 +239,18 @@ def _savings(costs: Costs, present: Ints, other: Floats, own: Floats, pair_weigh
     return np.asarray(saving)
 
 
-def _contested(present_cells: Ints, other: Floats, to_beat: Floats) -> Ints:
-    """The items on which a vote might switch the answer to a third class, which is not the vote's own.
+def _contenders(costs: Costs, present_cells: Ints, other: Floats, to_beat: Floats) -> tuple[Ints, Ints]:
+    """The pairs of a class and an item where a vote for another class might switch the answer to that one.
 
-    Such a class k has the weight other[k] * pair_weight[k, h], and no pair weight is above 1.
+    Such a class k has the weight other[k] * pair_weight[k, h], and no pair weight is above 1. Where few classes pass
+    that bound, they are all among the `FRONT_RUNNERS`.
     """
-    cell = other.ravel("F")
-    held, cell[present_cells] = cell[present_cells], 0
-    runner_up = other.max(axis=1)
-    cell[present_cells] = held
-    return np.flatnonzero(runner_up > to_beat.min(axis=1))
+    might_win = other > to_beat.min(axis=1, keepdims=True)
+    might_win.ravel("F")[present_cells] = False
+    third, item = np.divmod(np.flatnonzero(might_win.T), len(other))
+    if len(crowded := np.flatnonzero(np.bincount(item) >= FRONT_RUNNERS)):
+        leading = crowded[:, None], front_runners(costs, other[crowded])
+        kept, might_win[crowded] = might_win[leading], False
+        might_win[leading] = kept
+        third, item = np.divmod(np.flatnonzero(might_win.T), len(other))
+    return third, item
