@@ -144,6 +144,7 @@ class Comparison(LossSample):
             )
             for name in STRATEGIES
         }
+        del parts
         super().__init__(Design.joined([held.design for held in folds]), prices, len(folds))
         self.batch = np.repeat(np.arange(len(folds)), list(map(len, folds)))
         self.queues = {name: Queue(arm.priority, self.batch) for name, arm in self.arms.items()}

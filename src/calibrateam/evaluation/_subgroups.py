@@ -276,8 +276,8 @@ def _fractions(
     """Each metric for all policies together, a class at a time, so that memory holds only one class's."""
     for k in (None, *range(n_classes)):
         by_policy = {name: each.overall() if k is None else each.of_class(k) for name, each in scorers.items()}
-        for metric in next(iter(by_policy.values())):
-            yield k, metric, {name: fractions[metric] for name, fractions in by_policy.items()}
+        for metric in list(next(iter(by_policy.values()))):
+            yield k, metric, {name: fractions.pop(metric) for name, fractions in by_policy.items()}
 
 
 def _figure(estimate: float, low: float, high: float, unknown: float) -> IntervalOrBounds:

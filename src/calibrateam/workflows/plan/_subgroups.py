@@ -22,6 +22,13 @@ from ...policy._strategies import BY_NAME, StrategyName
 
 def team_subgroups(request: Request, validation: Validation, strategy: StrategyName, budget: float) -> Subgroups:
     """Each fold is answered by the team that was fitted without it."""
+    policies = _held_out_answers(request, validation, strategy, budget)
+    return _subgroups(request, policies, [replace(held) for held in validation.held_out], validation.items)
+
+
+def _held_out_answers(
+    request: Request, validation: Validation, strategy: StrategyName, budget: float
+) -> dict[str, Answers]:
     comparison, folds = validation.comparison, [replace(held) for held in validation.held_out]
     ours = validation.deployed(strategy, budget)
     shares = np.bincount(comparison.batch, ours.reviewed) / np.bincount(comparison.batch)
@@ -37,7 +44,7 @@ def team_subgroups(request: Request, validation: Validation, strategy: StrategyN
             answers_of(Replay(held, BY_NAME[run], request.costs), some) for held, some in zip(folds, asked, strict=True)
         ]
         policies[name] = replace(Answers.joined(parts), wrong=loss.wrong)
-    return _subgroups(request, policies, folds, validation.items)
+    return policies
 
 
 def solo_subgroups(request: Request, solo: Solo, strategy: StrategyName, review_share: float) -> Subgroups:
