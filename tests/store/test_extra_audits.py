@@ -28,7 +28,7 @@ def test_the_auditors_settle_what_the_usual_audits_could_not(address, tmp_path):
         while task := next_task(desk.store, auditor := Person("simulated-cy", True)):
             handed.append(task.item)
             answer(desk, auditor, task.number, known[task.item]["truth"])
-        assert listed.select("item", "p_c0").rows() == [(item, known[item]["p_c0"]) for item in handed]
+        assert listed.select("item", "kept_p_c0").rows() == [(item, known[item]["p_c0"]) for item in handed]
         assert desk.status(max_error=0.2).audited == alarm
     after = ct.export(address)
     assert after.select("team_answer", "truth_prob").equals(before.select("team_answer", "truth_prob"))
@@ -83,6 +83,58 @@ def test_a_policy_that_was_planned_on_the_store_is_judged_on_the_later_items_alo
     whole, alone = (ct.evaluate(each, policies).to_dict()["contrasts"][0] for each in (log, log[1500:]))
     assert whole["n_items"] == pytest.approx(1500, abs=2)
     assert whole["gain"] == pytest.approx(alone["gain"], abs=1e-3)
+
+
+def test_appeals_count_only_as_far_as_the_draw_has_been_answered(tmp_path):
+    items, known = posts(400)
+    with desk_at(store := tmp_path / "desk.db", audit=0.2) as desk:
+        answer_all(desk.send, decided := desk.send("items", items), known)
+        free = [each["item"] for each in decided if not each["audit"]]
+        desk.send("truths", [known[item] for item in free[:60]])
+        queue, counted = draw_extra_audits(desk.store, dict.fromkeys(free[:160], 1.0), 160), []
+        for part in ([], queue[:50], queue[50:]):
+            desk.send("truths", [known[item] for item in part])
+            counted.append(
+                read_table(opened(store), "the log").frame.filter(pl.col("item").is_in(free[:60]))["truth"].count()
+            )
+    assert counted == [0, pytest.approx(30, abs=10), 60]
+
+
+def test_a_batch_user_answers_the_list_while_the_usual_audits_wait(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    log, better = rivals.two_models(3000, edge=0.4, seed=1)
+    with desk_at("desk.db", rivals.planned(), explore=0.05) as desk:
+        send = desk.send
+        monkeypatch.setattr(desk, "send", lambda kind, rows: [] if kind == "truths" else send(kind, rows))
+        known = send_in_shadow(desk, 3000, edge=0.4, seed=1)
+        n_usual = desk.status().audits.n_waiting
+    run("store", "draw-audits", "desk.db", 100, "--out", "list.csv", "--keep", "p_c0")
+    assert any("waits for 100 extra audits" in note for note in ct.evaluate("desk.db").notes)
+    listed = pl.read_csv("list.csv")
+    ct.export("desk.db").select("item", "^p_c.$").write_csv("items.csv")
+    again = run("apply", "desk.db", "items.csv", "--store", "desk.db", "--only", "audit", "--out", "again.csv")
+    assert f"{n_usual + 100} to audit" in again.out
+    appeal = ct.export("desk.db").filter(~pl.col("drawn_for_audit") & ~pl.col("drawn_for_extra_audit"))[:1]
+    answered = pl.concat([listed, appeal.select("item")], how="diagonal")
+    answered.with_columns(truth=pl.Series([known[item]["truth"] for item in answered["item"]])).write_csv("list.csv")
+    assert run("apply", "desk.db", "list.csv", "--store", "desk.db").status == 0
+    real = ct.evaluate(log, {"live": rivals.planned(), "new": rivals.planned()}, scores={"new": better}).summary[1]
+    found = ct.evaluate("desk.db").summary[1]
+    assert found["gain"].item() == pytest.approx(real["gain"].item(), abs=0.025)
+
+
+def test_later_items_whose_reviews_wait_decide_nothing(tmp_path):
+    pilot = ct.simulate(300).with_columns(received_at=pl.lit("week 0"))
+    live = ct.plan(pilot, 0.2, strategy="threshold").policy
+    with desk_at(store := tmp_path / "desk.db", live, audit=0.1) as desk:
+        (items, known), (later, more) = posts(1000), posts(1000, seed=2)
+        answer_all(desk.send, desk.send("items", items), known)
+        desk.policies.shadow(ct.plan(store, 0.2).policy._file)
+        decided = desk.send("items", later)
+        desk.send("truths", [more[each["item"]] for each in decided if each["audit"]])
+        assert "reviews are done" in ct.evaluate([pilot, store]).verdict
+        answer_all(desk.send, decided, more)
+    assert ct.evaluate([pilot, store]).to_dict()["contrasts"][0]["n_items"] == pytest.approx(1000, abs=2)
 
 
 def test_a_draw_that_cannot_be_made_changes_nothing(tmp_path):

@@ -223,3 +223,11 @@ def test_a_successor_has_the_aim_and_the_review_cost_of_the_live_cascade(mistake
     live.save(tmp_path / "live.json")
     assert ("human" in repr(live)) == (mistake_cost is None)
     assert ct.plan(log, incumbent=tmp_path / "live.json").challenger == live
+
+
+def test_reviews_cost_what_the_first_cascade_found_too_dear():
+    log = make_cascade_log(600)
+    policies = {name: ct.plan(log, prices=PRICES, review_cost=cost).policy for name, cost in (("a", 0.9), ("b", 0.001))}
+    found = ct.evaluate(week()[0], policies)
+    assert found.summary.equals(ct.evaluate(week()[0], policies, review_cost=0.9).summary)
+    assert found.decision == "keep"

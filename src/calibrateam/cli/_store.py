@@ -112,7 +112,7 @@ def draw_audits(
     if out is not None:
         write_table(drawn, out)
     done = f"{counted(len(drawn), 'item')} joined the auditors' queue."
-    done += " Every other disagreement has been drawn already, or came before the plan of one of the two." * (
+    done += " None is asked about that has a truth, was drawn before, or came before either policy's plan." * (
         len(drawn) < n
     )
     say(done + f" Wrote: {out}" * (out not in (None, "-")), aside=out == "-")

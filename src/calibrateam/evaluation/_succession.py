@@ -208,6 +208,15 @@ class Pair:
             chance[spare] = np.clip(wanted / spare.sum(), 0, 1)
         return np.flatnonzero(np.where(known, ~fitted, draw(chance, seed, disagree)))
 
+    def lacks_reviews(self, rows: Ints) -> bool:
+        """Whether some items have clearly fewer reviews than their chances add up to, as when a backlog lies there."""
+        log = self.standard.log
+        if log.review_prob is None or not len(log.votes):
+            return False
+        chance = log.review_prob[rows]
+        shortfall = chance.sum() - log.reviewed[rows].sum()
+        return bool(shortfall > _FEW_VOTES * chance.sum() + 3 * math.sqrt(chance @ (1 - chance)))
+
     def contrast(self, rows: Ints, n_challengers: int) -> Contrast:
         """The evidence on some items, taken at face value."""
         design, prices = self.design[rows], self.standard.prices
@@ -321,7 +330,7 @@ def judged(pair: Pair, n_challengers: int, seed: int) -> Contrast:
         found = whole.model_copy(update={"decision": "undecided"})
     if whole.flatters:
         rows = pair.unseen(seed)
-        if pair.known[rows].sum() >= FEWEST_LABELS:
+        if pair.known[rows].sum() >= FEWEST_LABELS and not pair.lacks_reviews(rows):
             fair = pair.contrast(rows, n_challengers)
             found = fair if fair.decision != "undecided" or found.decision == "undecided" else found
     return found.model_copy(update={"need": pair.need(found)}) if found.decision == "undecided" else found

@@ -189,8 +189,8 @@ def what_would_settle(found: Contrast, *, in_shadow: bool = False) -> str:
     start = f" Start with the {unlabelled:,} in this log: {how.format(unlabelled)}." * (unlabelled > 0)
     if in_shadow and found.policy in found.flatters:
         return (
-            "Only items that came after its plan can prove it. Once it has run in shadow for a while, get labels where "
-            f"the two disagree: {how.format(need.labels or 'N')}."
+            "Only items that came after its plan can prove it. Once it has run in shadow for a while, and those items' "
+            f"reviews are done, get labels where the two disagree: {how.format(need.labels or 'N')}."
         )
     if in_shadow and need.votes:
         return (

@@ -43,34 +43,36 @@ def draw_extra_audits(store: Store, worth: Mapping[str, float], n: int) -> list[
         number = 1 + (connection.scalar(select(func.max(extra_audits.c.draw))) or 0)
         chance, is_drawn = np.minimum(weight * scale_for(weight[is_free], n), 1), np.zeros(len(items), bool)
         is_drawn[is_free] = draw(chance[is_free], seed=number)
-        rows = zip(items, chance.tolist(), is_drawn.tolist(), strict=True)
-        connection.execute(
-            insert(extra_audits), [{"number": i.number, "draw": number, "chance": p, "is_drawn": d} for i, p, d in rows]
-        )
         # They follow the audits that wait now, in a random order, so that any first part of them is a fair sample.
-        drawn = [items[place] for place in np.random.default_rng([number, 1]).permutation(np.flatnonzero(is_drawn))]
-        drawn, now = [item for item in drawn if item.truth is None], time.time()
-        for place, item in enumerate(drawn, 1):
-            priority = -state.n_items - place / (len(drawn) + 1)
-            connection.execute(insert(tasks).values(number=item.number, kind=AUDIT, priority=priority, created_at=now))
-    return [item.name for item in drawn]
+        places, rows, queued = 1 - np.random.default_rng([number, 1]).random(len(items)), [], []
+        for item, own, drawn, place in zip(items, chance.tolist(), is_drawn.tolist(), places.tolist(), strict=True):
+            early = place if drawn and item.truth is not None else None
+            rows.append({"number": item.number, "draw": number, "chance": own, "is_drawn": drawn, "place": early})
+            queued += [(place, item.number, item.name)] * (drawn and item.truth is None)
+        connection.execute(insert(extra_audits), rows)
+        for place, of, _ in queued:
+            task = {"number": of, "kind": AUDIT, "priority": -state.n_items - place, "created_at": time.time()}
+            connection.execute(insert(tasks), task)
+    return [name for *_, name in sorted(queued)]
 
 
 def extra_audits_so_far(connection: Connection) -> dict[int, ExtraAudit]:
     """By item number: chance = sum over draws k of r_k p_k (1 - p_1) ... (1 - p_(k-1)).
 
-    p_k is the item's chance in draw k, and r_k is the share of that draw's items that have their truth.
+    p_k is the item's chance in draw k, and r_k is the share of that draw's queue that has been answered. A truth that
+    was there before the draw, such as an appeal, counts only once r_k has reached its place.
     """
     joined = extra_audits.outerjoin(truths, truths.c.number == extra_audits.c.number)
     rows = connection.execute(select(extra_audits, truths.c.label).select_from(joined).order_by("draw")).all()
     answered = defaultdict[int, list[bool]](list)
     for row in rows:
-        answered[row.draw] += [row.label is not None] * row.is_drawn
-    response = {number: float(np.mean(each)) for number, each in answered.items()}
+        answered[row.draw] += [row.label is not None] * (row.is_drawn and row.place is None)
+    response = {number: float(np.mean(each or [True])) for number, each in answered.items()}
     found, passed_over = dict[int, ExtraAudit](), defaultdict[int, float](lambda: 1.0)
     for row in rows:
         chance, is_drawn = found.get(row.number, (0.0, False))
         chance += response[row.draw] * row.chance * passed_over[row.number]
-        found[row.number] = ExtraAudit(chance, is_drawn or row.is_drawn)
+        counts = row.is_drawn and (row.place is None or row.place <= response[row.draw])
+        found[row.number] = ExtraAudit(chance, is_drawn or counts)
         passed_over[row.number] *= 1 - row.chance
     return found

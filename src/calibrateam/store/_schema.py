@@ -112,6 +112,9 @@ extra_audits = Table(
     Column("draw", Integer, primary_key=True, autoincrement=False, doc="From 1. Each lists all that had a chance."),
     Column("chance", Double, nullable=False, doc="That of being drawn, if no earlier audit had the item."),
     _needed("is_drawn", Boolean),
+    Column(
+        "place", Double, doc="Of a drawn item that had a truth already: where in the queue, in (0, 1], it would be."
+    ),
 )
 
 tasks = Table(

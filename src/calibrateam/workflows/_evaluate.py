@@ -239,6 +239,8 @@ def _replayed_with_cascades(
     check_comparable(answers.log, wanted := wanted_by_all(cascades, wanted))
     worth = worth_of_a_mistake(first.cascade, first.mistake_cost)
     notes += [worth_note(worth)] * (worth != first.mistake_cost)
+    if review_cost is None and isinstance(first.review_price, float) and first.review_price:
+        review_cost = first.review_price
     if review_cost is None:
         known = [source.price for source in sources if source.name == PERSON]
         review_cost = [*known, *(worth * f.review_cost for f in files.values() if isinstance(f, PolicyFile)), 0][0]

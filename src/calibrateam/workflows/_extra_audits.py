@@ -7,7 +7,8 @@ import polars as pl
 
 from .._base.errors import InputError
 from .._base.files import PathLike
-from ..policy._keeping import kept_columns
+from ..data import Wanted
+from ..policy._keeping import kept_columns, read_columns
 from ._evaluate import evaluate
 from ._stores import open_store, policies_in_use
 
@@ -21,7 +22,7 @@ def audit_disagreements(address: PathLike, n: int, keep: Sequence[str] = ()) -> 
     with open_store(address) as store:
         from ..store._extra_audits import draw_extra_audits
 
-        if "shadow" not in policies_in_use(address):
+        if "shadow" not in (policies := policies_in_use(address)):
             raise InputError(
                 f"No policy runs in shadow in {store.name}, so there are no disagreements to audit. Put the "
                 "challenger there first, with calibrateam store shadow."
@@ -29,6 +30,9 @@ def audit_disagreements(address: PathLike, n: int, keep: Sequence[str] = ()) -> 
         [pair] = evaluate(address)._pairs
         log, deviation = pair.standard.log, np.sqrt(pair.moments[1]) * (1 if pair.later is None else pair.later)
         ids, rows = log.items.ids.cast(pl.String).alias("item"), np.flatnonzero(deviation)
-        listed = pl.DataFrame([ids, *kept_columns(log, keep, ["item", "truth"])]).with_columns(truth=None)
+        # Scores under their own names would make the list a table of items.
+        wanted = Wanted(policies["live"].columns, models=getattr(policies["live"], "models", ()))
+        taken = ["item", "truth", *read_columns(log.items.table.columns, wanted) - {"model_version"}]
+        listed = pl.DataFrame([ids, *kept_columns(log, keep, taken)]).with_columns(truth=None)
         drawn = draw_extra_audits(store, dict(zip(ids.gather(rows), deviation[rows].tolist(), strict=True)), n)
     return pl.DataFrame({"item": drawn}, {"item": pl.String}).join(listed, "item", maintain_order="left")

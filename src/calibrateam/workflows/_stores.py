@@ -149,12 +149,12 @@ def apply_in_store(
 
 
 def write_recorded(decided: pl.DataFrame, address: PathLike, output: Output) -> dict[str, int]:
-    """An item whose audit is done keeps its mark, but is neither listed nor counted as one to audit."""
+    """The items that are listed and counted as to audit are those whose audit waits, whenever it was drawn."""
     with open_store(address) as store:
         from ..store._queue import waiting_for_audit
 
         is_waiting = pl.col("item").cast(pl.String).is_in(waiting_for_audit(store))
-    to_do = decided.with_columns(audit=pl.col("audit") & is_waiting)
+    to_do = decided.with_columns(audit=is_waiting)
     write_table(decided.join(output.rows_of(to_do), "item", "semi", maintain_order="left"), output.path)
     return count_actions([to_do], RunOptions(audit=0))
 

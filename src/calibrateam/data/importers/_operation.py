@@ -80,6 +80,8 @@ def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
     drawn, extra, is_extra = _flags(table, DRAWN[role]), np.zeros(len(table)), np.zeros(len(table), bool)
     if role == "truth" and {EXTRA_CHANCE, EXTRA_DRAWN} <= set(table.columns):
         extra, is_extra = np.nan_to_num(table.numbers(EXTRA_CHANCE)), _flags(table, EXTRA_DRAWN)
+    if n_waiting := int((is_extra & ~given & first).sum()):
+        notes.add(f"The store still waits for {counted(n_waiting, 'extra audit')}. Finish those before you draw more.")
     if not given.any():
         return table
 
@@ -88,7 +90,7 @@ def _as_answered(table: Table, role: str, first: Bools, notes: Notes) -> Table:
 
     of_certain = answered(drawn & (chance == 1), 1)
     of_lots, unasked = answered(drawn & (chance < 1), of_certain), given & ~drawn & ~is_extra
-    if unasked.any() and answered(~drawn & ~is_extra, 0) >= of_lots / 2:
+    if unasked.any() and answered(~drawn & ~is_extra, 0) >= max(of_lots, answered(is_extra, 0)) / 2:
         notes.add(f"The {noun}s did not follow the draw, so {column} was set aside and the chances were estimated.")
         return table.without([column])
     if unasked.any():

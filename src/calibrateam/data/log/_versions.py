@@ -13,7 +13,7 @@ from ..._base.words import counted
 from .._labels import in_natural_order
 from .._layout import WHY_UNSCORED, find_column, need_column
 from .._table import Table
-from ..importers._operation import RECEIVED_AT, is_recorded
+from ..importers._operation import POLICY_NUMBER, RECEIVED_AT, is_recorded
 from ._items import Items
 from ._log import ReviewLog, Wanted, read_log
 from ._unscored import NothingScoredError
@@ -35,9 +35,10 @@ def item_times(items: Items, name: str) -> Ints:
 
 def arrivals(items: Items) -> Floats:
     """When a store received each item, in microseconds; NaN for one that was in no store."""
-    if not is_recorded(items.table):
-        return np.full(len(items), np.nan)
-    return items.table.times(RECEIVED_AT).cast(pl.Int64).cast(pl.Float64).to_numpy()[items.first_row]
+    table, received = items.table, np.full(len(items), np.nan)
+    if is_recorded(table) and len(rows := np.flatnonzero(table.text(POLICY_NUMBER).is_not_null())):
+        received[items.of_row[rows]] = table.take(rows).times(RECEIVED_AT).cast(pl.Int64).cast(pl.Float64).to_numpy()
+    return received
 
 
 class _Versions(NamedTuple):

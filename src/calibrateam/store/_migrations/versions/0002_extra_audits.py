@@ -16,4 +16,5 @@ def upgrade() -> None:
         Column("draw", Integer, primary_key=True, autoincrement=False),
         Column("chance", Double, nullable=False),
         Column("is_drawn", Boolean, nullable=False),
+        Column("place", Double),
     )
