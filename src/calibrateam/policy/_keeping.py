@@ -1,6 +1,6 @@
 """Carrying the user's own columns into a list of items."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +30,11 @@ def read_columns(names: Sequence[str], wanted: Wanted) -> set[str]:
         for role in _OF_A_MODEL:
             layout.one(stem + role)
     return {*layout.used, *filter(None, (find_column(table, name) for name in (*wanted.names(), _ALWAYS_KEPT)))}
+
+
+def model_columns(names: Sequence[str], renames: Mapping[str, str], models: Sequence[str]) -> set[str]:
+    """The same without features, stakes or the model's version: those whose presence shows that an item was scored."""
+    return read_columns(names, Wanted(renames, models=models)) - {_ALWAYS_KEPT}
 
 
 def kept_columns(

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from .._base.errors import InputError, listing
-from ..data import BOOKKEEPING, LOGGED, WHY_UNSCORED, Wanted, as_cell, output_columns, records_table, role_of
-from ..policy._keeping import read_columns
+from ..data import BOOKKEEPING, LOGGED, WHY_UNSCORED, as_cell, output_columns, records_table, role_of
+from ..policy._keeping import model_columns
 from ..policy.cascade._file import CascadeFile
 from ..store._policies import AnyPolicy
 from ..store._queue import Task
@@ -27,7 +27,7 @@ def _telling(names: Sequence[str], policies: Iterable[AnyPolicy]) -> list[str]:
         else:
             models = policy.models
         renames = {role: name for role, name in policy.columns.items() if role not in ("item", "model_version")}
-        found |= read_columns(names, Wanted(renames, models=models)) - {"model_version"}
+        found |= model_columns(names, renames, models)
         # The scores of a model that no policy uses tell as much.
         ends = ("_prediction", *(f"_{form}_{name}".casefold() for form in ("p", "logit") for name in policy.classes))
         found |= {name for name in names if name.casefold().endswith(ends)}

@@ -7,8 +7,7 @@ import polars as pl
 
 from .._base.errors import InputError
 from .._base.files import PathLike
-from ..data import Wanted
-from ..policy._keeping import kept_columns, read_columns
+from ..policy._keeping import kept_columns, model_columns
 from ._evaluate import evaluate
 from ._stores import open_store, policies_in_use
 
@@ -31,8 +30,8 @@ def audit_disagreements(address: PathLike, n: int, keep: Sequence[str] = ()) -> 
         log, deviation = pair.standard.log, np.sqrt(pair.moments[1]) * (1 if pair.later is None else pair.later)
         ids, rows = log.items.ids.cast(pl.String).alias("item"), np.flatnonzero(deviation)
         # Scores under their own names would make the list a table of items.
-        wanted = Wanted(policies["live"].columns, models=getattr(policies["live"], "models", ()))
-        taken = ["item", "truth", *read_columns(log.items.table.columns, wanted) - {"model_version"}]
+        live = policies["live"]
+        taken = ["item", "truth", *model_columns(log.items.table.columns, live.columns, getattr(live, "models", ()))]
         listed = pl.DataFrame([ids, *kept_columns(log, keep, taken)]).with_columns(truth=None)
         drawn = draw_extra_audits(store, dict(zip(ids.gather(rows), deviation[rows].tolist(), strict=True)), n)
     return pl.DataFrame({"item": drawn}, {"item": pl.String}).join(listed, "item", maintain_order="left")

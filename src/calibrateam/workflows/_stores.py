@@ -31,7 +31,7 @@ from ..data import (
 )
 from ..policy._decisions import RunOptions, count_actions
 from ..policy._format import PolicyFile, read_policy
-from ..policy._keeping import read_columns
+from ..policy._keeping import model_columns, read_columns
 from ..policy._pacing import Pace
 from ..policy._reading import read_for, wanted_by
 from ..policy.cascade._deciding import read_for_cascade, wanted_by_cascade
@@ -182,7 +182,7 @@ def _as_sent(table: Table, policy: PolicyFile | CascadeFile, wanted: Wanted) -> 
         written = [*_DECISION, *_ALSO_WRITTEN, *(f"p_{name}" for name in policy.classes)]
         table = table.without([*written, *(name for name in table.columns if name.startswith(("kept_", LOGGED)))])
     layout = replace(wanted, lenient=wanted.columns).layout(table)
-    scored = read_columns(table.columns, Wanted(wanted.columns, models=wanted.models)) - {"model_version"}
+    scored = model_columns(table.columns, wanted.columns, wanted.models)
     has_replies = any(table.frame[name].dtype.is_nested() or name == "response" for name in table.columns)
     answers = (is_output or any(map(layout.one, ("human", "truth")))) and not scored and not has_replies
     return table, "answers" if answers else "items"
