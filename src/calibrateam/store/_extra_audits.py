@@ -44,16 +44,20 @@ def draw_extra_audits(store: Store, worth: Mapping[str, float], n: int) -> list[
         chance, is_drawn = np.minimum(weight * scale_for(weight[is_free], n), 1), np.zeros(len(items), bool)
         is_drawn[is_free] = draw(chance[is_free], seed=number)
         # They follow the audits that wait now, in a random order, so that any first part of them is a fair sample.
-        places, rows, queued = 1 - np.random.default_rng([number, 1]).random(len(items)), [], []
-        for item, own, drawn, place in zip(items, chance.tolist(), is_drawn.tolist(), places.tolist(), strict=True):
-            early = place if drawn and item.truth is not None else None
-            rows.append({"number": item.number, "draw": number, "chance": own, "is_drawn": drawn, "place": early})
-            queued += [(place, item.number, item.name)] * (drawn and item.truth is None)
-        connection.execute(insert(extra_audits), rows)
-        for place, of, _ in queued:
-            task = {"number": of, "kind": AUDIT, "priority": -state.n_items - place, "created_at": time.time()}
-            connection.execute(insert(tasks), task)
-    return [name for *_, name in sorted(queued)]
+        place = 1 - np.random.default_rng([number, 1]).random(len(items))
+        has_truth = np.array([item.truth is not None for item in items])
+        early, queued = np.where(is_drawn & has_truth, place, np.array(None)), np.flatnonzero(is_drawn & ~has_truth)
+        rows = zip(items, chance.tolist(), is_drawn.tolist(), early.tolist(), strict=True)
+        connection.execute(
+            insert(extra_audits),
+            [{"number": i.number, "draw": number, "chance": p, "is_drawn": d, "place": at} for i, p, d, at in rows],
+        )
+        if len(queued):
+            connection.execute(
+                insert(tasks).values(kind=AUDIT, created_at=time.time()),
+                [{"number": items[i].number, "priority": -state.n_items - float(place[i])} for i in queued],
+            )
+    return [items[i].name for i in sorted(queued, key=lambda i: place[i])]
 
 
 def extra_audits_so_far(connection: Connection) -> dict[int, ExtraAudit]:
