@@ -21,7 +21,10 @@ from ...policy._strategies import BY_NAME, StrategyName
 
 
 def team_subgroups(request: Request, validation: Validation, strategy: StrategyName, budget: float) -> Subgroups:
-    """Each fold is answered by the team that was fitted without it."""
+    """Each fold is answered by the team that was fitted without it.
+
+    Both steps work on copies of the folds, so that the posteriors which one caches are freed when it ends.
+    """
     policies = _held_out_answers(request, validation, strategy, budget)
     return _subgroups(request, policies, [replace(held) for held in validation.held_out], validation.items)
 
